@@ -90,7 +90,9 @@ def splat(element: ir.Value) -> ir.Value:
     vector = ir.VectorType(element.type, lanes)
     if isinstance(element, ir.Constant):
         # LLVM's short form; spelling out each lane dominates the time to print and parse.
-        return ir.FormattedConstant(vector, f"splat ({element})")
+        repeated = ir.FormattedConstant(element.type, f"splat ({element})")
+        repeated.type = vector
+        return repeated
     undefined = ir.Constant(vector, ir.Undefined)
     first = builder().insert_element(undefined, element, I32(0))
     return builder().shuffle_vector(first, undefined, ir.VectorType(I32, lanes)([0] * lanes))
