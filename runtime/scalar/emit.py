@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from llvmlite import ir
@@ -70,6 +70,18 @@ def inner_scope() -> Iterator[None]:
         yield
 
 
+@contextmanager
+def with_lanes(lanes: int) -> Iterator[None]:
+    with emitting(Emitter(builder(), replace(target(), lanes=lanes))):
+        yield
+
+
+def stack_slot(of: ir.Type, count: int | None = None) -> ir.Value:
+    """Allocates in the entry block, where LLVM can promote the slot to registers."""
+    with builder().goto_entry_block():
+        return builder().alloca(of, count)
+
+
 def element_type(dtype: str) -> ir.Type:
     """The LLVM type of one lane of a real, integer or bool value."""
     if dtypes.FAMILY[dtype] == "float":
@@ -111,6 +123,14 @@ def from_lanes(elements: Sequence[ir.Value]) -> ir.Value:
     for lane, element in enumerate(elements):
         vector = builder().insert_element(vector, element, I32(lane))
     return vector
+
+
+def pick(vector: ir.Value, lanes: Sequence[int], second: ir.Value | None = None) -> ir.Value:
+    """The given lanes of `vector` followed by `second`; a single lane comes as a scalar."""
+    if len(lanes) == 1:
+        return builder().extract_element(vector, I32(lanes[0]))
+    order = ir.VectorType(I32, len(lanes))(list(lanes))
+    return builder().shuffle_vector(vector, second or vector.type(ir.Undefined), order)
 
 
 def suffix(of: ir.Type) -> str:

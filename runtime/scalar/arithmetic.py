@@ -1,0 +1,104 @@
+"""Primitives that are exact, or nearly so, in every dtype that they take."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from opsmith.dtypes import FAMILY
+from opsmith.scalar import machine
+from opsmith.scalar.complex_value import Complex, Number, from_parts, imag_part, real_part
+from opsmith.scalar.conversion import Traceable, as_dtype, materialise, parts_of
+from opsmith.scalar.promotion import inexact_primitive
+from opsmith.scalar.value import Real, Value, common_dtype, constant, select, unify
+
+copysign = inexact_primitive(machine.copysign)
+
+
+def where(condition: Number, chosen: Number, otherwise: Number) -> Number:
+    if not isinstance(condition, Value | Complex):
+        return materialise(chosen if condition else otherwise)
+    mask = truth(condition)
+    real = select(mask, real_part(chosen), real_part(otherwise))
+    if isinstance(chosen, Complex | complex) or isinstance(otherwise, Complex | complex):
+        return from_parts(real, select(mask, imag_part(chosen), imag_part(otherwise)))
+    return real
+
+
+def truth(number: Number) -> Value:
+    return parts_of(as_dtype(number, "bool"))[0]
+
+
+def logical_and(x1: Number, x2: Number) -> Value:
+    return truth(x1) & truth(x2)
+
+
+def logical_or(x1: Number, x2: Number) -> Value:
+    return truth(x1) | truth(x2)
+
+
+def logical_not(x: Number) -> Value:
+    return ~truth(x)
+
+
+def maximum(x1: Real, x2: Real) -> Value:
+    a, b = unify(x1, x2)
+    return select((a > b) | (a != a), a, b)
+
+
+def minimum(x1: Real, x2: Real) -> Value:
+    a, b = unify(x1, x2)
+    return select((a < b) | (a != a), a, b)
+
+
+def fma(a: Real, b: Real, c: Real) -> Value:
+    a, b, c = unify(a, b, c)
+    return machine.fma(a, b, c) if FAMILY[a.dtype] == "float" else a * b + c
+
+
+def _rounding(instruction: Callable[[Value], Value]) -> Callable[[Value], Value]:
+    return lambda x: instruction(x) if FAMILY[x.dtype] == "float" else x
+
+
+floor, ceil = _rounding(machine.floor), _rounding(machine.ceil)
+trunc, round = _rounding(machine.trunc), _rounding(machine.rint)
+
+
+def conj(x: Number) -> Number:
+    return Complex(x.real, -x.imag) if isinstance(x, Complex) else x
+
+
+def real(x: Number) -> Real:
+    return real_part(x)
+
+
+def imag(x: Traceable) -> Value:
+    return x.imag if isinstance(x, Complex) else constant(0, x.dtype)
+
+
+def is_complex(x: Number) -> bool:
+    return isinstance(x, Complex | complex)
+
+
+def inexact(x: Traceable) -> Traceable:
+    """An integer or bool as the float that a float op would make of it."""
+    return x if isinstance(x, Complex) else x.astype(common_dtype(x, 0.0))
+
+
+def _limits(x: Value) -> tuple[float, float]:
+    if FAMILY[x.dtype] != "float":
+        return (False, True) if x.dtype == "bool" else (np.iinfo(x.dtype).min, np.iinfo(x.dtype).max)
+    largest = (2 - 2**-7) * 2.0**127 if x.dtype == "bfloat16" else float(np.finfo(x.dtype).max)
+    return -largest, largest
+
+
+def lowest_finite(x: Value) -> Value:
+    return constant(_limits(x)[0], x.dtype)
+
+
+def highest_finite(x: Value) -> Value:
+    return constant(_limits(x)[1], x.dtype)
+
+
+def recall(kept: Number | None, recomputed: Number) -> Number:
+    """What an earlier pass kept, if it had room to. LLVM drops whichever goes unused."""
+    return recomputed if kept is None else kept
