@@ -80,12 +80,12 @@ def pieces(number: Any, parts: int = 2) -> dict[str, tuple[float, ...]]:
     return {dtype: split(number, dtype, parts) for dtype in DTYPES}
 
 
-def short_ln2(dtype: str) -> tuple[float, float]:
-    """ln 2 in two parts, the first so short that its product with any exponent is exact."""
+def per_exponent(number: Any, dtype: str) -> tuple[float, float]:
+    """Two positive parts, the first so short that its product with any exponent is exact."""
     limits = np.finfo(dtype)
-    with mp.workprec(limits.nmant - limits.nexp):
-        head = +mp.ln2
-    return float(head), rounded(mp.ln2 - head, dtype)
+    scale = 2 ** (limits.nmant - limits.nexp)
+    head = mp.floor(number * scale) / scale
+    return float(head), rounded(number - head, dtype)
 
 
 def turns_per_radian(dtype: str) -> tuple[int, ...]:
@@ -102,10 +102,10 @@ def tables() -> dict[str, dict[str, Any]]:
     root = mp.sqrt(2)
     return {
         "LN2": pieces(mp.ln2),
-        "SHORT_LN2": {dtype: short_ln2(dtype) for dtype in DTYPES},
+        "SHORT_LN2": {dtype: per_exponent(mp.ln2, dtype) for dtype in DTYPES},
         "LOG2_E": pieces(1 / mp.ln2),
         "LOG10_E": pieces(1 / mp.ln10),
-        "LOG10_2": pieces(mp.log10(2)),
+        "LOG10_2": {dtype: per_exponent(mp.log10(2), dtype) for dtype in DTYPES},
         "TWO_THIRDS": pieces(mp.mpf(2) / 3),
         "PI": pieces(mp.pi, 3),
         "TURNS_PER_RADIAN": {dtype: turns_per_radian(dtype) for dtype in DTYPES},

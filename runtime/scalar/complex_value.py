@@ -6,6 +6,8 @@ from dataclasses import dataclass
 from typing import TypeAlias
 
 from opsmith import dtypes
+from opsmith.scalar.control import patch_all
+from opsmith.scalar.float_format import is_moderate, moderated
 from opsmith.scalar.machine import fabs, fma
 from opsmith.scalar.value import Real, Value, common_dtype, convert, select
 
@@ -92,11 +94,29 @@ def to_complex(number: Number, at_least: str) -> Complex:
 
 
 def _divide(top: Complex, bottom: Complex) -> Complex:
-    """Smith's method: dividing through by the larger part keeps squares out of it."""
-    swap = fabs(bottom.real) < fabs(bottom.imag)
-    large, small = select(swap, bottom.imag, bottom.real), select(swap, bottom.real, bottom.imag)
-    a, b = select(swap, top.imag, top.real), select(swap, top.real, top.imag)
-    ratio = select(large == 0, 0, small / large)
-    scale = fma(small, ratio, large)
-    imag = fma(-a, ratio, b) / scale
-    return Complex(fma(b, ratio, a) / scale, select(swap, -imag, imag))
+    """The textbook quotient, on rescaled operands where its products would leave the range."""
+    dtype = dtypes.promote(top.dtype, bottom.dtype)
+    top, bottom = to_complex(top, dtype), to_complex(bottom, dtype)
+    real, imag, norm = _quotient_terms(top.real, top.imag, bottom.real, bottom.imag)
+    usual = is_moderate(norm) & (is_moderate(fabs(real) + fabs(imag)) | (top == 0))
+    quotient = real / norm, imag / norm
+    return Complex(*patch_all(~usual, lambda: _rescaled_quotient(top, bottom), quotient))
+
+
+def _quotient_terms(a: Value, b: Value, c: Value, d: Value) -> tuple[Value, Value, Value]:
+    # No fma in the imaginary part, so that z / z is exactly 1.
+    return fma(a, c, b * d), b * c - a * d, fma(c, c, d * d)
+
+
+def _rescaled_quotient(top: Complex, bottom: Complex) -> list[Value]:
+    """Follows C99: infinite for x / 0 and inf / x, zero for x / inf."""
+    a, b, top_scale = moderated(top.real, top.imag)
+    c, d, bottom_scale = moderated(bottom.real, bottom.imag)
+    real, imag, norm = _quotient_terms(a, b, c, d)
+    # Equal scales cancel, and applying them in turn could overflow.
+    cancel = (top_scale == bottom_scale) & (top_scale != 0)
+    up, down = select(cancel, 1.0, bottom_scale), select(cancel, 1.0, top_scale)
+    return [
+        select(norm == 0, part / c, term / norm * up / down)
+        for part, term in ((top.real, real), (top.imag, imag))
+    ]
