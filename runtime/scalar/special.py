@@ -1,6 +1,6 @@
 """The special functions as primitives: they take any real number, and no complex one."""
 
-from opsmith.scalar import bessel, error_function, gamma
+from opsmith.scalar import bessel, error_function, gamma, logistic
 from opsmith.scalar.promotion import inexact_primitive
 from opsmith.scalar.value import Real, Value
 
@@ -21,6 +21,9 @@ i0e = inexact_primitive(bessel.i0e)
 i0e_slope = inexact_primitive(bessel.i0e_slope)
 i1e = inexact_primitive(bessel.i1e)
 i1e_slope = inexact_primitive(bessel.i1e_slope)
+
+logistic_gate = inexact_primitive(logistic.logistic_gate)
+logistic_gate_slope = inexact_primitive(logistic.logistic_gate_slope)
 
 
 def polygamma(x: Real, n: Value | int) -> Value:
