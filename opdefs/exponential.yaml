@@ -90,6 +90,16 @@ log1p:
     tensorflow: tf.math.log1p
     tfjs: tf.log1p
 
+log1p_of_fraction:
+  doc: "`log1p` for x from 0 to 1 only, which takes half the work."
+  internal: true
+  inputs:
+    x: {domain: [0.01, 0.99]}
+  primitive: true
+  gradient:
+    x: grad / (1 + x)
+  reference: numpy.log1p
+
 log2:
   doc: The logarithm to base 2, exact at powers of two.
   inputs:
@@ -127,7 +137,7 @@ logaddexp:
   inputs: [x1, x2]
   let:
     lead: 0 if isinf(x1) and x1 == x2 else x1 - x2
-  forward: maximum(x1, x2) + log1p(exp(-abs(lead)))
+  forward: maximum(x1, x2) + log1p_of_fraction(exp(-abs(lead)))
   gradient:
     x1: grad * sigmoid(lead)
     x2: grad * sigmoid(-lead)
@@ -219,7 +229,7 @@ sigmoid_slope:
 softplus:
   doc: "`log(1 + exp(x))`, a smooth `relu`, accurate in both tails."
   inputs: [x]
-  forward: (x if x > 0 else 0) + log1p(exp(-abs(x)))
+  forward: (x if x > 0 else 0) + log1p_of_fraction(exp(-abs(x)))
   gradient:
     x: grad * sigmoid(x)
   examples:

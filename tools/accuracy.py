@@ -19,7 +19,7 @@ from accuracy_samples import sample_inputs
 from opsmith import ops
 
 _EXPONENT_BITS = np.uint64(0x7FF << 52)
-_CHUNK = 1 << 15
+_CHUNK = 1 << 13
 
 
 @dataclass(frozen=True)
@@ -72,9 +72,12 @@ def measure_every_float32(case: Case, reference: Callable[[Array], Array]) -> Wo
         x = (offsets + start).view(np.float32)
         if not case.domain[0] <= x[0] <= case.domain[1]:
             continue
+        found = op(x, **case.attrs)
         with np.errstate(all="ignore"):
             exact = reference(x.astype(np.float64))
-        errors = ulp_errors(op(x, **case.attrs), exact, 0.0, case.floor)
+            if worst.error >= 0.5 and (found == exact.astype(np.float32)).all():
+                continue
+        errors = ulp_errors(found, exact, 0.0, case.floor)
         if errors.max() > worst.error:
             worst = Worst(float(errors.max()), case.limit, (x[errors.argmax()],))
     return worst

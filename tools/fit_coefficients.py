@@ -61,18 +61,18 @@ def even_tail(function: Curve, reach: Any, degrees: Degrees) -> dict[str, Fit]:
     return symmetric_tail(function, lambda r: 1, 2, reach, degrees)
 
 
-def logarithm() -> dict[str, Fit]:
+def logarithm(low: Any, high: Any, degrees: Degrees) -> dict[str, Fit]:
     """P in `log1p(f) = f + f**2 * P(f)`, or in float64 `2 atanh(s) = 2 s + s**3 * P(s * s)`."""
-    root = mp.sqrt(2)
     direct = fit(
         lambda f: (mp.log1p(f) - f) / f**2,
-        1 / root - 1,
-        root - 1,
-        8,
+        low,
+        high,
+        degrees[0],
         "float32",
         lambda f: f**2 / mp.log1p(f),
     )
-    quotient = symmetric_tail(lambda s: 2 * mp.atanh(s), lambda s: 2 * s, 3, 3 - 2 * root, (2, 6))
+    reach = mp.mpf(high) / (high + 2)
+    quotient = symmetric_tail(lambda s: 2 * mp.atanh(s), lambda s: 2 * s, 3, reach, degrees)
     return {"float32": direct, "float64": quotient["float64"]}
 
 
@@ -111,7 +111,8 @@ def tables() -> dict[str, dict[str, Any]]:
         "TURNS_PER_RADIAN": {dtype: turns_per_radian(dtype) for dtype in DTYPES},
         "EXPM1": tail(mp.expm1, lambda r: r, 2, half_ln2, (4, 9)),
         "EXP2": tail(lambda r: 2**r, lambda r: 1, 1, 0.5, (5, 10)),
-        "LOG": logarithm(),
+        "LOG": logarithm(1 / root - 1, root - 1, (7, 6)),
+        "LOG_OF_FRACTION": logarithm(0, 1, (7, 8)),
         "PRECISE_LOG": symmetric_tail(
             lambda s: 2 * mp.atanh(s), lambda s: 2 * s + 2 * s**3 / 3, 5, 3 - 2 * root, (2, 6)
         ),

@@ -29,6 +29,7 @@ expm1 = inexact_primitive(exponential.expm1, complex_math.expm1)
 exp2 = inexact_primitive(exponential.exp2)
 log = inexact_primitive(exponential.log, complex_math.log)
 log1p = inexact_primitive(exponential.log1p, complex_math.log1p)
+log1p_of_fraction = inexact_primitive(exponential.log1p_of_fraction)
 log2 = inexact_primitive(exponential.log2)
 log10 = inexact_primitive(exponential.log10)
 

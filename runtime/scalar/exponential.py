@@ -105,6 +105,11 @@ def log1p(x: Value) -> Value:
     return copysign(log_of_parts(*split_one_plus(x)), x)
 
 
+def log1p_of_fraction(x: Value) -> Value:
+    """log1p on [0, 1], where there is no exponent to take out."""
+    return fma(*_log_curve(x, fitted.LOG_OF_FRACTION[x.dtype]), x)
+
+
 def log2(x: Value) -> Value:
     return _log_in_base(x, fitted.LOG2_E[x.dtype], 1.0)
 
@@ -130,24 +135,24 @@ def split_one_plus(x: Value) -> tuple[Value, Value]:
 
 def log_of_parts(fraction: Value, exponent: Value) -> Value:
     """The logarithm of `(1 + fraction) * 2**exponent`."""
-    return fma(exponent, LN2, fma(*_log_curve(fraction), fraction))
+    return fma(exponent, LN2, fma(*_log_curve(fraction, fitted.LOG[fraction.dtype]), fraction))
 
 
-def _log_curve(f: Value) -> tuple[Value, Value]:
+def _log_curve(f: Value, coefficients: Sequence[float]) -> tuple[Value, Value]:
     """Two numbers whose product is `log1p(f) - f`."""
     if f.dtype == "float32":
-        return f * f, polynomial(f, fitted.LOG[f.dtype])
-    # In float64 a division is cheaper than the twelve terms that it saves.
+        return f * f, polynomial(f, coefficients)
+    # In float64 a division is cheaper than the ten or so terms that it saves.
     s = f / (f + 2.0)
     square = s * s
-    return s, fma(square, polynomial(square, fitted.LOG[f.dtype]), -f)
+    return s, fma(square, polynomial(square, coefficients), -f)
 
 
 def _log_in_base(x: Value, log_of_e: Sequence[float], *log_of_2: float) -> Value:
     """The base is given by its logarithms of e and of 2, each as a sum of words."""
     mantissa, exponent = split_exponent(x)
     f = mantissa - 1.0
-    first, second = _log_curve(f)
+    first, second = _log_curve(f, fitted.LOG[x.dtype])
     head, tail = log_of_e
     total = fma(f, head, fma(first * second, head, f * tail))
     for word in reversed(log_of_2):

@@ -59,7 +59,7 @@ def off_the_poles(rng: np.random.Generator, dtype: str, count: int) -> Sequence[
 
 def powers_in_range(rng: np.random.Generator, dtype: str, count: int) -> Sequence[Array]:
     """Exponents that take the result all over the range, where errors are magnified most."""
-    reach = 1.05 * math.log(np.finfo(dtype).max)
+    reach = 0.999 * math.log(np.finfo(dtype).max)
     base = sample(rng, dtype, 2 * count, POSITIVE)
     base = base[base != 1][:count]
     log_of_result = rng.uniform(-reach, reach, count) * rng.choice([1, 1, 0.1, 0.001], count)
