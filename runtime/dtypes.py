@@ -32,6 +32,12 @@ def to_numpy(name: str) -> np.dtype[Any]:
 
 
 @cache
+def name_of(dtype: np.dtype[Any]) -> str:
+    """`dtype.name`, which NumPy takes microseconds to work out."""
+    return dtype.name
+
+
+@cache
 def itemsize(name: str) -> int:
     return 2 if name in HALVES else np.dtype(name).itemsize
 

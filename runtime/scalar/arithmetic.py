@@ -7,9 +7,9 @@ import numpy as np
 from opsmith.dtypes import FAMILY
 from opsmith.scalar import machine
 from opsmith.scalar.complex_value import Complex, Number, from_parts, imag_part, real_part
-from opsmith.scalar.conversion import Traceable, as_dtype, materialise, parts_of
+from opsmith.scalar.conversion import Traceable, as_dtype, cast, materialise, parts_of
 from opsmith.scalar.promotion import inexact_primitive
-from opsmith.scalar.value import Real, Value, common_dtype, constant, select, unify
+from opsmith.scalar.value import Real, Value, common_dtype, constant, is_weak, select, unify
 
 copysign = inexact_primitive(machine.copysign)
 
@@ -86,7 +86,9 @@ def inexact(x: Traceable) -> Traceable:
 
 def _limits(x: Value) -> tuple[float, float]:
     if FAMILY[x.dtype] != "float":
-        return (False, True) if x.dtype == "bool" else (np.iinfo(x.dtype).min, np.iinfo(x.dtype).max)
+        return (
+            (False, True) if x.dtype == "bool" else (np.iinfo(x.dtype).min, np.iinfo(x.dtype).max)
+        )
     largest = (2 - 2**-7) * 2.0**127 if x.dtype == "bfloat16" else float(np.finfo(x.dtype).max)
     return -largest, largest
 
@@ -102,3 +104,23 @@ def highest_finite(x: Value) -> Value:
 def recall(kept: Number | None, recomputed: Number) -> Number:
     """What an earlier pass kept, if it had room to. LLVM drops whichever goes unused."""
     return recomputed if kept is None else kept
+
+
+def times_slope(cotangent: Number, slope: Number, either: bool) -> Number:
+    cotangent = materialise(cotangent)
+    vanishes = (cotangent == 0) | (materialise(slope) == 0) if either else cotangent == 0
+    return where(vanishes, 0.0, cotangent * slope)
+
+
+def over_slope(cotangent: Number, divisor: Number) -> Number:
+    cotangent = materialise(cotangent)
+    return where(cotangent == 0, 0.0, cotangent / divisor)
+
+
+def on_axis(index: Value) -> Value:
+    """Marks an index that the op checks against its axis before any kernel runs."""
+    return index
+
+
+def filled_like(x: Traceable, value: Number, dtype: str | None) -> Traceable:
+    return cast(value, dtype or (None if is_weak(x) else x.dtype))

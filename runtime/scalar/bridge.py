@@ -19,7 +19,7 @@ from numba.core.typing.templates import Signature
 from numba.extending import lower_builtin, models, register_model
 
 from opsmith.scalar import emit
-from opsmith.scalar.traced import Traced
+from opsmith.scalar.marker import Traced
 
 _compiling: ContextVar[emit.Target] = ContextVar("compiling")
 

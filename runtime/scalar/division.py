@@ -43,7 +43,9 @@ def _reduce(top: Value, bottom: Value) -> Value:
 
     def long_division() -> Value:
         valid = (bottom > 0) & (top < np.inf)
-        (scaled,) = repeat_while(lambda d: valid & (d * step <= top), lambda d: [d * step], [bottom])
+        (scaled,) = repeat_while(
+            lambda d: valid & (d * step <= top), lambda d: [d * step], [bottom]
+        )
         rest, _ = repeat_while(
             lambda _, divisor: valid & (divisor >= bottom),
             lambda rest, divisor: [subtract_multiple(rest, divisor), divisor * (1 / step)],

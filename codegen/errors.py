@@ -1,0 +1,83 @@
+"""Mistakes in definitions, each with its place in a file."""
+
+import difflib
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+_SHOWN_COLUMNS = 160
+
+
+@dataclass(frozen=True, order=True)
+class Location:
+    path: str
+    line: int = 1
+    column: int = 1
+    text: str = ""  # The whole line.
+
+    def __str__(self) -> str:
+        return f"{self.path}:{self.line}:{self.column}"
+
+    def excerpt(self) -> str:
+        start = max(0, self.column - _SHOWN_COLUMNS // 2) if len(self.text) > _SHOWN_COLUMNS else 0
+        shown = "".join(c if c.isprintable() else " " for c in self.text[start:][:_SHOWN_COLUMNS])
+        return f"    {shown}\n    {' ' * (self.column - 1 - start)}^" if shown.strip() else ""
+
+
+class Mistake(Exception):
+    def __init__(self, location: Location, message: str) -> None:
+        super().__init__(location, message)
+        self.location, self.message = location, message
+
+    def __str__(self) -> str:
+        return f"{self.location}: {self.message}\n{self.location.excerpt()}".rstrip()
+
+
+class Unplaced(Exception):
+    """A mistake found where no location is at hand. Whoever has one catches it."""
+
+
+class AlreadyReported(Exception):
+    """Abandons work that rests on a definition whose own mistake has been noted."""
+
+
+class DefinitionError(ValueError):
+    """Every mistake that one build found."""
+
+    def __init__(self, mistakes: Iterable[Mistake]) -> None:
+        unique = {str(mistake): mistake for mistake in mistakes}
+        self.mistakes = sorted(unique.values(), key=lambda mistake: mistake.location)
+        super().__init__("\n\n".join(map(str, self.mistakes)))
+
+
+class Report:
+    """Collects mistakes, so that one run shows them all."""
+
+    def __init__(self) -> None:
+        self.mistakes: list[Mistake] = []
+
+    def add(self, location: Location, message: str) -> None:
+        self.mistakes.append(Mistake(location, message))
+
+    @contextmanager
+    def collecting(self, location: Location | None = None) -> Iterator[None]:
+        """Notes a mistake and carries on after the block."""
+        try:
+            yield
+        except Mistake as mistake:
+            self.mistakes.append(mistake)
+        except Unplaced as problem:
+            if location is None:
+                raise
+            self.add(location, str(problem))
+        except AlreadyReported:
+            pass
+
+    def raise_if_any(self) -> None:
+        if self.mistakes:
+            raise DefinitionError(self.mistakes)
+
+
+def suggestion(word: str, known: Iterable[str], otherwise: str = "") -> str:
+    nearest = difflib.get_close_matches(word[:100], sorted(known), n=1)
+    return f"; did you mean `{nearest[0]}`?" if nearest else otherwise

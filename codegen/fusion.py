@@ -1,0 +1,168 @@
+"""From a fused op's formulas to its three programs: forward, backward and tangent."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+
+from opsmith.codegen import calls, differentiate, graph
+from opsmith.codegen.calls import lower
+from opsmith.codegen.errors import Unplaced
+from opsmith.codegen.function import Function, Library, cotangent_variable
+from opsmith.codegen.graph import BOOL, Level, Node
+from opsmith.codegen.names import Namer
+from opsmith.codegen.schedule import ScheduledPass, Scheduler, Target, kind_of
+from opsmith.program import Reduce
+from opsmith.signature import Signature
+
+
+@dataclass(frozen=True, eq=False)
+class Formulas:
+    """A fused op: one that an author defined, or a stretch of a composite one."""
+
+    library: Library
+    signature: Signature
+    outputs: Mapping[Node, Node]  # By output variable.
+    gradients: Mapping[Node, Node]  # By input variable.
+    requirements: Sequence[tuple[Node, str]] = ()
+    lets: Mapping[str, Node] = field(default_factory=dict)
+    scatter: Reduce | None = None
+
+
+def formulas_of(function: Function) -> Formulas:
+    moves = any(cotangent.families for cotangent in function.cotangents)
+    gradients = differentiate.gradients(function) if moves else {}
+    return Formulas(
+        function.library,
+        function.signature,
+        dict(zip(function.output_variables, function.outputs, strict=True)),
+        {v: gradients[v.payload] for v in function.variables if v.payload in gradients},
+        requirements_of(function.outputs, function),
+        function.lets,
+    )
+
+
+def requirements_of(
+    roots: Iterable[Node], function: Function | None = None
+) -> list[tuple[Node, str]]:
+    """An op's own, and those of the calls that are inlined into it."""
+    found = dict(function.requirements) if function else {}
+    for node in graph.walk(roots, children=lambda n: (*n.args, n.body) if n.body else n.args):
+        callee = node.function
+        if callee and callee is not function and (node.body or calls.is_fusable(node)):
+            arguments = dict(zip(callee.variables, node.args, strict=True))
+            for condition, message in callee.requirements:
+                found.setdefault(calls.substitute([condition], arguments)[0], message)
+    lowered = {lower(condition): message for condition, message in found.items()}
+    for condition, message in lowered.items():
+        if condition.is_constant and not condition.payload:
+            raise Unplaced(f"a call in this op can never work: {message}")
+    return [
+        (condition, message) for condition, message in lowered.items() if not condition.is_constant
+    ]
+
+
+class Fusion:
+    def __init__(self, formulas: Formulas) -> None:
+        self.formulas = formulas
+        signature = formulas.signature
+        self.namer = Namer([*signature.input_names, *signature.output_names])
+        self.namer.taken.update(attr.name for attr in signature.attrs)
+        self.settings: dict[Node, str] = {}
+        self.hints = _hints(formulas)
+        self.outputs = {variable: lower(node) for variable, node in formulas.outputs.items()}
+        gradients = calls.substitute(formulas.gradients.values(), formulas.outputs)
+        pulled = dict(zip(formulas.gradients, gradients, strict=True))
+        cotangents = {cotangent_variable(variable): variable for variable in formulas.outputs}
+        pushed = (
+            differentiate.transpose(formulas.library, pulled, list(cotangents)) if pulled else {}
+        )
+        backward = [self._target(variable, ".grad", node) for variable, node in pulled.items()]
+        tangent = [self._target(cotangents[c], ".dot", node) for c, node in pushed.items()]
+        given = self._choose_saved([target.node for target in backward], cotangents)
+        forward = [self._target(variable, "", node) for variable, node in self.outputs.items()]
+        forward += [
+            Target(name, node, per_row=True, saved=True)
+            for node, name in given.items()
+            if name not in signature.output_names
+        ]
+        self.forward = self._schedule(forward, {})
+        self.backward, self.tangent = (
+            self._schedule(backward, given),
+            self._schedule(tangent, given),
+        )
+        reads = {name for step in (*self.backward, *self.tangent) for name in step.reads}
+        self.saved = tuple(n for n in (*signature.input_names, *given.values()) if n in reads)
+        self.predicate = all(node.families == BOOL for node in self.outputs.values())
+
+    def setting_name(self, node: Node) -> str:
+        """Notes a value that depends on attrs alone, to be worked out before the kernels run."""
+        node = lower(node)
+        if node not in self.settings:
+            is_attr = node.kind == "variable" and not node.payload.startswith(".")
+            hint = node.payload[1:] if node.kind == "variable" else self.hints.get(node, "setting")
+            self.settings[node] = node.payload if is_attr else self.namer.fresh(hint)
+        return self.settings[node]
+
+    def _target(self, variable: Node, suffix: str, node: Node) -> Target:
+        scatters = variable in self.formulas.outputs
+        reduce = self.formulas.scatter if scatters else None
+        return Target(variable.payload + suffix, lower(node), variable.level == Level.ROW, reduce)
+
+    def _schedule(
+        self, targets: Sequence[Target], given: Mapping[Node, str]
+    ) -> list[ScheduledPass]:
+        signature = self.formulas.signature
+        indices = {e.name: e.index for e in (*signature.inputs, *signature.outputs) if e.index}
+        return Scheduler(given, self.namer, self.setting_name, indices, self.hints).schedule(
+            targets
+        )
+
+    def _choose_saved(
+        self, gradients: Sequence[Node], cotangents: Iterable[Node]
+    ) -> dict[Node, str]:
+        """What the backward pass reads of the forward pass's work, rather than doing it again."""
+        results = {
+            node: str(variable.payload)
+            for variable, node in self.outputs.items()
+            if node.function and node.level == variable.level and not self.formulas.scatter
+        }
+        statistics = self._statistics(gradients, cotangents)
+
+        def full_reads(stop: set[Node]) -> int:
+            nodes = graph.walk(gradients, stop)
+            return sum(n.level == Level.FULL and (n in stop or n.kind == "variable") for n in nodes)
+
+        with_results = statistics | set(results)
+        stop = with_results if full_reads(with_results) <= full_reads(statistics) else statistics
+        return {
+            node: results.get(node) or self.namer.fresh(self.hints.get(node, "statistic"))
+            for node in graph.walk(gradients, stop)
+            if node in stop
+        }
+
+    def _statistics(self, gradients: Sequence[Node], cotangents: Iterable[Node]) -> set[Node]:
+        """Values of a row that follow from the reductions that the forward pass makes anyway."""
+        made = {node for node in graph.walk(self.outputs.values()) if kind_of(node) == "reduce"}
+        beyond = {n for n in graph.walk(gradients) if kind_of(n) == "reduce" and n not in made}
+        unknown = graph.dependents(gradients, {*beyond, *cotangents})
+        return {
+            node
+            for node in graph.dependents(gradients, made) - unknown
+            # Transposing undoes a conjugate, and the tangent pass reads only what this one does.
+            if node.level == Level.ROW and not node.calls("conj")
+        }
+
+
+def _hints(formulas: Formulas) -> dict[Node, str]:
+    """Names for values in generated code: the author's own, then those of the ops called."""
+    hints = {lower(node): name for name, node in reversed(formulas.lets.items())}
+    roots = [*formulas.outputs.values(), *formulas.gradients.values()]
+    nodes = graph.walk(roots, children=lambda n: (*n.args, n.body) if n.body else n.args)
+    for node in reversed(nodes):
+        if node.body and node.function:
+            arguments = dict(zip(node.function.variables, node.args, strict=True))
+            first = node.args[0].payload if node.args[0].kind == "variable" else "value"
+            hints.setdefault(lower(node), f"{node.function.name}_{first}".replace(".", "_"))
+            lets = calls.substitute(node.function.lets.values(), arguments)
+            for name, value in zip(node.function.lets, lets, strict=True):
+                hints.setdefault(lower(value), name)
+    return hints

@@ -1,0 +1,90 @@
+"""Checks that a gradient is linear in its cotangents, and makes a zero one contribute zero."""
+
+from collections.abc import Collection, Sequence
+
+from opsmith.codegen import calls, graph
+from opsmith.codegen.errors import Unplaced
+from opsmith.codegen.function import Library
+from opsmith.codegen.graph import ZERO, Node
+
+_GUARDED = {"multiply": "times_slope", "divide": "over_slope"}
+
+
+def guard(
+    library: Library, formula: Node, live: Collection[Node], zero: Collection[Node] = ()
+) -> Node:
+    """`formula` without the cotangents in `zero`, and with products of `live` ones guarded."""
+    if formula.equals(0):
+        return ZERO
+    linear = graph.dependents([formula], {*live, *zero})
+    if formula not in linear:
+        raise Unplaced("a gradient is `grad` times the slope, and this has no `grad`")
+    done: dict[Node, Node] = {**{node: node for node in live}, **dict.fromkeys(zero, ZERO)}
+    for node in graph.walk([formula], done):
+        if node in linear and node not in done:
+            places = [place for place, arg in enumerate(node.args) if arg in linear]
+            done[node] = _guard_call(library, node, [done.get(a, a) for a in node.args], places)
+    return done[formula]
+
+
+def _guard_call(library: Library, node: Node, args: Sequence[Node], places: Sequence[int]) -> Node:
+    function = node.function
+    if function is None:
+        if node.kind != "list":
+            raise Unplaced("take shapes from the inputs or outputs, not from `grad`")
+        return calls.rebuild(node, tuple(args))
+    if not function.primitive:
+        return _guard_body(library, node, args, places)
+    if function.name == "fma":
+        product = library.apply("multiply", *node.args[:2])
+        return _through(library, library.apply("add", product, node.args[2]), node, args, places)
+    group = next((group for group in function.traits.linear if set(places) <= set(group)), None)
+    if group is None or not all(place in places or args[place].equals(0) for place in group):
+        raise Unplaced(
+            f"a gradient must be linear in `grad`, and this use of `{function.name}` is not; "
+            "write it as `grad` times the slope"
+        )
+    if all(args[place].equals(0) for place in group):
+        return ZERO
+    if function.name in ("add", "subtract") and ZERO in args:
+        kept = args[0] if args[1] is ZERO else args[1]
+        return (
+            library.apply("negative", kept)
+            if function.name == "subtract" and args[0] is ZERO
+            else kept
+        )
+    if function.name in _GUARDED:
+        return library.apply(_GUARDED[function.name], args[places[0]], args[1 - places[0]])
+    return calls.call(function, args, node.payload)
+
+
+def _through(
+    library: Library, body: Node, node: Node, args: Sequence[Node], places: Sequence[int]
+) -> Node:
+    """Guards `body`, which is `node` spelt out, treating the linear arguments as cotangents."""
+    originals = {node.args[place]: args[place] for place in places}
+    if body not in graph.dependents([body], originals):
+        return guard(library, body, ())
+    zero = [original for original, guarded in originals.items() if guarded is ZERO]
+    guarded = guard(
+        library, body, [original for original in originals if original not in zero], zero
+    )
+    return calls.substitute([guarded], originals)[0]
+
+
+def _guard_body(library: Library, node: Node, args: Sequence[Node], places: Sequence[int]) -> Node:
+    function = node.function
+    assert function
+    try:
+        if node.body:
+            return _through(library, node.body, node, args, places)
+        variables = [function.variables[place] for place in places]
+        guard(library, function.outputs[node.payload], variables)
+    except Unplaced:
+        raise Unplaced(
+            f"a gradient must be linear in `grad`, and this use of `{function.name}` is not; "
+            "write it as `grad` times the slope"
+        ) from None
+    return (
+        ZERO if all(args[place] is ZERO for place in places) else calls.rebuild(node, tuple(args))
+    )

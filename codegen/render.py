@@ -1,0 +1,128 @@
+"""Lays views out through the templates."""
+
+import hashlib
+import symtable
+from collections.abc import Mapping, Sequence
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import jinja2
+
+from opsmith import package as package_runtime
+from opsmith import scalar, templates
+from opsmith.codegen import printer
+from opsmith.codegen.views import OpView
+from opsmith.codegen.wrapper import wrapper_for
+
+# What a generated op module may import, by the name that it would use.
+_IMPORTS: Mapping[str, Sequence[str]] = {
+    "collections.abc": ["Sequence"],
+    "importlib": ["import_module"],
+    "math": ["inf", "nan"],
+    "typing": ["Any", "Literal"],
+    " ": [],
+    "numpy": ["ndarray as _ndarray"],
+    "  ": [],
+    "opsmith": ["cpu", "cuda", "host", "library"],
+    "opsmith.annotations": ["Array", "ArrayLike", "DTypeLike", "Pullback"],
+    "opsmith.composite": ["CompositeOp", "Steps"],
+    "opsmith.fused": ["FusedOp", "Stretch"],
+    "opsmith.program": ["Kernels", "Pass", "Rule", "Write"],
+    "opsmith.scalar": scalar.__all__,
+    "opsmith.signature": ["Attr", "Input", "Output", "Signature"],
+    "opsmith.standard": ["ops"],
+}
+LINE_LENGTH = 100
+
+
+@cache
+def _environment() -> jinja2.Environment:
+    folder = Path(templates.__file__).parent
+    environment = jinja2.Environment(
+        loader=jinja2.FileSystemLoader(folder),
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        keep_trailing_newline=True,
+    )
+    environment.filters |= {
+        "annotated": "{}: Any".format,
+        "as_tuple": tuple,
+        "source": printer.source,
+        "wrapped": _wrapped,
+    }
+    return environment
+
+
+def render(template: str, **context: Any) -> str:
+    return _environment().get_template(template).render(**context)
+
+
+def _wrapped(items: Sequence[str], opening: str, closing: str, indent: int = 0) -> str:
+    """A bracketed list on one line if it fits, else an item a line."""
+    line = f"{opening}{', '.join(items)}{closing}"
+    if indent + len(line) <= LINE_LENGTH:
+        return line
+    margin, closing = "\n" + " " * indent, closing.removeprefix(",")
+    return opening + "".join(f"{margin}    {item}," for item in items) + margin + closing
+
+
+def module_name(op: str) -> str:
+    return f"_op_{op}"
+
+
+def op_module(view: OpView) -> tuple[str, str]:
+    """The module's source, and the digest that ties it to its package's `__init__`."""
+    body = render(
+        "wrappers/op.py.j2", view=view, wrapper=wrapper_for(view.function, view.signature)
+    )
+    digest = hashlib.sha256(body.encode()).hexdigest()[:16]
+    used = _global_names(body)
+    header = render(
+        "wrappers/header.py.j2",
+        name=view.function.name,
+        imports=imports_for(used, _IMPORTS),
+        calls_own_ops="own" in used,
+        digest=digest,
+    )
+    return header + body, digest
+
+
+def _global_names(body: str) -> set[str]:
+    """The names that a module uses and does not itself bind."""
+    tables, names = [symtable.symtable(body, "<generated>", "exec")], set()
+    while tables:
+        table = tables.pop()
+        tables += table.get_children()
+        names |= {s.get_name() for s in table.get_symbols() if s.is_global() and s.is_referenced()}
+    return names
+
+
+def imports_for(used: set[str], available: Mapping[str, Sequence[str]]) -> str:
+    """Import lines for the names in use. A module named by spaces starts a new group."""
+    used = used | ({"import_module"} if "own" in used else set())
+    lines = []
+    for module, names in available.items():
+        wanted = [name for name in names if name.split()[-1] in used]
+        if wanted:
+            line = f"from {module} import {', '.join(wanted)}"
+            fits = len(line) <= LINE_LENGTH
+            lines.append(line if fits else _wrapped(wanted, f"from {module} import (", ")"))
+        elif module.isspace() and lines and lines[-1]:
+            lines.append("")
+    return "\n".join(lines)
+
+
+def package_files(views: Sequence[OpView], package: str) -> dict[str, str]:
+    files, digests = {f"{package}/py.typed": ""}, {}
+    for view in views:
+        name = view.function.name
+        files[f"{package}/{module_name(name)}.py"], digests[name] = op_module(view)
+    files[f"{package}/__init__.py"] = render(
+        "wrappers/init.py.j2",
+        exported=[view.function.name for view in views if not view.function.definition.internal],
+        digests=digests,
+        interface=package_runtime.INTERFACE,
+    )
+    return files

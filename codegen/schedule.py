@@ -1,0 +1,222 @@
+"""Orders a fused graph into the fewest passes over a row.
+
+Full passes visit every element. What a reduction gathers in one is ready for the next. Between
+them, row passes work out what is constant along the axis, once a row.
+"""
+
+from collections import defaultdict
+from collections.abc import Callable, Container, Mapping, Sequence
+from dataclasses import dataclass, replace
+
+from opsmith.codegen import graph
+from opsmith.codegen.graph import Level, Node
+from opsmith.codegen.names import Namer
+from opsmith.program import Reduce, Write, owner
+
+
+@dataclass(frozen=True)
+class Target:
+    """Something that a program must write."""
+
+    name: str
+    node: Node
+    per_row: bool
+    reduce: Reduce | None = None
+    saved: bool = False  # For the backward pass, unrounded, so later passes can read it too.
+
+
+@dataclass(frozen=True)
+class ScheduledPass:
+    """Its graphs are over variables, each named after the buffer or setting that it reads."""
+
+    per_row: bool
+    reads: tuple[str, ...]
+    writes: tuple[tuple[Write, Node], ...]
+    reverse: bool | str
+    hints: Mapping[Node, str]
+
+
+def kind_of(node: Node) -> str:
+    return node.function.kind if node.function else node.kind
+
+
+def is_literal(node: Node) -> bool:
+    return node.is_constant and not isinstance(node.payload, complex)
+
+
+class Scheduler:
+    def __init__(
+        self,
+        given: Mapping[Node, str],
+        namer: Namer,
+        setting_name: Callable[[Node], str],
+        indices: Mapping[str, str],
+        hints: Mapping[Node, str],
+    ) -> None:
+        """`given` names values that are already in memory; `indices` the arrays read by index."""
+        self.given, self.namer, self.setting_name = given, namer, setting_name
+        self.indices, self.hints = indices, hints
+        # Passes are numbered so that full pass n is 2n + 1, and the row pass before it 2n.
+        self.ready: dict[Node, int] = {}
+        self.directions: dict[int, Node] = {}
+        self.drafts: defaultdict[int, dict[str, tuple[Write, Node]]] = defaultdict(dict)
+        self.stored: dict[Node, str] = {}
+        self.kept: dict[Node, str] = {}
+        self.saved: dict[Node, str] = {}
+
+    def schedule(self, targets: Sequence[Target]) -> list[ScheduledPass]:
+        self.saved = {target.node: target.name for target in targets if target.saved}
+        for node in graph.walk((target.node for target in targets), self.given):
+            self.ready[node] = self._earliest(node)
+        for target in targets:
+            number = 2 * self.ready[target.node] + (not target.per_row)
+            self.drafts[number][target.name] = Write(target.name, target.reduce), target.node
+        # From the last pass back, since each asks earlier ones to leave it what it reads.
+        for number in range(max(self.drafts, default=-1), -1, -1):
+            for node in self._cone(number):
+                if self._is_left_by_earlier_pass(node, number):
+                    self._store(node)
+        self._keep_costly_values()
+        return [self._finish(number) for number in sorted(self.drafts) if self.drafts[number]]
+
+    def _earliest(self, node: Node) -> int:
+        if node in self.given:
+            return 0
+        number = max((self.ready[arg] for arg in node.args), default=0)
+        if kind_of(node) == "scan":
+            direction = node.argument("reverse")
+            while self.directions.setdefault(number, direction) is not direction:
+                number += 1
+        return number + (kind_of(node) == "reduce")
+
+    def _home(self, node: Node) -> int | None:
+        """The one pass that computes a node, or None if each pass that needs it does."""
+        if node in self.given or not node.function:
+            return None
+        if kind_of(node) == "reduce":
+            return 2 * self.ready[node] - 1
+        if kind_of(node) == "scan":
+            return 2 * self.ready[node] + 1
+        return 2 * self.ready[node] if node.level == Level.ROW else None
+
+    def _is_left_by_earlier_pass(self, node: Node, number: int) -> bool:
+        home = self._home(node)
+        return home is not None and home < number
+
+    def _is_read(self, node: Node, number: int) -> bool:
+        outside = node in self.given or node.level == Level.HOST or node.kind == "variable"
+        return outside or self._is_left_by_earlier_pass(node, number)
+
+    def _cone(
+        self, number: int, roots: Sequence[Node] | None = None, stop: Container[Node] = ()
+    ) -> list[Node]:
+        """What a pass computes and reads."""
+        roots = [node for _, node in self.drafts[number].values()] if roots is None else roots
+        return graph.walk(roots, stop, lambda n: () if self._is_read(n, number) else n.args)
+
+    def _store(self, node: Node) -> None:
+        if node in self.stored:
+            return
+        assert node.function
+        writes = self.drafts[self._home(node) or 0]
+        if kind_of(node) == "reduce":
+            name = self.namer.fresh(self.hints.get(node) or _TOTALS[node.function.name])
+            writes[name] = Write(name, node.function.traits.reduce), node.args[0]
+        else:
+            name = self.saved.get(node) or self.namer.fresh(self.hints.get(node, "row_value"))
+            writes[name] = Write(name), node
+        self.stored[node] = name
+
+    def _keep_costly_values(self) -> None:
+        """Lets a pass leave a later one a costly value, where that saves computing it again."""
+        computed: dict[Node, int] = {}
+        for number in sorted(n for n in self.drafts if n % 2):
+            frontier = self._cone(number, stop=computed)
+            for node in frontier:
+                if node in computed and node not in self.kept and self._is_costly(node, number):
+                    name = self.kept[node] = self.namer.fresh(
+                        f"kept_{self.hints.get(node, 'value')}"
+                    )
+                    self.drafts[computed[node]][name] = Write(name, optional=True), node
+            for node in frontier:
+                if not self._is_read(node, number):
+                    computed.setdefault(node, number)
+
+    def _is_costly(self, node: Node, number: int) -> bool:
+        inside = [n for n in self._cone(number, [node]) if not self._is_read(n, number)]
+        return not self._is_read(node, number) and any(
+            n.function and n.function.traits.costly for n in inside
+        )
+
+    def _finish(self, number: int) -> ScheduledPass:
+        draft, done, carries = self.drafts[number], dict[Node, Node](), []
+        for node in self._cone(number):
+            if is_literal(node) or node is graph.OWN_AXIS:
+                done[node] = node
+            elif self._is_read(node, number):
+                done[node] = _like(node, self._buffer_name(node))
+            elif kind_of(node) == "scan":
+                done[node], carry = self._scan(node, [done[arg] for arg in node.args])
+                carries.append(carry)
+            else:
+                args = tuple(done[arg] for arg in node.args)
+                done[node] = graph.intern("call", args, 0, node.families, node.level, node.function)
+            if (
+                node in self.kept
+                and self.kept[node] not in draft
+                and not self._is_read(node, number)
+            ):
+                done[node] = _apply("recall", _like(node, self.kept[node]), done[node])
+        writes = [(write, done[node]) for write, node in draft.values()] + carries
+        needs = [self._needs(write, node) for write, node in writes]
+        reads = tuple(dict.fromkeys(name for names in needs for name in names))
+        direction = self.directions[number // 2] if carries else graph.constant(False)
+        return ScheduledPass(
+            per_row=number % 2 == 0,
+            reads=reads,
+            writes=tuple(
+                (write if len(names) == len(reads) else replace(write, needs=names), node)
+                for (write, node), names in zip(writes, needs, strict=True)
+            ),
+            reverse=bool(direction.payload)
+            if direction.is_constant
+            else self.setting_name(direction),
+            hints={done[node]: hint for node, hint in self.hints.items() if node in done},
+        )
+
+    def _buffer_name(self, node: Node) -> str:
+        if node in self.given:
+            return self.given[node]
+        if node.level == Level.HOST:
+            return self.setting_name(node)
+        return self.stored[node] if node.function else str(node.payload)
+
+    def _scan(self, node: Node, args: list[Node]) -> tuple[Node, tuple[Write, Node]]:
+        function = node.function
+        assert function
+        name = self.namer.fresh("carry")
+        passed = [
+            a
+            for p, a in zip(function.parameters, args, strict=True)
+            if p not in ("axis", "reverse")
+        ]
+        pair = _apply(function.name, _like(node, name), *passed)
+        value, state = (graph.intern("item", (pair,), n, node.families, node.level) for n in (0, 1))
+        return value, (Write(name, function.traits.reduce, carry=True), state)
+
+    def _needs(self, write: Write, node: Node) -> tuple[str, ...]:
+        names = [str(leaf.payload) for leaf in graph.walk([node]) if leaf.kind == "variable"]
+        indices = [self.indices.get(owner(name)) for name in (*names, write.name)]
+        return tuple(dict.fromkeys([*names, *filter(None, indices)]))
+
+
+_TOTALS = {"sum": "total", "prod": "product", "reduce_max": "highest", "reduce_min": "lowest"}
+
+
+def _like(node: Node, name: str) -> Node:
+    return graph.variable(name, node.families, node.level)
+
+
+def _apply(name: str, *args: Node) -> Node:
+    """A call of a function in `opsmith.scalar` that is not an op."""
+    return graph.intern("apply", args, name, args[-1].families, Level.FULL)

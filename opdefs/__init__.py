@@ -1,0 +1,1 @@
+"""The standard ops, in YAML."""

@@ -1,0 +1,5 @@
+"""`python -m opsmith`."""
+
+from opsmith.codegen.cli import main
+
+raise SystemExit(main())

@@ -1,0 +1,118 @@
+"""Tells the kinds of array apart, and says who handles each.
+
+A backend runs kernels on arrays that hold data. A binding stands between ops and arrays that
+do more: record gradients, compile, stay lazy, carry labels.
+"""
+
+import importlib
+from collections.abc import Callable, Sequence
+from functools import cache
+from typing import Any, Protocol
+
+import numpy as np
+
+from opsmith import dtypes
+from opsmith.cpu.backend import CPU
+from opsmith.job import Job
+from opsmith.signature import ArraySpec, Shape
+
+Call = Callable[..., Any]
+PYTHON_SCALARS = (bool, int, float, complex)
+
+
+class Backend(Protocol):
+    name: str
+    default_float: str  # What integers become in a float op.
+
+    def adopt(self, value: Any, dtype: str | None = None) -> Any:
+        """`value` as an array that kernels can take. A Python scalar comes with its `dtype`."""
+
+    def spec(self, array: Any) -> ArraySpec: ...
+
+    def deliver(self, array: Any) -> Any:
+        """A result, or None, as the caller should get it."""
+
+    def destination(self, out: Any) -> Any:
+        """`out` as an array that kernels can write, or None. Raises if nothing can."""
+
+    def assign(self, out: Any, array: Any) -> None: ...
+
+    def copy(self, array: Any) -> Any: ...
+
+    def broadcast(self, array: Any, shape: Shape) -> Any: ...
+
+    def may_overlap(self, first: Any, second: Any) -> bool: ...
+
+    def same_elements(self, first: Any, second: Any) -> bool: ...
+
+    def index_range(self, indices: Any) -> tuple[int, int]:
+        """The lowest and highest of a non-empty array."""
+
+    def prepare(self, job: Job, arrays: Sequence[Any], first_only: bool = False) -> Call:
+        """Runs `job` on arrays laid out like these, ignoring further arguments."""
+
+    def memoised(self, prepare: Callable[..., Call], operands: int) -> Call:
+        """As `opsmith.cpu.memo.memoised`."""
+
+
+class Binding(Protocol):
+    def apply(self, op: Any, inputs: Sequence[Any], attrs: Sequence[Any]) -> tuple[Any, ...]: ...
+
+
+# By the package that defines an array's class. The first that is present takes the call.
+BINDINGS = {
+    "opsmith": "opsmith.tape",
+}
+
+
+@cache
+def _binding_rank(kind: type) -> int:
+    packages = [base.__module__.partition(".")[0] for base in kind.__mro__]
+    return min(
+        (rank for rank, name in enumerate(BINDINGS) if name in packages), default=len(BINDINGS)
+    )
+
+
+def binding_for(values: Sequence[Any]) -> Binding | None:
+    rank = min(map(_binding_rank, map(type, values)), default=len(BINDINGS))
+    if rank == len(BINDINGS):
+        return None
+    binding: Any = importlib.import_module(list(BINDINGS.values())[rank])
+    return binding  # type: ignore[no-any-return]
+
+
+def backend_for(op: str, values: Sequence[Any]) -> Backend:
+    return CPU
+
+
+def is_python_scalar(value: Any) -> bool:
+    return type(value) in PYTHON_SCALARS
+
+
+def adopt_all(op: str, backend: Backend, values: Sequence[Any]) -> list[Any]:
+    """As the backend's arrays, except None and Python scalars, whose dtype is not yet settled."""
+    try:
+        return [v if v is None or is_python_scalar(v) else backend.adopt(v) for v in values]
+    except (TypeError, ValueError) as error:
+        raise type(error)(f"{op}: {error}") from None
+
+
+def shape_of(value: Any) -> Shape:
+    return tuple(value.shape) if hasattr(value, "shape") else np.shape(value)
+
+
+def dtype_of(value: Any) -> str:
+    """The dtype's name, for any kind of array."""
+    dtype = value.dtype if hasattr(value, "dtype") else np.asarray(value).dtype
+    return (
+        dtypes.name_of(dtype) if isinstance(dtype, np.dtype) else str(dtype).removeprefix("torch.")
+    )
+
+
+def spec_of(value: Any) -> ArraySpec:
+    return ArraySpec(shape_of(value), dtype_of(value))
+
+
+def promotion_types(values: Sequence[Any]) -> list[str | type]:
+    """Each value's dtype or, where it is weak, its Python type."""
+    return [type(value) if is_python_scalar(value) else dtype_of(value) for value in values]

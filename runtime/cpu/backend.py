@@ -1,0 +1,124 @@
+"""Runs jobs on NumPy arrays."""
+
+import math
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from opsmith import dtypes
+from opsmith.cpu import entry, table, threads
+from opsmith.cpu.allocation import allocator
+from opsmith.cpu.memo import Call, memoised
+from opsmith.cpu.planner import Planner
+from opsmith.job import Buffer, Job
+from opsmith.layout import arrange, dense_strides
+from opsmith.signature import ArraySpec, Shape
+
+# Handing the GIL over and winning it back can take longer than a short kernel.
+RELEASES_GIL_FROM_NANOSECONDS = 10_000
+
+
+@dataclass(frozen=True)
+class Plan:
+    """What the driver's `execute` walks, and the memory that it expects in its slots."""
+
+    words: NDArray[np.int64]
+    allocators: list[Callable[[], Any]]  # For each result, and then any workspace.
+    workspace_bytes: int
+    constants: list[Any]  # The words hold their addresses.
+
+
+def make_plan(
+    job: Job, strides: Mapping[str, Shape], first_only: bool = False, c_order: bool = False
+) -> Plan:
+    space = arrange(job, strides, c_order)
+    planner = Planner(job, space)
+    allocators = [_allocator(result, space.result_strides) for result in job.results]
+    if size := planner.workspace_bytes:
+        allocators.append(allocator((size,), np.dtype(np.uint8), size))
+    positions = [place for place, buffer in enumerate(job.arguments) if buffer]
+    if len(positions) + len(allocators) >= 2 * table.MAX_OPERANDS:
+        raise ValueError(f"{job.name} has more arrays than one call can take")
+    words = [0] * table.PLAN_HEADER
+    words[table.POOL] = threads.POOL_ADDRESS
+    words[table.STAGES] = len(planner.stages)
+    words[table.ARGUMENTS] = len(positions)
+    words[table.RESULTS] = len(allocators)
+    words[table.RETURNED] = table.RETURN_FIRST if first_only else len(job.results)
+    words[table.RELEASES_GIL] = planner.duration >= RELEASES_GIL_FROM_NANOSECONDS
+    words += positions
+    for stage in planner.stages:
+        words += stage.words()
+    if any(stage.chunks > 1 for stage in planner.stages):
+        threads.start_workers()
+    return Plan(np.array(words, np.int64), allocators, size, planner.constants)
+
+
+def _allocator(result: Buffer | None, strides: Mapping[str, Shape]) -> Callable[[], Any]:
+    if result is None or result.placement is None:
+        return type(None)
+    shape, dtype, own = result.placement.shape, dtypes.to_numpy(result.stored), strides[result.name]
+    in_c_order = own == dense_strides(shape, dtype.itemsize)
+    return allocator(shape, dtype, math.prod(shape) * dtype.itemsize, None if in_c_order else own)
+
+
+class CpuBackend:
+    """See `opsmith.arrays.Backend`."""
+
+    name = "cpu"
+    default_float = "float64"
+
+    def adopt(self, value: Any, dtype: str | None = None) -> Any:
+        if isinstance(value, np.ma.MaskedArray):
+            raise TypeError("a masked array would lose its mask: pass its .filled(value) instead")
+        with np.errstate(all="ignore"):
+            array = np.asarray(value, dtype and dtypes.to_numpy(dtype))
+        return array if array.dtype.isnative else array.astype(array.dtype.newbyteorder("="))
+
+    def spec(self, array: Any) -> ArraySpec:
+        return ArraySpec(array.shape, dtypes.name_of(array.dtype))
+
+    def deliver(self, array: Any) -> Any:
+        return array if array is None or array.ndim else array[()]
+
+    def destination(self, out: Any) -> Any:
+        if not isinstance(out, np.ndarray) or isinstance(out, np.ma.MaskedArray):
+            raise TypeError(f"out must be a NumPy array, not {type(out).__name__}")
+        if not out.flags.writeable:
+            raise ValueError("out is read-only")
+        return np.asarray(out) if out.dtype.isnative else None
+
+    def assign(self, out: Any, array: Any) -> None:
+        with np.errstate(all="ignore"):
+            np.copyto(out, array, casting="unsafe")
+
+    def copy(self, array: Any) -> Any:
+        return array.copy(order="K")
+
+    def broadcast(self, array: Any, shape: Shape) -> Any:
+        return np.broadcast_to(array, shape)
+
+    def may_overlap(self, first: Any, second: Any) -> bool:
+        return np.may_share_memory(first, second)
+
+    def same_elements(self, first: Any, second: Any) -> bool:
+        return first is second or first.__array_interface__ == second.__array_interface__
+
+    def index_range(self, indices: Any) -> tuple[int, int]:
+        return int(indices.min()), int(indices.max())
+
+    def prepare(self, job: Job, arrays: Sequence[Any], first_only: bool = False) -> Call:
+        strides = {
+            b.name: array.strides for b, array in zip(job.arguments, arrays, strict=True) if b
+        }
+        plan = make_plan(job, strides, first_only)
+        return entry.plan_builtin(plan.words, plan.allocators, plan.constants)
+
+    def memoised(self, prepare: Callable[..., Call], operands: int) -> Call:
+        return memoised(prepare, operands)
+
+
+CPU = CpuBackend()

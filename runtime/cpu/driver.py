@@ -1,0 +1,167 @@
+"""Walks a plan in native code: stages, chunks, tiles and calls, on a pool of threads.
+
+The pool is Opsmith's own because none of Numba's threading layers both survives `fork` and
+takes concurrent callers on every platform. A caller works through the chunks itself, and
+whichever workers are awake help; it never waits for one to wake up. While one caller has the
+pool, others run alone. Results depend on the chunks, never on who ran them.
+"""
+
+from opsmith.cpu import table
+from opsmith.cpu.native import (
+    address_of,
+    atomic_add,
+    atomic_load,
+    atomic_swap,
+    call_address,
+    native,
+    python_api,
+    smaller,
+    stack_words,
+    words,
+)
+
+# The pool's words. Those that threads spin on have cache lines of their own.
+THREADS, YIELD, BUSY = range(3)
+EPOCH, STAGE, SLOTS, CLAIMS = range(16, 20)
+INSIDE = 32
+WORKERS = 48
+# Each worker's words, from WORKERS on.
+OWN_POOL, NUMBER, LOCK, ASLEEP = range(4)
+WORKER_SIZE = 16
+
+# About 0.2 ms: long enough to span the Python code between two calls.
+YIELDS_BEFORE_SLEEP = 400
+SPINS_BEFORE_YIELD = 200_000
+LOWEST, HIGHEST = -(1 << 63), (1 << 63) - 1
+
+acquire_lock = python_api("PyThread_acquire_lock")
+release_lock = python_api("PyThread_release_lock")
+per_dimension = stack_words(table.MAX_RANK)
+tile_words = stack_words(table.TILE_HEADER + 2 * table.MAX_OPERANDS)
+claim_words = stack_words(table.MAX_CHUNKS)
+
+
+@native
+def run_chunk(stage_address: int, slots_address: int, chunk: int, thread: int) -> None:
+    stage, slots = words(stage_address), words(slots_address)
+    origin, extent, within, tile = per_dimension(), per_dimension(), per_dimension(), tile_words()
+    rank, tiles, chunks = stage[table.RANK], stage[table.TILES], stage[table.CHUNKS]
+    number, end = chunk * tiles // chunks, (chunk + 1) * tiles // chunks
+    tile[table.FIRST_OWNED], tile[table.END_OWNED] = LOWEST, HIGHEST
+    if stage[table.OWNED]:
+        number, end = 0, tiles
+        if chunk > 0:
+            tile[table.FIRST_OWNED] = chunk * stage[table.OWNED] // chunks
+        if chunk < chunks - 1:
+            tile[table.END_OWNED] = (chunk + 1) * stage[table.OWNED] // chunks - 1
+    while number < end:
+        rest = number
+        for dim in range(rank - 1, -1, -1):
+            size, step = stage[table.STAGE_HEADER + dim], stage[table.STAGE_HEADER + rank + dim]
+            origin[dim] = 0
+            if step < size:
+                across = (size + step - 1) // step
+                origin[dim], rest = rest % across * step, rest // across
+            extent[dim] = smaller(step, size - origin[dim])
+        call = words(address_of(stage, table.STAGE_HEADER + 2 * rank))
+        for _ in range(stage[table.CALLS]):
+            order = words(address_of(call, table.CALL_HEADER))
+            tile[table.COLUMNS], tile[table.ROWS] = extent[order[0]], extent[order[1]]
+            for level in range(rank):
+                within[level] = 0
+            level = 0
+            while level < rank:
+                operand = words(address_of(order, rank))
+                for place in range(call[table.OPERANDS]):
+                    address = slots[operand[table.SLOT]] + operand[table.OFFSET]
+                    address += chunk * operand[table.CHUNK_STRIDE]
+                    address += thread * operand[table.THREAD_STRIDE]
+                    for dim in range(rank):
+                        address += within[dim] * operand[table.OPERAND_HEADER + dim]
+                        address += origin[dim] * operand[table.OPERAND_HEADER + rank + dim]
+                    tile[table.TILE_HEADER + 2 * place] = address
+                    tile[table.TILE_HEADER + 2 * place + 1] = address_of(operand, 0)
+                    operand = words(address_of(operand, operand[table.SIZE]))
+                call_address(call[table.KERNEL], address_of(tile, 0))
+                # The kernel walks two dimensions; the rest count up like an odometer.
+                level = 2
+                while level < rank and within[level] + 1 >= extent[order[level]]:
+                    within[level] = 0
+                    level += 1
+                within[level] += 1
+            call = words(address_of(call, call[table.SIZE]))
+        number += 1
+
+
+@native
+def claim_chunks(pool_address: int, stage_address: int, thread: int) -> None:
+    """Starts at the thread's own share, whose data its cache may still hold, then helps out."""
+    pool = words(pool_address)
+    claims, chunks = words(pool[CLAIMS]), words(stage_address)[table.CHUNKS]
+    first = thread * chunks // pool[THREADS]
+    for turn in range(chunks):
+        chunk = (first + turn) % chunks
+        if atomic_load(claims, chunk) == 0 and atomic_swap(claims, chunk, 1) == 0:
+            run_chunk(stage_address, pool[SLOTS], chunk, thread)
+
+
+@native
+def work(worker_address: int) -> None:
+    worker = words(worker_address)
+    pool = words(worker[OWN_POOL])
+    seen = idle = 0
+    while worker[NUMBER]:
+        if atomic_load(pool, EPOCH) != seen:
+            seen, idle = atomic_load(pool, EPOCH), 0
+            atomic_add(pool, INSIDE, 1)
+            stage_address = atomic_load(pool, STAGE)
+            if stage_address and worker[NUMBER] < pool[THREADS]:
+                claim_chunks(worker[OWN_POOL], stage_address, worker[NUMBER])
+            atomic_add(pool, INSIDE, -1)
+        elif idle < YIELDS_BEFORE_SLEEP and worker[NUMBER] < pool[THREADS]:
+            idle += 1
+            call_address(pool[YIELD])
+        else:
+            # Whoever clears the flag owes one release of the lock, unless it is this thread.
+            atomic_swap(worker, ASLEEP, 1)
+            if atomic_load(pool, EPOCH) == seen or atomic_swap(worker, ASLEEP, 0) == 0:
+                acquire_lock(worker[LOCK], 1)
+            idle = 0
+
+
+@native
+def share_stage(pool_address: int, stage_address: int, slots_address: int) -> None:
+    pool, claims = words(pool_address), claim_words()
+    chunks = words(stage_address)[table.CHUNKS]
+    for chunk in range(chunks):
+        claims[chunk] = 0
+    pool[SLOTS], pool[CLAIMS] = slots_address, address_of(claims, 0)
+    atomic_swap(pool, STAGE, stage_address)
+    atomic_add(pool, EPOCH, 1)
+    for number in range(1, smaller(pool[THREADS], chunks)):
+        worker = words(address_of(pool, WORKERS + number * WORKER_SIZE))
+        if atomic_load(worker, ASLEEP) and atomic_swap(worker, ASLEEP, 0):
+            release_lock(worker[LOCK])
+    claim_chunks(pool_address, stage_address, 0)
+    atomic_swap(pool, STAGE, 0)
+    spins = 0
+    while atomic_load(pool, INSIDE):
+        spins += 1
+        if spins > SPINS_BEFORE_YIELD:
+            call_address(pool[YIELD])
+
+
+@native
+def execute(plan_address: int, slots_address: int) -> None:
+    """Slot 0 holds 0; then come the addresses of the plan's arguments, results and workspace."""
+    plan = words(plan_address)
+    pool = words(plan[table.POOL])
+    stage = words(address_of(plan, table.PLAN_HEADER + plan[table.ARGUMENTS]))
+    for _ in range(plan[table.STAGES]):
+        if stage[table.CHUNKS] > 1 and pool[THREADS] > 1 and atomic_swap(pool, BUSY, 1) == 0:
+            share_stage(plan[table.POOL], address_of(stage, 0), slots_address)
+            atomic_swap(pool, BUSY, 0)
+        else:
+            for chunk in range(stage[table.CHUNKS]):
+                run_chunk(address_of(stage, 0), slots_address, chunk, 0)
+        stage = words(address_of(stage, stage[table.SIZE]))

@@ -1,0 +1,36 @@
+"""The layout of a plan, a flat array of int64 words that the native driver walks.
+
+A plan is a header and then stages, with a barrier between them. A stage cuts a space into
+tiles and deals these out in chunks. On each tile it makes its calls in order, so a later pass
+finds in cache what an earlier one read. Each record starts with its own size in words.
+"""
+
+SIZE = 0
+
+# A plan. Then come, for each argument, its position in the call; then the stages.
+POOL, STAGES, ARGUMENTS, RESULTS, RETURNED, RELEASES_GIL = range(1, 7)
+PLAN_HEADER = 7
+RETURN_FIRST = -1  # For RETURNED: the first result itself, not a tuple.
+
+# A stage. Then come its shape, its tile's shape, and its calls. With OWNED set, every chunk
+# visits every tile, and takes only the rows whose index is in its share of that many.
+RANK, TILES, CHUNKS, CALLS, OWNED = range(1, 6)
+STAGE_HEADER = 6
+
+# A call. Then come the stage's dimensions from innermost out (0, of size 1, stands for one that
+# the call does not walk), and its operands.
+KERNEL, OPERANDS = range(1, 3)
+CALL_HEADER = 3
+
+# An operand. Then come its strides in the call's order, and the strides from tile to tile.
+SLOT, OFFSET, CHUNK_STRIDE, THREAD_STRIDE, INDEX_STRIDE, LIMIT, FILL = range(1, 8)
+COLUMN_STRIDE = OPERAND_HEADER = 8
+ROW_STRIDE = 9
+
+# The tile that a kernel is given. Then come each operand's address and record.
+ROWS, COLUMNS, FIRST_OWNED, END_OWNED = range(4)
+TILE_HEADER = 4
+
+MAX_RANK = 68
+MAX_OPERANDS = 512
+MAX_CHUNKS = 1024

@@ -1,0 +1,83 @@
+"""Starts the driver's worker threads, and bounds how many take part."""
+
+import ctypes
+import operator
+import os
+import sys
+import threading
+
+import numpy as np
+
+from opsmith.cpu import driver, entry, jit
+
+
+def _available() -> int:
+    if "NUMBA_NUM_THREADS" in os.environ:
+        return max(1, int(os.environ["NUMBA_NUM_THREADS"]))
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+# Work is cut into chunks for this many threads, whatever `set_num_threads` says, so that
+# results do not depend on it.
+MAX_THREADS = _available()
+
+_pool = jit.immortal(np.zeros(driver.WORKERS + MAX_THREADS * driver.WORKER_SIZE, np.int64))
+POOL_ADDRESS: int = _pool.ctypes.data
+_wanted = MAX_THREADS
+_started = 1
+_lock = threading.Lock()
+
+_allocate_lock = ctypes.PYFUNCTYPE(ctypes.c_void_p)(("PyThread_allocate_lock", ctypes.pythonapi))
+_take_lock = ctypes.PYFUNCTYPE(ctypes.c_int, ctypes.c_void_p, ctypes.c_int)(
+    ("PyThread_acquire_lock", ctypes.pythonapi)
+)
+_start_thread = ctypes.PYFUNCTYPE(ctypes.c_long, ctypes.c_void_p, ctypes.c_void_p)(
+    ("PyThread_start_new_thread", ctypes.pythonapi)
+)
+if sys.platform == "win32":
+    _give_way = ctypes.windll.kernel32.SwitchToThread
+else:
+    _give_way = ctypes.CDLL(None).sched_yield
+
+
+def get_num_threads() -> int:
+    """How many threads CPU kernels may use."""
+    return _wanted
+
+
+def set_num_threads(count: int) -> None:
+    """Lets CPU kernels use `count` threads, or as many as there are cores if that is fewer."""
+    global _wanted
+    if operator.index(count) < 1:
+        raise ValueError(f"the number of threads must be at least 1, not {count}")
+    _wanted = min(count, MAX_THREADS)
+    if _pool[driver.THREADS]:
+        start_workers()
+
+
+def start_workers() -> None:
+    """The workers are native threads, unknown to Python, and sleep when there is no work."""
+    global _started
+    work = entry.addresses()["opsmith_work"]
+    with _lock:
+        _pool[driver.YIELD] = ctypes.cast(_give_way, ctypes.c_void_p).value
+        while _started < _wanted:
+            worker = _pool[driver.WORKERS + _started * driver.WORKER_SIZE :]
+            lock = _allocate_lock()
+            _take_lock(lock, 1)
+            worker[[driver.OWN_POOL, driver.NUMBER, driver.LOCK]] = POOL_ADDRESS, _started, lock
+            if _start_thread(work, worker.ctypes.data) == -1:
+                break
+            _started += 1
+        _pool[driver.THREADS] = min(_wanted, _started)
+
+
+def _forget_workers() -> None:
+    """A forked child has no workers; plans that it inherits run alone until it makes a new one."""
+    global _started, _lock
+    _pool[:] = 0
+    _started, _lock = 1, threading.Lock()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_forget_workers)

@@ -1,0 +1,78 @@
+"""What the generator says about an op's kernels: passes over memory, and what each touches.
+
+Passes name what they read and write. For an input or output `x`, "x.grad" is its cotangent,
+"x.dot" its tangent and "x.copy" a copy; all lie in the iteration space as `x` does. Other
+names are settings, POSITION, or intermediates that one pass leaves for a later one.
+"""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+from opsmith.scalar.marker import Traced
+
+POSITION = ".position"
+FRAME = ".frame"
+
+Reduce = Literal["sum", "prod", "max", "min"]
+Kernel = Callable[..., None]
+
+
+@dataclass(frozen=True)
+class Write:
+    name: str
+    # How terms combine, along the axis or by index. Gradients are summed without being told.
+    reduce: Reduce | None = None
+    needs: tuple[str, ...] | None = None  # The reads that it depends on, if not all.
+    # A carry is a scan's state: read and written, and starting from `reduce`'s identity.
+    carry: bool = False
+    # A later pass can recompute this, so a backend keeps it only where there is room.
+    optional: bool = False
+
+
+@dataclass(frozen=True, eq=False)
+class Pass:
+    formula: Traced
+    reads: tuple[str, ...]
+    writes: tuple[Write, ...]
+    cpu: Kernel
+    per_row: bool = False  # Runs once a row, not once an element.
+    reverse: bool | str = False  # Whether it walks the axis backwards, or the setting that says.
+
+
+Program = tuple[Pass, ...]
+
+
+@dataclass(frozen=True)
+class Rule:
+    """One input's gradient in terms of whole-array ops, which can be differentiated again.
+
+    Besides the names above it may read "x.spec", the shape and dtype alone, and FRAME.
+    """
+
+    function: Callable[..., Any]
+    reads: tuple[str, ...]
+
+
+def _no_settings(*_: Any) -> Mapping[str, Any]:
+    return {}
+
+
+@dataclass(frozen=True, eq=False)
+class Kernels:
+    """All that a fused op can run."""
+
+    forward: Program
+    backward: Program = ()
+    tangent: Program = ()
+    # What `backward` and `tangent` read of the inputs and of what `forward` writes.
+    saved: tuple[str, ...] = ()
+    # From the axis's length and the attrs: checks them and works out what depends on them alone.
+    settings: Callable[..., Mapping[str, Any]] = field(default=_no_settings)
+    rules: Mapping[str, Rule] = field(default_factory=dict)
+    predicate: bool = False  # Whether every output is a bool.
+
+
+def owner(name: str) -> str:
+    """The input or output that a name such as "x.grad" belongs to."""
+    return name.partition(".")[0]

@@ -1,0 +1,175 @@
+"""A fused op at given shapes, dtypes and attrs: its results' specs, and its jobs."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from opsmith import dtypes
+from opsmith.dtypes import FAMILY
+from opsmith.geometry import locate
+from opsmith.job import Buffer, Job, bind_steps, needed
+from opsmith.program import POSITION, Kernels, Program, owner
+from opsmith.signature import ArraySpec, Signature
+
+# The dtype that an argument is stored in, or None where it is absent and counts as zero.
+Given = Mapping[str, str | None]
+
+
+class Bound(NamedTuple):
+    """What an index input must stay within."""
+
+    place: int
+    limit: int
+    negative_drops: bool
+
+
+class Site:
+    def __init__(
+        self,
+        signature: Signature,
+        kernels: Kernels,
+        specs: Sequence[ArraySpec],
+        computation: str,
+        attrs: Sequence[Any],
+        default_float: str = "float64",
+    ) -> None:
+        self.signature, self.kernels, self.input_specs = signature, kernels, tuple(specs)
+        self.attrs = signature.name_attrs(attrs)
+        self.geometry = locate(signature, [spec.shape for spec in specs], self.attrs)
+        self.settings = kernels.settings(self.geometry.length, *attrs)
+        if not dtypes.is_inexact(computation) and any(map(_is_fraction, self.settings.values())):
+            computation = default_float
+        self.computation = computation
+        self._buffers = {name: self._setting(name, value) for name, value in self.settings.items()}
+        self._buffers[POSITION] = Buffer(POSITION, "position", "int64", "int64", weak=True)
+        self._buffers |= {buffer.name: buffer for buffer in self._inputs()}
+        _, written = bind_steps(kernels.forward, self.geometry, computation, self._buffers, ())
+        self._made = {name: written[name] for name in kernels.saved if name not in self._buffers}
+        for name in signature.output_names:
+            placement, dtype = self.geometry.placements[name], written[name].dtype
+            self._made[name] = replace(written[name], stored=dtype, weak=False, placement=placement)
+        self.output_specs = tuple(map(self.spec, signature.output_names))
+
+    def _setting(self, name: str, value: Any) -> Buffer:
+        if value is None or isinstance(value, bool | str | tuple):
+            # None must do as a number in a branch that is not taken.
+            return Buffer(name, "static", value=False if value is None else value)
+        value = value.item() if isinstance(value, np.generic) else value
+        if isinstance(value, bool):
+            return Buffer(name, "constant", value=value)
+        exact = not dtypes.is_inexact(self.computation)
+        if exact or (isinstance(value, int) and abs(value) < 1 << 63):
+            whole = int(min(max(value, -(1 << 63)), (1 << 64) - 1))
+            dtype = "int64" if whole < 1 << 63 else "uint64"
+            return Buffer(name, "constant", dtype, dtype, weak=True, value=whole)
+        dtype = dtypes.real_of(self.computation)
+        dtype = dtypes.complex_of(dtype) if isinstance(value, complex) else dtype
+        return Buffer(name, "constant", dtype, dtypes.in_registers(dtype), weak=True, value=value)
+
+    def _inputs(self) -> list[Buffer]:
+        buffers = []
+        for entry, spec in zip(self.signature.inputs, self.input_specs, strict=True):
+            dtype = {"bool": "bool", "index": spec.dtype, "number": self.computation}[entry.kind]
+            if entry.families and "complex" not in entry.families:
+                dtype = dtypes.real_of(dtype)
+            placement, weak = self.geometry.placements[entry.name], entry.kind == "index"
+            fill = self.attrs[entry.fill] if entry.fill else None
+            buffers.append(
+                Buffer(entry.name, "argument", dtype, spec.dtype, weak, placement, value=fill)
+            )
+        return buffers
+
+    def _buffer(self, name: str) -> Buffer:
+        base = self._made.get(owner(name)) or self._buffers[owner(name)]
+        if name == base.name:
+            return base
+        summed = name.endswith(".grad") and owner(name) in self.signature.input_names
+        reduce = "sum" if summed else base.reduce if name.endswith(".dot") else None
+        return replace(base, name=name, reduce=reduce, value=None)
+
+    def spec(self, name: str) -> ArraySpec:
+        buffer = self._buffer(name)
+        assert buffer.placement
+        return ArraySpec(buffer.placement.shape, buffer.stored)
+
+    def gradient_names(self, wanted: Sequence[bool]) -> list[str | None]:
+        names = self.signature.input_names
+        return [f"{name}.grad" if want else None for name, want in zip(names, wanted, strict=True)]
+
+    def tangent_names(self) -> list[str | None]:
+        outputs = zip(self.signature.output_names, self.output_specs, strict=True)
+        return [f"{name}.dot" if dtypes.is_inexact(spec.dtype) else None for name, spec in outputs]
+
+    def saved_for(self, wanted: Sequence[bool]) -> list[str]:
+        """What the backward pass reads when only these gradients are wanted."""
+        live = needed(self.kernels.backward, filter(None, self.gradient_names(wanted)))
+        return [name for name in self.kernels.saved if name in live]
+
+    def fills_space(self, name: str) -> bool:
+        """Whether the forward pass touches each element of an array exactly once."""
+        if any(placement.index for placement in self.geometry.placements.values()):
+            return False
+        per_row = any(entry.name == name and entry.per_row for entry in self.signature.outputs)
+        placed = name in self.geometry.placements and not per_row
+        return placed and math.prod(self.spec(name).shape) == math.prod(self.geometry.shape)
+
+    def job(self, program: Program, arguments: Given, results: Sequence[str | None]) -> Job:
+        """An argument that `program` writes is a destination, as `out=` gives."""
+        known = dict(self._buffers)
+        written = {write.name for source in program for write in source.writes}
+        for name in {read for source in program for read in source.reads} - written:
+            if name not in known or known[name].role == "argument":
+                known[name] = replace(self._buffer(name), role="zero")
+        for name, stored in arguments.items():
+            if stored:
+                known[name] = replace(self._buffer(name), role="argument", stored=stored)
+        for name in filter(None, results):
+            known[name] = replace(self._buffer(name), role="result")
+        wanted = [*filter(None, results), *written.intersection(arguments)]
+        steps, _ = bind_steps(program, self.geometry, self.computation, known, wanted)
+        return Job(
+            self.signature.name,
+            self.geometry,
+            self.computation,
+            steps,
+            tuple(known[name] if stored else None for name, stored in arguments.items()),
+            tuple(known[name] if name else None for name in results),
+        )
+
+    def bounds(self) -> list[Bound]:
+        """The checks that the inputs' values must pass before a forward pass."""
+        names, placements = self.signature.input_names, self.geometry.placements
+        bounds = []
+        for place, entry in enumerate(self.signature.inputs):
+            if entry.picks:
+                bounds.append(Bound(place, self.geometry.length, False))
+            if entry.index and (entry.fill is None or self.attrs[entry.fill] is None):
+                bounds.append(Bound(names.index(entry.index), placements[entry.name].limit, False))
+        for output in self.signature.outputs:
+            if output.index:
+                bounds.append(Bound(names.index(output.index), placements[output.name].limit, True))
+        checked = self.attrs.get("check", True)
+        return [b for b in bounds if checked and math.prod(self.input_specs[b.place].shape)]
+
+    def index_error(self, bound: Bound, low: int, high: int) -> IndexError | None:
+        if high < bound.limit and (low >= 0 or bound.negative_drops):
+            return None
+        return IndexError(
+            f"{self.signature.name}: {self.signature.inputs[bound.place].name.rstrip('_')} holds "
+            f"{high if high >= bound.limit else low}, which is outside [0, {bound.limit})"
+        )
+
+
+def _is_fraction(setting: Any) -> bool:
+    if isinstance(setting, float):
+        return not (math.isinf(setting) or setting.is_integer())
+    return isinstance(setting, complex)
+
+
+def can_store(result: str, destination: str) -> bool:
+    """NumPy's "same kind" rule for `out=`."""
+    order = list(dtypes.FAMILIES)
+    return destination in FAMILY and order.index(FAMILY[result]) <= order.index(FAMILY[destination])

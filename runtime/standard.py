@@ -1,0 +1,12 @@
+"""The standard ops, for the runtime's own use, without importing them until they are needed."""
+
+import importlib
+from typing import Any
+
+
+class _Ops:
+    def __getattr__(self, name: str) -> Any:
+        return getattr(importlib.import_module("opsmith.ops"), name)
+
+
+ops: Any = _Ops()

@@ -1,0 +1,178 @@
+"""Records the ops applied to values that are being differentiated.
+
+Tapes nest. The newest one among an op's inputs records it, and what it runs on the values
+inside is recorded in turn by older ones: that is all that higher orders need.
+"""
+
+import itertools
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from opsmith import arrays, dtypes
+from opsmith.arrays import Call
+from opsmith.op import Linear, Op, Values
+from opsmith.standard import ops
+from opsmith.tracer import Tracer
+
+Slots = Sequence[int | None]
+_ages = itertools.count()
+
+
+class Tape:
+    """See `opsmith.op.Linear`: once closed, it is the derivative of what it recorded."""
+
+    def __init__(self, guards_constants: bool) -> None:
+        self.age, self.open = next(_ages), True
+        # Whether code that runs between ops might change a constant that one of them saved.
+        self.guards_constants = guards_constants
+        self.records: list[tuple[Linear, Slots, Slots]] = []
+        self.inputs: Slots = ()
+        self.outputs: Slots = ()
+        self._slots = itertools.count()
+
+    def track(self, value: Any) -> Any:
+        if value is None or not dtypes.is_inexact(arrays.dtype_of(value)):
+            return value
+        return Tracer(value, self, next(self._slots))
+
+    def slots(self, values: Values) -> Slots:
+        return [v.slot if type(v) is Tracer and v.tape is self else None for v in values]
+
+    def unwrap(self, values: Values) -> tuple[Any, ...]:
+        return tuple(v.value if type(v) is Tracer and v.tape is self else v for v in values)
+
+    def pull(self, cotangents: Values) -> tuple[Any, ...]:
+        steps = [(linear.pull, outputs, inputs) for linear, inputs, outputs in self.records[::-1]]
+        return _sweep(steps, self.outputs, cotangents, self.inputs, consume=True)
+
+    def push(self, tangents: Values) -> tuple[Any, ...]:
+        steps = [(linear.push, inputs, outputs) for linear, inputs, outputs in self.records]
+        return _sweep(steps, self.inputs, tangents, self.outputs, consume=False)
+
+    def replace_saved(self, replace: Call) -> None:
+        for linear, _, _ in self.records:
+            linear.replace_saved(replace)
+
+
+def _sweep(
+    steps: Sequence[tuple[Call, Slots, Slots]],
+    sources: Slots,
+    seeds: Values,
+    sinks: Slots,
+    consume: bool,
+) -> tuple[Any, ...]:
+    totals: dict[int | None, Any] = {}
+
+    def deposit(slots: Slots, values: Values) -> None:
+        for slot, value in zip(slots, values, strict=True):
+            if slot is not None:
+                totals[slot] = add(totals.get(slot), value)
+
+    deposit(sources, seeds)
+    for step, reads, writes in steps:
+        values = [totals.pop(slot, None) if consume else totals.get(slot) for slot in reads]
+        if any(value is not None for value in values):
+            deposit(writes, step(values))
+    return tuple(map(totals.get, sinks))
+
+
+def add(first: Any, second: Any) -> Any:
+    return second if first is None else first if second is None else ops.add(first, second)
+
+
+def linearize(
+    function: Callable[[Values], Values],
+    inputs: Values,
+    wanted: Sequence[bool],
+    guards_constants: bool = False,
+) -> tuple[tuple[Any, ...], Tape]:
+    tape = Tape(guards_constants)
+    tracked = [tape.track(v) if want else v for v, want in zip(inputs, wanted, strict=True)]
+    try:
+        outputs = function(tracked)
+    finally:
+        tape.open = False
+    tape.inputs, tape.outputs = tape.slots(tracked), tape.slots(outputs)
+    return tape.unwrap(outputs), tape
+
+
+def is_traced(values: Values) -> bool:
+    return Tracer in map(type, values)
+
+
+def innermost(value: Any) -> Any:
+    while type(value) is Tracer:
+        value = value.value
+    return value
+
+
+def _record(
+    inputs: Values, derive: Callable[[Values, tuple[bool, ...]], tuple[Values, Linear]]
+) -> tuple[Any, ...]:
+    tape: Tape = max((v.tape for v in inputs if type(v) is Tracer), key=lambda tape: tape.age)
+    if not tape.open:
+        raise TypeError("this value was being differentiated by a call that has now returned")
+    slots = tape.slots(inputs)
+    outputs, linear = derive(tape.unwrap(inputs), tuple(slot is not None for slot in slots))
+    if tape.guards_constants:
+        copy_shared(linear, [value for value in inputs if type(value) is not Tracer])
+    tracked = tuple(map(tape.track, outputs))
+    tape.records.append((linear, slots, tape.slots(tracked)))
+    return tracked
+
+
+def apply(op: Op, inputs: Values, attrs: Values) -> tuple[Any, ...]:
+    """See `opsmith.arrays.Binding`."""
+    allowed = [entry.differentiable for entry in op.signature.entries(len(inputs))]
+    inputs = [v if allow else innermost(v) for v, allow in zip(inputs, allowed, strict=True)]
+    if not is_traced(inputs):
+        return op.apply(inputs, attrs)
+    return _record(inputs, lambda values, wanted: op.linearize(values, attrs, wanted))
+
+
+def apply_linear(linear: Linear, values: Values) -> tuple[Any, ...]:
+    """`linear.push`, recorded: a linear map is its own derivative."""
+    return _record(values, lambda inner, _: (linear.push(inner), linear))
+
+
+@dataclass(frozen=True)
+class Transposed:
+    linear: Linear
+
+    def pull(self, cotangents: Values) -> tuple[Any, ...]:
+        return self.linear.push(cotangents)
+
+    def push(self, tangents: Values) -> tuple[Any, ...]:
+        return self.linear.pull(tangents)
+
+    def replace_saved(self, replace: Call) -> None:
+        self.linear.replace_saved(replace)
+
+
+def holds_data(value: Any) -> bool:
+    return hasattr(value, "strides") and not arrays.binding_for([value])
+
+
+def copy_shared(linear: Linear, others: Values) -> None:
+    """Gives `linear` its own copy of whatever it keeps that may share memory with `others`."""
+    mutable = [value for value in others if holds_data(value) or isinstance(value, list)]
+    copies: dict[int, tuple[Any, Any]] = {}
+
+    def own(saved: Any) -> Any:
+        if isinstance(saved, list):
+            return arrays.CPU.adopt(saved)
+        if not holds_data(saved):
+            return saved
+        backend = arrays.backend_for("copy", [saved])
+        if id(saved) not in copies and any(
+            not isinstance(other, list)
+            and arrays.backend_for("copy", [other]) is backend
+            and backend.may_overlap(saved, other)
+            for other in mutable
+        ):
+            copies[id(saved)] = saved, backend.copy(saved)
+        return copies.get(id(saved), (saved, saved))[1]
+
+    if mutable:
+        linear.replace_saved(own)

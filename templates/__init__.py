@@ -1,0 +1,1 @@
+"""The Jinja templates that generated files are laid out by."""
