@@ -249,14 +249,18 @@ betaln:
     small: minimum(a, b)
     large: maximum(a, b)
     total: a + b
-    # Stirling's series for `lgamma(large) - lgamma(total)`, less its terms in `small`.
-    gap: stirling_excess(large) - stirling_excess(total) - (large - 0.5) * log1p(small / large)
-    span: log(total if small < 10 else 1 + large / small)
-    one_large: lgamma(small) + fma(-small, span - 1, gap)
-    both_large: fma(-small, span, gap + (stirling_excess(small) - 0.5 * log(small / (2 * pi))))
+    # Stirling's series needs an argument of 10 or more, so the recurrence adds 8 to a smaller one.
+    far: large + 8 if large < 10 else large
+    steps: rising_eight(total) / rising_eight(large) if large < 10 else 1
+    # The series for `lgamma(far) - lgamma(far + small)`, less its terms in `small`.
+    gap: fma(0.5 - far, log1p(small / far), stirling_excess(far) - stirling_excess(far + small))
+    span: log(far + small if small < 10 else 1 + large / small)
+    rest: log(steps if small < 10 else small / (2 * pi))
+    one_large: lgamma(small) + (fma(-small, span - 1, gap) + rest)
+    both_large: fma(-small, span, gap + fma(-0.5, rest, stirling_excess(small)))
     plain: lgamma(small) + (lgamma(large) - lgamma(total))
   forward: >-
-    (inf if small == 0 else plain) if large < 10 or small <= 0
+    (inf if small == 0 else plain) if large < 2 or small <= 0
     else -inf if large == inf
     else one_large if small < 10
     else both_large
@@ -274,6 +278,14 @@ betaln:
   reference: scipy.special.betaln
   see_also: {jax: jax.scipy.special.betaln}
 
+rising_eight:
+  doc: "`x * (x + 1) * ... * (x + 7)`."
+  internal: true
+  inputs: [x]
+  let:
+    ends: fma(x, x, 7 * x)
+  forward: ends * (ends + 6) * ((ends + 10) * (ends + 12))
+
 stirling_excess:
   doc: "`lgamma(x) - (x - 0.5) * log(x) + x - log(2 * pi) / 2`, for x of 10 or more."
   internal: true
@@ -286,18 +298,31 @@ stirling_excess:
   forward: inverse * fma(s, fma(s, fma(s, late, 1 / 1260), -1 / 360), 1 / 12)
 
 digamma_rise:
-  doc: "`digamma(x + step) - digamma(x)`. For large x the two series are subtracted term by term."
+  doc: "`digamma(x + step) - digamma(x)`, subtracted term by term wherever the two would cancel."
   internal: true
   inputs:
     x: {domain: [0.2, 20]}
     step: {domain: [0.2, 20]}
   let:
     end: x + step
-    u: 1 / x
-    v: 1 / end
+    # The series needs an argument of 10 or more, so the recurrence adds 10 to a smaller one.
+    far: x + 10 if x < 10 else x
+    nine_steps: >-
+      three_steps(x + 7, end + 7) + three_steps(x + 4, end + 4) + three_steps(x + 1, end + 1)
+    steps: fma(step, nine_steps, step / end / x) if x < 10 else 0
+    u: 1 / far
+    v: 1 / (far + step)
     first_terms: step * v * u * fma(u + v, 1 / 12, 0.5)
-    series: log1p(step / x) + (first_terms + (digamma_excess(v * v) - digamma_excess(u * u)))
-  forward: series if x >= 10 and step >= 0 and step < inf else digamma(end) - digamma(x)
+    series: log1p(step / far) + (first_terms + (digamma_excess(v * v) - digamma_excess(u * u)))
+  forward: series + steps if x > 0 and step >= 0 and step < 1e6 * x else digamma(end) - digamma(x)
+
+three_steps:
+  doc: The sum of `1 / ((a + k) * (b + k))` for k of 0, 1 and 2.
+  internal: true
+  inputs:
+    a: {domain: [1, 10]}
+    b: {domain: [1, 10]}
+  forward: 1 / ((a + 2) * (b + 2)) + 1 / ((a + 1) * (b + 1)) + 1 / (a * b)
 
 digamma_excess:
   doc: "`digamma(x) - log(x) + 1 / (2 * x) + 1 / (12 * x**2)` for `s = 1 / x**2` up to 0.01."

@@ -49,7 +49,7 @@ def gaussian(x: Value) -> Value:
 
 
 def normal_pdf(x: Value) -> Value:
-    return _bell(at_most(fabs(x), *fitted.NORMAL_END[x.dtype]), 0.5) * (2 * math.pi) ** -0.5
+    return _bell(at_most(fabs(x), *fitted.NORMAL_END[x.dtype]), 0.5) * math.sqrt(0.5 / math.pi)
 
 
 def _bell(size: Value, rate: float) -> Value:
