@@ -28,7 +28,7 @@ from opsmith.scalar import (
 from opsmith.signature import Input, Output, Signature
 from opsmith.standard import ops
 
-DIGEST = "52ecd5f3bdf26f51"
+DIGEST = "5aa9518c66cc2f71"
 
 
 @traced
@@ -40,30 +40,41 @@ def forward(a: Any, b: Any) -> Any:
     plain = lgamma_value + (lgamma(large) - lgamma(total))
     condition = small < 10
     negated = -small
-    span = log(where(condition, total, 1 + large / small))
-    inverse = 1 / large
+    condition_2 = large < 10
+    far = where(condition_2, large + 8, large)
+    total_2 = far + small
+    span = log(where(condition, total_2, 1 + large / small))
+    inverse = 1 / far
     s = inverse * inverse
     fma_value = fma(s, 0.00641025641025641, -0.0019175269175269176)
     late = fma(s, fma(s, fma_value, 0.0008417508417508417), -0.0005952380952380953)
     fma_value_2 = fma(s, fma(s, late, 0.0007936507936507937), -0.002777777777777778)
     stirling_excess_value = inverse * fma(s, fma_value_2, 0.08333333333333333)
-    v = 1 / total
-    s_2 = v * v
+    inverse_2 = 1 / total_2
+    s_2 = inverse_2 * inverse_2
     fma_value_3 = fma(s_2, 0.00641025641025641, -0.0019175269175269176)
     late_2 = fma(s_2, fma(s_2, fma_value_3, 0.0008417508417508417), -0.0005952380952380953)
     fma_value_4 = fma(s_2, fma(s_2, late_2, 0.0007936507936507937), -0.002777777777777778)
-    stirling_excess_value_2 = v * fma(s_2, fma_value_4, 0.08333333333333333)
+    stirling_excess_value_2 = inverse_2 * fma(s_2, fma_value_4, 0.08333333333333333)
     difference = stirling_excess_value - stirling_excess_value_2
-    gap = difference - (large - 0.5) * log1p(small / large)
-    inverse_2 = 1 / small
-    s_3 = inverse_2 * inverse_2
+    gap = fma(0.5 - far, log1p(small / far), difference)
+    ends = fma(total, total, 7 * total)
+    rising_eight_value = ends * (ends + 6) * ((ends + 10) * (ends + 12))
+    ends_2 = fma(large, large, 7 * large)
+    rising_eight_value_2 = ends_2 * (ends_2 + 6) * ((ends_2 + 10) * (ends_2 + 12))
+    steps = where(condition_2, rising_eight_value / rising_eight_value_2, 1)
+    chosen = where(condition, steps, small / 6.283185307179586)
+    rest = log(chosen)
+    one_large = lgamma_value + (fma(negated, span - 1, gap) + rest)
+    inverse_3 = 1 / small
+    s_3 = inverse_3 * inverse_3
     fma_value_5 = fma(s_3, 0.00641025641025641, -0.0019175269175269176)
     late_3 = fma(s_3, fma(s_3, fma_value_5, 0.0008417508417508417), -0.0005952380952380953)
     fma_value_6 = fma(s_3, fma(s_3, late_3, 0.0007936507936507937), -0.002777777777777778)
-    stirling_excess_value_3 = inverse_2 * fma(s_3, fma_value_6, 0.08333333333333333)
-    difference_2 = stirling_excess_value_3 - 0.5 * log(small / 6.283185307179586)
-    chosen = where(condition, lgamma_value + fma(negated, span - 1, gap), fma(negated, span, gap + difference_2))
-    return where(logical_or(large < 10, small <= 0), where(small == 0, inf, plain), where(large == inf, -inf, chosen))
+    stirling_excess_value_3 = inverse_3 * fma(s_3, fma_value_6, 0.08333333333333333)
+    total_3 = gap + fma(-0.5, rest, stirling_excess_value_3)
+    chosen_2 = where(condition, one_large, fma(negated, span, total_3))
+    return where(logical_or(large < 2, small <= 0), where(small == 0, inf, plain), where(large == inf, -inf, chosen_2))
 
 
 def forward_cpu(tile: int) -> None:
@@ -77,44 +88,74 @@ def forward_cpu(tile: int) -> None:
 
 @traced
 def backward(grad: Any, a: Any, b: Any) -> Any:
-    condition = logical_and(logical_and(a >= 10, b >= 0), b < inf)
-    total = a + b
-    v = 1 / total
-    u = 1 / a
+    condition = logical_and(logical_and(a > 0, b >= 0), b < 1000000.0 * a)
+    condition_2 = a < 10
+    far = where(condition_2, a + 10, a)
+    v = 1 / (far + b)
+    u = 1 / far
     first_terms = b * v * u * fma(u + v, 0.08333333333333333, 0.5)
-    s = v * v
-    fma_value = fma(s, 0.4432598039215686, -0.08333333333333333)
-    late = fma(s, fma(s, fma_value, 0.021092796092796094), -0.007575757575757576)
-    fma_value_2 = fma(s, fma(s, late, 0.004166666666666667), -0.003968253968253968)
-    digamma_excess_value = s * s * fma(s, fma_value_2, 0.008333333333333333)
-    product = u * u
-    fma_value_3 = fma(product, 0.4432598039215686, -0.08333333333333333)
-    fma_value_4 = fma(product, fma_value_3, 0.021092796092796094)
-    late_2 = fma(product, fma_value_4, -0.007575757575757576)
-    fma_value_5 = fma(product, fma(product, late_2, 0.004166666666666667), -0.003968253968253968)
-    fma_value_6 = fma(product, fma_value_5, 0.008333333333333333)
-    difference = digamma_excess_value - product * product * fma_value_6
-    digamma_rise_a = where(condition, log1p(b / a) + (first_terms + difference), digamma(total) - digamma(a))
-    condition_2 = logical_and(logical_and(b >= 10, a >= 0), a < inf)
-    end = b + a
-    v_2 = 1 / end
-    u_2 = 1 / b
+    product = v * v
+    fma_value = fma(product, 0.4432598039215686, -0.08333333333333333)
+    fma_value_2 = fma(product, fma_value, 0.021092796092796094)
+    late = fma(product, fma_value_2, -0.007575757575757576)
+    fma_value_3 = fma(product, fma(product, late, 0.004166666666666667), -0.003968253968253968)
+    fma_value_4 = fma(product, fma_value_3, 0.008333333333333333)
+    product_2 = u * u
+    fma_value_5 = fma(product_2, 0.4432598039215686, -0.08333333333333333)
+    fma_value_6 = fma(product_2, fma_value_5, 0.021092796092796094)
+    late_2 = fma(product_2, fma_value_6, -0.007575757575757576)
+    fma_value_7 = fma(product_2, fma(product_2, late_2, 0.004166666666666667), -0.003968253968253968)
+    fma_value_8 = fma(product_2, fma_value_7, 0.008333333333333333)
+    difference = product * product * fma_value_4 - product_2 * product_2 * fma_value_8
+    total = a + 7
+    total_2 = a + b
+    total_3 = total_2 + 7
+    total_4 = 1 / ((total + 2) * (total_3 + 2)) + 1 / ((total + 1) * (total_3 + 1))
+    total_5 = a + 4
+    total_6 = total_2 + 4
+    total_7 = 1 / ((total_5 + 2) * (total_6 + 2)) + 1 / ((total_5 + 1) * (total_6 + 1))
+    total_8 = total_4 + 1 / (total * total_3) + (total_7 + 1 / (total_5 * total_6))
+    total_9 = a + 1
+    total_10 = total_2 + 1
+    total_11 = 1 / ((total_9 + 2) * (total_10 + 2)) + 1 / ((total_9 + 1) * (total_10 + 1))
+    nine_steps = total_8 + (total_11 + 1 / (total_9 * total_10))
+    steps = where(condition_2, fma(b, nine_steps, b / total_2 / a), 0)
+    total_12 = log1p(b / far) + (first_terms + difference) + steps
+    digamma_rise_a = where(condition, total_12, digamma(total_2) - digamma(a))
+    condition_3 = logical_and(logical_and(b > 0, a >= 0), a < 1000000.0 * b)
+    condition_4 = b < 10
+    far_2 = where(condition_4, b + 10, b)
+    v_2 = 1 / (far_2 + a)
+    u_2 = 1 / far_2
     first_terms_2 = a * v_2 * u_2 * fma(u_2 + v_2, 0.08333333333333333, 0.5)
-    product_2 = v_2 * v_2
-    fma_value_7 = fma(product_2, 0.4432598039215686, -0.08333333333333333)
-    fma_value_8 = fma(product_2, fma_value_7, 0.021092796092796094)
-    late_3 = fma(product_2, fma_value_8, -0.007575757575757576)
-    fma_value_9 = fma(product_2, fma(product_2, late_3, 0.004166666666666667), -0.003968253968253968)
-    fma_value_10 = fma(product_2, fma_value_9, 0.008333333333333333)
-    product_3 = u_2 * u_2
-    fma_value_11 = fma(product_3, 0.4432598039215686, -0.08333333333333333)
-    fma_value_12 = fma(product_3, fma_value_11, 0.021092796092796094)
-    late_4 = fma(product_3, fma_value_12, -0.007575757575757576)
-    fma_value_13 = fma(product_3, fma(product_3, late_4, 0.004166666666666667), -0.003968253968253968)
-    fma_value_14 = fma(product_3, fma_value_13, 0.008333333333333333)
-    difference_2 = product_2 * product_2 * fma_value_10 - product_3 * product_3 * fma_value_14
-    series = log1p(a / b) + (first_terms_2 + difference_2)
-    digamma_rise_b = where(condition_2, series, digamma(end) - digamma(b))
+    product_3 = v_2 * v_2
+    fma_value_9 = fma(product_3, 0.4432598039215686, -0.08333333333333333)
+    fma_value_10 = fma(product_3, fma_value_9, 0.021092796092796094)
+    late_3 = fma(product_3, fma_value_10, -0.007575757575757576)
+    fma_value_11 = fma(product_3, fma(product_3, late_3, 0.004166666666666667), -0.003968253968253968)
+    fma_value_12 = fma(product_3, fma_value_11, 0.008333333333333333)
+    product_4 = u_2 * u_2
+    fma_value_13 = fma(product_4, 0.4432598039215686, -0.08333333333333333)
+    fma_value_14 = fma(product_4, fma_value_13, 0.021092796092796094)
+    late_4 = fma(product_4, fma_value_14, -0.007575757575757576)
+    fma_value_15 = fma(product_4, fma(product_4, late_4, 0.004166666666666667), -0.003968253968253968)
+    fma_value_16 = fma(product_4, fma_value_15, 0.008333333333333333)
+    difference_2 = product_3 * product_3 * fma_value_12 - product_4 * product_4 * fma_value_16
+    series = log1p(a / far_2) + (first_terms_2 + difference_2)
+    total_13 = b + 7
+    end = b + a
+    total_14 = end + 7
+    total_15 = 1 / ((total_13 + 2) * (total_14 + 2)) + 1 / ((total_13 + 1) * (total_14 + 1))
+    total_16 = b + 4
+    total_17 = end + 4
+    total_18 = 1 / ((total_16 + 2) * (total_17 + 2)) + 1 / ((total_16 + 1) * (total_17 + 1))
+    total_19 = total_15 + 1 / (total_13 * total_14) + (total_18 + 1 / (total_16 * total_17))
+    total_20 = b + 1
+    total_21 = end + 1
+    total_22 = 1 / ((total_20 + 2) * (total_21 + 2)) + 1 / ((total_20 + 1) * (total_21 + 1))
+    nine_steps_2 = total_19 + (total_22 + 1 / (total_20 * total_21))
+    steps_2 = where(condition_4, fma(a, nine_steps_2, a / end / b), 0)
+    digamma_rise_b = where(condition_3, series + steps_2, digamma(end) - digamma(b))
     return times_slope(grad, -digamma_rise_a, False), times_slope(grad, -digamma_rise_b, False)
 
 
@@ -129,10 +170,11 @@ def backward_cpu(tile: int) -> None:
 
 @traced
 def tangent(b_dot: Any, b: Any, a: Any, a_dot: Any) -> Any:
-    condition = logical_and(logical_and(b >= 10, a >= 0), a < inf)
-    end = b + a
-    v = 1 / end
-    u = 1 / b
+    condition = logical_and(logical_and(b > 0, a >= 0), a < 1000000.0 * b)
+    condition_2 = b < 10
+    far = where(condition_2, b + 10, b)
+    v = 1 / (far + a)
+    u = 1 / far
     first_terms = a * v * u * fma(u + v, 0.08333333333333333, 0.5)
     product = v * v
     fma_value = fma(product, 0.4432598039215686, -0.08333333333333333)
@@ -147,26 +189,55 @@ def tangent(b_dot: Any, b: Any, a: Any, a_dot: Any) -> Any:
     fma_value_7 = fma(product_2, fma(product_2, late_2, 0.004166666666666667), -0.003968253968253968)
     fma_value_8 = fma(product_2, fma_value_7, 0.008333333333333333)
     difference = product * product * fma_value_4 - product_2 * product_2 * fma_value_8
-    digamma_rise_b = where(condition, log1p(a / b) + (first_terms + difference), digamma(end) - digamma(b))
-    condition_2 = logical_and(logical_and(a >= 10, b >= 0), b < inf)
-    total = a + b
-    v_2 = 1 / total
-    u_2 = 1 / a
+    total = b + 7
+    end = b + a
+    total_2 = end + 7
+    total_3 = 1 / ((total + 2) * (total_2 + 2)) + 1 / ((total + 1) * (total_2 + 1))
+    total_4 = b + 4
+    total_5 = end + 4
+    total_6 = 1 / ((total_4 + 2) * (total_5 + 2)) + 1 / ((total_4 + 1) * (total_5 + 1))
+    total_7 = total_3 + 1 / (total * total_2) + (total_6 + 1 / (total_4 * total_5))
+    total_8 = b + 1
+    total_9 = end + 1
+    total_10 = 1 / ((total_8 + 2) * (total_9 + 2)) + 1 / ((total_8 + 1) * (total_9 + 1))
+    nine_steps = total_7 + (total_10 + 1 / (total_8 * total_9))
+    steps = where(condition_2, fma(a, nine_steps, a / end / b), 0)
+    total_11 = log1p(a / far) + (first_terms + difference) + steps
+    digamma_rise_b = where(condition, total_11, digamma(end) - digamma(b))
+    condition_3 = logical_and(logical_and(a > 0, b >= 0), b < 1000000.0 * a)
+    condition_4 = a < 10
+    far_2 = where(condition_4, a + 10, a)
+    v_2 = 1 / (far_2 + b)
+    u_2 = 1 / far_2
     first_terms_2 = b * v_2 * u_2 * fma(u_2 + v_2, 0.08333333333333333, 0.5)
-    s = v_2 * v_2
-    fma_value_9 = fma(s, 0.4432598039215686, -0.08333333333333333)
-    late_3 = fma(s, fma(s, fma_value_9, 0.021092796092796094), -0.007575757575757576)
-    fma_value_10 = fma(s, fma(s, late_3, 0.004166666666666667), -0.003968253968253968)
-    digamma_excess_value = s * s * fma(s, fma_value_10, 0.008333333333333333)
-    product_3 = u_2 * u_2
-    fma_value_11 = fma(product_3, 0.4432598039215686, -0.08333333333333333)
-    fma_value_12 = fma(product_3, fma_value_11, 0.021092796092796094)
-    late_4 = fma(product_3, fma_value_12, -0.007575757575757576)
-    fma_value_13 = fma(product_3, fma(product_3, late_4, 0.004166666666666667), -0.003968253968253968)
-    fma_value_14 = fma(product_3, fma_value_13, 0.008333333333333333)
-    difference_2 = digamma_excess_value - product_3 * product_3 * fma_value_14
-    series = log1p(b / a) + (first_terms_2 + difference_2)
-    digamma_rise_a = where(condition_2, series, digamma(total) - digamma(a))
+    product_3 = v_2 * v_2
+    fma_value_9 = fma(product_3, 0.4432598039215686, -0.08333333333333333)
+    fma_value_10 = fma(product_3, fma_value_9, 0.021092796092796094)
+    late_3 = fma(product_3, fma_value_10, -0.007575757575757576)
+    fma_value_11 = fma(product_3, fma(product_3, late_3, 0.004166666666666667), -0.003968253968253968)
+    fma_value_12 = fma(product_3, fma_value_11, 0.008333333333333333)
+    product_4 = u_2 * u_2
+    fma_value_13 = fma(product_4, 0.4432598039215686, -0.08333333333333333)
+    fma_value_14 = fma(product_4, fma_value_13, 0.021092796092796094)
+    late_4 = fma(product_4, fma_value_14, -0.007575757575757576)
+    fma_value_15 = fma(product_4, fma(product_4, late_4, 0.004166666666666667), -0.003968253968253968)
+    fma_value_16 = fma(product_4, fma_value_15, 0.008333333333333333)
+    difference_2 = product_3 * product_3 * fma_value_12 - product_4 * product_4 * fma_value_16
+    series = log1p(b / far_2) + (first_terms_2 + difference_2)
+    total_12 = a + 7
+    total_13 = a + b
+    total_14 = total_13 + 7
+    total_15 = 1 / ((total_12 + 2) * (total_14 + 2)) + 1 / ((total_12 + 1) * (total_14 + 1))
+    total_16 = a + 4
+    total_17 = total_13 + 4
+    total_18 = 1 / ((total_16 + 2) * (total_17 + 2)) + 1 / ((total_16 + 1) * (total_17 + 1))
+    total_19 = total_15 + 1 / (total_12 * total_14) + (total_18 + 1 / (total_16 * total_17))
+    total_20 = a + 1
+    total_21 = total_13 + 1
+    total_22 = 1 / ((total_20 + 2) * (total_21 + 2)) + 1 / ((total_20 + 1) * (total_21 + 1))
+    nine_steps_2 = total_19 + (total_22 + 1 / (total_20 * total_21))
+    steps_2 = where(condition_4, fma(b, nine_steps_2, b / total_13 / a), 0)
+    digamma_rise_a = where(condition_3, series + steps_2, digamma(total_13) - digamma(a))
     return times_slope(b_dot, -digamma_rise_b, False) + times_slope(a_dot, -digamma_rise_a, False)
 
 
@@ -193,12 +264,15 @@ class BetalnOperation(FusedOp):
         small = minimum(a, b)
         large = maximum(a, b)
         total = a + b
-        gap = stirling_excess(large) - stirling_excess(total) - (large - 0.5) * log1p(small / large)
-        span = log(total if small < 10 else 1 + large / small)
-        one_large = lgamma(small) + fma(-small, span - 1, gap)
-        both_large = fma(-small, span, gap + (stirling_excess(small) - 0.5 * log(small / (2 * pi))))
+        far = large + 8 if large < 10 else large
+        steps = rising_eight(total) / rising_eight(large) if large < 10 else 1
+        gap = fma(0.5 - far, log1p(small / far), stirling_excess(far) - stirling_excess(far + small))
+        span = log(far + small if small < 10 else 1 + large / small)
+        rest = log(steps if small < 10 else small / (2 * pi))
+        one_large = lgamma(small) + (fma(-small, span - 1, gap) + rest)
+        both_large = fma(-small, span, gap + fma(-0.5, rest, stirling_excess(small)))
         plain = lgamma(small) + (lgamma(large) - lgamma(total))
-        out = (inf if small == 0 else plain) if large < 10 or small <= 0 else -inf if large == inf else one_large if small < 10 else both_large
+        out = (inf if small == 0 else plain) if large < 2 or small <= 0 else -inf if large == inf else one_large if small < 10 else both_large
     """
 
     signature = Signature(
