@@ -283,4 +283,8 @@ def cotangent_variable(output: Node) -> Node:
 
 
 def _fits_one_kernel(node: Node) -> bool:
-    return calls.is_fusable(node) if node.function else node.kind not in ("shape", "list")
+    return (
+        calls.is_fusable(node)
+        if node.function
+        else node.kind not in ("shape", "list", "segment_count")
+    )

@@ -47,7 +47,13 @@ class Outliner:
             return True
         if not (node.function and (_joins_stretch(node) or _heads_stretch(node))):
             return False
-        # A single call on stored values is an op that exists already.
+        # A single call on stored values is an op that exists already, unless it would let an
+        # index take part in promotion.
+        pairs = zip(node.function.definition.inputs, node.args, strict=False)
+        if any(
+            entry.kind == "number" and arg.level and arg.families == INT for entry, arg in pairs
+        ):
+            return True
         return any(entry.layout != "broadcast" for entry in node.function.definition.inputs) or any(
             graph.LENGTH in graph.walk([arg])
             if arg.level == Level.HOST

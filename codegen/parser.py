@@ -23,7 +23,7 @@ MAX_DEPTH = 200
 
 CONSTANTS = {"pi": math.pi, "inf": math.inf, "nan": math.nan}
 _WORDS = {"true": True, "false": False, "null": None, **{name: name for name in dtypes.FAMILY}}
-BUILTINS = ("length", "position", "size", "shape")
+BUILTINS = ("length", "position", "size", "shape", "rank", "segment_count")
 OPERATORS: dict[type[ast.AST], str] = {
     ast.Add: "add",
     ast.Sub: "subtract",
@@ -270,10 +270,18 @@ class Parser:
                     f"`{name}()` takes no arguments, and needs an op with an `axis` attr"
                 )
             return graph.LENGTH if name == "length" else graph.POSITION
-        if not 1 <= len(args) <= (2 if name == "size" else 1) or any(a.level for a in args[1:]):
-            raise Unplaced("write `shape(x)`, `size(x)` or `size(x, axis)`")
-        shape = calls.syntax("shape", args[:1])
-        return shape if name == "shape" else calls.syntax("size", [shape, *args[1:]])
+        counts = {"size": (1, 2), "segment_count": (2,)}.get(name, (1,))
+        if len(args) not in counts or any(arg.level for arg in args[1:]):
+            raise Unplaced(
+                "write `shape(x)`, `rank(x)`, `size(x)`, `size(x, axis)` "
+                "or `segment_count(ids, num_segments)`"
+            )
+        if name == "segment_count":
+            return calls.syntax(name, args)
+        # The size of an attr that holds a shape is that of an array of the shape.
+        is_shape = name == "size" and args[0].level == Level.HOST
+        shape = args[0] if is_shape else calls.syntax("shape", args[:1])
+        return shape if name == "shape" else calls.syntax(name, [shape, *args[1:]])
 
     def _bind(self, function: Function, tree: ast.Call, values: Sequence[Node]) -> list[Node]:
         name, parameters = function.name, function.parameters

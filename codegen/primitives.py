@@ -86,6 +86,7 @@ PRIMITIVES: dict[str, Primitive] = {
     "cummax": Primitive("scan", "same", reduce="max"),
     "shift": Primitive("scan", "same", _FIRST, "sum"),
     "linear_scan": Primitive("scan", "same", ((1,),), "sum"),
+    "adjoint_scan": Primitive("scan", "same", ((1,),), "sum"),
     # By index.
     "gather": Primitive("gather", "same", _FIRST),
     "take_along_axis": Primitive("gather", "same", _FIRST, along_axis=True),
@@ -98,5 +99,6 @@ PRIMITIVES: dict[str, Primitive] = {
     **dict.fromkeys(
         ("reshape", "expand_dims", "broadcast_to"), Primitive("library", "same", _FIRST)
     ),
+    "flat_indices": Primitive("library", "int"),
     "matmul": Primitive("library", "same", _EITHER),
 }

@@ -49,70 +49,88 @@ any:
   reference: numpy.any
   see_also: {numpy: numpy.any, torch: torch.any, jax: jax.numpy.any, tensorflow: tf.math.reduce_any, tfjs: tf.any}
 
-softmax:
+all:
+  doc: Whether every value is true, or not zero.
+  inputs:
+    x: {dtype: bool}
+  attrs: {axis: null}
+  forward: reduce_min(x)
+  examples:
+    - {x: [[true, false], [true, true]], axis: 1, out: [false, true]}
+    - {x: [], out: true}
+  reference: numpy.all
+  see_also: {numpy: numpy.all, torch: torch.all, jax: jax.numpy.all, tensorflow: tf.math.reduce_all, tfjs: tf.all}
+
+reduce_min:
+  doc: The smallest value, and the dtype's highest for an empty axis.
+  internal: true
   inputs: [x]
-  attrs: {axis: -1}
+  attrs: {axis: null}
+  dtypes: [bool, int, float]
+  primitive: true
   let:
-    weight: exp(x - reduce_max(x))
-  forward: weight * (1 / sum(weight))
+    wins: x == reduce_min(x) or isnan(x)
   gradient:
-    x: (grad - sum(grad * out)) * out
+    x: grad / sum(wins) if wins else 0
 
-layer_norm:
-  inputs:
-    x: {}
-    weight: {along_axis: true}
-    bias: {along_axis: true}
-  attrs: {axis: -1, eps: 1e-5}
-  let:
-    centred: x - mean(x)
-  forward: centred * rsqrt(mean(centred * centred) + eps) * weight + bias
-
-axis_position:
-  doc: The index of each element along the axis.
-  internal: true
+max:
+  doc: The largest value, or NaN if there is one. Ties share the gradient. An empty axis raises.
   inputs: [x]
-  attrs: {axis: -1}
-  dtypes: [bool, int, float, complex]
-  forward: position()
+  attrs: {axis: null}
+  dtypes: [bool, int, float]
+  require:
+    length() > 0: an empty axis has no maximum
+  forward: reduce_max(x)
   examples:
-    - {x: [[5, 5], [5, 5]], axis: 0, out: [[0, 0], [1, 1]]}
+    - {x: [[1, 3, 3], [-inf, -inf, -inf]], axis: 1, out: [3, -inf]}
+    - {x: [1, 3, 3], out: 3, gradient: {x: [0, 0.5, 0.5]}}
+    - {x: [1, nan, 3], out: nan}
+  reference: numpy.max
+  see_also: {numpy: numpy.max, torch: torch.amax, jax: jax.numpy.max, tensorflow: tf.math.reduce_max, tfjs: tf.max}
 
-pick:
-  doc: The element of each row at that row's index.
-  internal: true
-  inputs:
-    x: {}
-    index: {dtype: index, per_row: true}
-  attrs: {axis: -1}
-  dtypes: [int, float, complex]
-  forward: sum(x if position() == on_axis(index) else 0)
+min:
+  doc: The smallest value, or NaN if there is one. Ties share the gradient. An empty axis raises.
+  inputs: [x]
+  attrs: {axis: null}
+  dtypes: [bool, int, float]
+  require:
+    length() > 0: an empty axis has no minimum
+  forward: reduce_min(x)
   examples:
-    - {x: [[1, 2], [3, inf]], index: [1, 0], out: [2, 3], gradient: {x: [[0, 1], [1, 0]]}}
+    - {x: [3, 1, 1], out: 1, gradient: {x: [0, 0.5, 0.5]}}
+    - {x: [1, nan, 3], out: nan}
+  reference: numpy.min
+  see_also: {numpy: numpy.min, torch: torch.amin, jax: jax.numpy.min, tensorflow: tf.math.reduce_min, tfjs: tf.min}
 
-take_along_axis:
-  doc: The elements of x at the given indices along an axis. An index out of range raises.
+prod:
+  doc: The product. Its gradient is right with any number of zeros.
   inputs:
-    x: {}
-    indices: {dtype: index}
-  attrs:
-    axis: {type: int, default: -1}
-  dtypes: [bool, int, float, complex]
-  primitive: true
-  examples:
-    - {x: [[1, 2, 3], [4, 5, 6]], indices: [[2, 2], [0, 1]], out: [[3, 3], [4, 5]], gradient: {x: [[0, 0, 2], [1, 1, 0]]}}
-  see_also: {numpy: numpy.take_along_axis, torch: torch.take_along_dim, jax: jax.numpy.take_along_axis}
-
-add_along_axis:
-  doc: Adds each element of x into a row of `size` zeros, at its index along an axis.
-  internal: true
-  inputs:
-    x: {}
-    indices: {dtype: index}
-  attrs:
-    size: {type: int}
-    axis: {type: int, default: -1}
+    x: {domain: [-1.5, 1.5]}
+  attrs: {axis: null}
   dtypes: [int, float, complex]
   primitive: true
+  let:
+    is_zero: x == 0
+    zeros: sum(is_zero)
+    nonzero: 1 if is_zero else x
+    # These two are 0 or 1, but carry the second derivatives at one and at two zeros.
+    zero_product: prod(x if is_zero else 1)
+    other_zero: sum(x if is_zero else 0) - x
+    other_zeros: (1 if zeros == 1 else (other_zero if zeros == 2 else 0)) if is_zero else zero_product
+  gradient:
+    x: grad * conj(other_zeros * (prod(nonzero) / nonzero))
   examples:
-    - {x: [[1, 2], [4, 5]], indices: [[2, 2], [0, 1]], size: 3, out: [[0, 0, 3], [4, 5, 0]]}
+    - {x: [2, 0, 3, 5], out: 0, gradient: {x: [0, 30, 0, 0]}}
+    - {x: [[2, 3], [0, 0]], axis: 1, out: [6, 0], gradient: {x: [[3, 2], [0, 0]]}}
+    - {x: [], out: 1}
+  reference: numpy.prod
+  see_also: {numpy: numpy.prod, torch: torch.prod, jax: jax.numpy.prod, tensorflow: tf.math.reduce_prod, tfjs: tf.prod}
+
+num_present:
+  doc: How many losses have a weight that is not zero, once the two are broadcast.
+  inputs: [losses, weights]
+  attrs: {axis: null}
+  forward: sum(weights != 0)
+  examples:
+    - {losses: [[1, 2, 3], [4, 5, 6]], weights: [0.5, 0, 2], out: 4}
+    - {losses: [[1, 2, 3], [4, 5, 6]], weights: [[1], [0]], axis: 1, out: [3, 0]}

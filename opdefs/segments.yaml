@@ -26,3 +26,184 @@ unsorted_segment_sum:
   examples:
     - {data: [[1, 2], [3, 4], [5, 6]], segment_ids: [2, -1, 2], num_segments: 3, out: [[0, 0], [0, 0], [6, 8]], gradient: {data: [[1, 1], [0, 0], [1, 1]]}}
   see_also: {torch: torch.index_add, jax: jax.ops.segment_sum, tensorflow: tf.math.unsorted_segment_sum, tfjs: tf.unsortedSegmentSum}
+
+segment_sizes:
+  doc: How many ids name each segment, shaped to broadcast against the rows of `like`.
+  internal: true
+  inputs:
+    segment_ids: {dtype: index}
+    like: {differentiable: false}
+  dtypes: [int, float, complex]
+  let:
+    sizes: unsorted_segment_sum(ones_like(segment_ids, int64), segment_ids, size(like, 0), check=false)
+  forward: reshape(sizes, shape(sizes) + (1,) * (rank(like) - 1))
+  examples:
+    - {segment_ids: [1, -1, 1], like: [[0, 0], [0, 0]], out: [[0], [2]]}
+
+unsorted_segment_mean:
+  doc: The mean of the rows that share each id, or 0 where there are none.
+  inputs:
+    data: {}
+    segment_ids: {dtype: index}
+  attrs:
+    num_segments: {type: int}
+  dtypes: [float, complex]
+  let:
+    total: unsorted_segment_sum(data, segment_ids, num_segments)
+  forward: total / maximum(segment_sizes(segment_ids, total), 1)
+  examples:
+    - {data: [1, 2, 4], segment_ids: [2, -1, 2], num_segments: 3, out: [0, 0, 2.5], gradient: {data: [0.5, 0, 0.5]}}
+  see_also: {torch: torch.scatter_reduce, tensorflow: tf.math.unsorted_segment_mean}
+
+unsorted_segment_sqrt_n:
+  doc: The sum of the rows that share each id, over the square root of their number.
+  inputs:
+    data: {}
+    segment_ids: {dtype: index}
+  attrs:
+    num_segments: {type: int}
+  dtypes: [float, complex]
+  let:
+    total: unsorted_segment_sum(data, segment_ids, num_segments)
+  forward: total / sqrt(maximum(segment_sizes(segment_ids, total), 1))
+  examples:
+    - {data: [1, 2, 3, 4], segment_ids: [1, 1, 1, 1], num_segments: 2, out: [0, 5], gradient: {data: [0.5, 0.5, 0.5, 0.5]}}
+  see_also: {tensorflow: tf.math.unsorted_segment_sqrt_n}
+
+unsorted_segment_prod:
+  doc: The product of the rows that share each id, or 1 where there are none.
+  inputs:
+    data: {domain: [-1.5, 1.5]}
+    segment_ids: {dtype: index}
+  attrs:
+    num_segments: {type: int}
+  dtypes: [int, float, complex]
+  primitive: true
+  let:
+    is_zero: data == 0
+    nonzero: 1 if is_zero else data
+    rest: gather(unsorted_segment_prod(nonzero, segment_ids, num_segments), segment_ids)
+    zeros: gather(unsorted_segment_sum(is_zero, segment_ids, num_segments), segment_ids)
+    # This is 0 where it is used, but carries the second derivative at two zeros.
+    other_zero: gather(unsorted_segment_sum(data if is_zero else 0, segment_ids, num_segments), segment_ids) - data
+    at_zero: rest * (1 if zeros == 1 else (other_zero if zeros == 2 else 0))
+  gradient:
+    data: gather(grad, segment_ids) * conj(at_zero if is_zero else gather(out, segment_ids) / nonzero)
+  examples:
+    - {data: [4, 0, 5, 0, 0], segment_ids: [0, 0, 0, 1, 1], num_segments: 3, out: [0, 0, 1], gradient: {data: [0, 20, 0, 0, 0]}}
+  see_also: {torch: torch.scatter_reduce, jax: jax.ops.segment_prod, tensorflow: tf.math.unsorted_segment_prod}
+
+scatter_max:
+  doc: The largest of the rows that share each id, or `-inf` where there are none.
+  internal: true
+  inputs:
+    data: {}
+    segment_ids: {dtype: index}
+  attrs:
+    num_segments: {type: int}
+  dtypes: [int, float]
+  primitive: true
+  gradient:
+    data: >
+      gather(
+        grad / unsorted_segment_sum(data == gather(out, segment_ids) or isnan(data), segment_ids, num_segments),
+        segment_ids
+      ) if data == gather(out, segment_ids) or isnan(data) else 0
+  examples:
+    - {data: [1, 3, 3, -inf], segment_ids: [0, 0, 0, 1], num_segments: 2, out: [3, -inf], gradient: {data: [0, 0.5, 0.5, 1]}}
+
+unsorted_segment_max:
+  doc: >
+    The largest of the rows that share each id, or the dtype's lowest finite value where there
+    are none. NaN wins, and ties share the gradient.
+  inputs:
+    data: {}
+    segment_ids: {dtype: index}
+  attrs:
+    num_segments: {type: int}
+  dtypes: [int, float]
+  let:
+    found: scatter_max(data, segment_ids, num_segments)
+  forward: lowest_finite(found) if segment_sizes(segment_ids, found) == 0 else found
+  examples:
+    - {data: [1, 3, 3, -inf], segment_ids: [0, 0, 0, 1], num_segments: 2, out: [3, -inf], gradient: {data: [0, 0.5, 0.5, 1]}}
+    - {data: [nan, 1], segment_ids: [0, 0], num_segments: 2, out: [nan, -1.7976931348623157e308]}
+  see_also: {torch: torch.scatter_reduce, jax: jax.ops.segment_max, tensorflow: tf.math.unsorted_segment_max}
+
+scatter_min:
+  doc: The smallest of the rows that share each id, or `inf` where there are none.
+  internal: true
+  inputs:
+    data: {}
+    segment_ids: {dtype: index}
+  attrs:
+    num_segments: {type: int}
+  dtypes: [int, float]
+  primitive: true
+  gradient:
+    data: >
+      gather(
+        grad / unsorted_segment_sum(data == gather(out, segment_ids) or isnan(data), segment_ids, num_segments),
+        segment_ids
+      ) if data == gather(out, segment_ids) or isnan(data) else 0
+  examples:
+    - {data: [3, 1, 1, inf], segment_ids: [0, 0, 0, 1], num_segments: 2, out: [1, inf], gradient: {data: [0, 0.5, 0.5, 1]}}
+
+unsorted_segment_min:
+  doc: >
+    The smallest of the rows that share each id, or the dtype's highest finite value where there
+    are none. NaN wins, and ties share the gradient.
+  inputs:
+    data: {}
+    segment_ids: {dtype: index}
+  attrs:
+    num_segments: {type: int}
+  dtypes: [int, float]
+  let:
+    found: scatter_min(data, segment_ids, num_segments)
+  forward: highest_finite(found) if segment_sizes(segment_ids, found) == 0 else found
+  examples:
+    - {data: [3, 1, 1, inf], segment_ids: [0, 0, 0, 1], num_segments: 2, out: [1, inf], gradient: {data: [0, 0.5, 0.5, 1]}}
+    - {data: [nan, 1], segment_ids: [0, 0], num_segments: 2, out: [nan, 1.7976931348623157e308]}
+  see_also: {torch: torch.scatter_reduce, jax: jax.ops.segment_min, tensorflow: tf.math.unsorted_segment_min}
+
+unsorted_segment_softmax:
+  doc: The softmax among the rows that share each id. A row with a negative id gives 0.
+  inputs:
+    data: {}
+    segment_ids: {dtype: index}
+  attrs:
+    num_segments: {type: int}
+  let:
+    weight: exp(data - gather(scatter_max(data, segment_ids, num_segments), segment_ids, check=false))
+    total: gather(unsorted_segment_sum(weight, segment_ids, num_segments, check=false), segment_ids, check=false)
+  forward: 0 if total == 0 else weight / total
+  gradient:
+    data: 0 if out == 0 else (grad - gather(unsorted_segment_sum(grad * out, segment_ids, num_segments), segment_ids)) * out
+  examples:
+    - {data: [1000, 5, 1000, inf], segment_ids: [1, 0, 1, -1], num_segments: 2, grad: [1, 1, 0, 1], out: [0.5, 1, 0.5, 0], gradient: {data: [0.25, 0, -0.25, 0]}}
+
+unsorted_segment_logsumexp:
+  doc: The `logsumexp` of the rows that share each id. An empty segment gives 0, like the others.
+  inputs:
+    data: {}
+    segment_ids: {dtype: index}
+  attrs:
+    num_segments: {type: int}
+  let:
+    highest: scatter_max(data, segment_ids, num_segments)
+    peak: highest if isfinite(highest) else 0
+    weight: exp(data - gather(peak, segment_ids, check=false))
+    total: unsorted_segment_sum(weight, segment_ids, num_segments, check=false)
+  forward: 0 if segment_sizes(segment_ids, total) == 0 else (-inf if total == 0 else log(total) + peak)
+  gradient:
+    # The shares would sum to 1 already, but for the rounding of `out`.
+    data: >
+      0 if data == -inf else gather(
+        grad / unsorted_segment_sum(
+          0 if data == -inf else exp(data - gather(out, segment_ids)), segment_ids, num_segments
+        ),
+        segment_ids
+      ) * exp(data - gather(out, segment_ids))
+  examples:
+    - {data: [1000, -inf, 1000], segment_ids: [0, 1, 0], num_segments: 3, out: [1000.6931472, -inf, 0], gradient: {data: [0.5, 0, 0.5]}}

@@ -13,8 +13,14 @@ from typing import Any
 import numpy as np
 
 from opsmith import reference
+from opsmith.standard import ops
 
-_ON_TUPLES_AND_TEXT = {"add": operator.add, "equal": operator.eq, "not_equal": operator.ne}
+_ON_TUPLES_AND_TEXT = {
+    "add": operator.add,
+    "multiply": operator.mul,
+    "equal": operator.eq,
+    "not_equal": operator.ne,
+}
 
 
 def require(condition: Any, message: str) -> None:
@@ -48,11 +54,28 @@ def shape(array: Any) -> builtins.tuple[int, ...]:
 
 
 def size(sizes: Any, axis: int | None = None) -> Any:
+    sizes = (sizes,) if isinstance(sizes, int) else sizes
     if axis is None:
         return math.prod(sizes)
     if not -len(sizes) <= axis < len(sizes):
         raise np.exceptions.AxisError(axis, len(sizes))
     return sizes[axis]
+
+
+def rank(sizes: Any) -> int:
+    return len(sizes)
+
+
+def segment_count(ids: Any, given: int | None) -> int:
+    """`given`, or else as many as the highest id needs."""
+    if given is not None:
+        return given
+    try:
+        return max(0, int(ops.max(ids)) + 1) if math.prod(ids.shape) else 0
+    except TypeError:
+        raise ValueError(
+            "traced code must pass num_segments, which sets the result's shape"
+        ) from None
 
 
 def part(sizes: Any, start: int | None, stop: int | None) -> Any:

@@ -4,6 +4,8 @@ from typing import Any
 
 import numpy as np
 
+from opsmith.coordinates import flat_indices as flat_indices
+
 
 def reshape(x: Any, shape: int | tuple[int, ...]) -> Any:
     return np.reshape(x, shape)

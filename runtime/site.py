@@ -18,6 +18,14 @@ from opsmith.signature import ArraySpec, Signature
 Given = Mapping[str, str | None]
 
 
+# What formulas put in place of an index that they find invalid, for the range check to catch.
+REJECTED = (1 << 63) - 1
+
+
+class InvalidIndexError(IndexError, ValueError):
+    pass
+
+
 class Bound(NamedTuple):
     """What an index input must stay within."""
 
@@ -157,7 +165,11 @@ class Site:
     def index_error(self, bound: Bound, low: int, high: int) -> IndexError | None:
         if high < bound.limit and (low >= 0 or bound.negative_drops):
             return None
-        return IndexError(
+        if high == REJECTED:
+            return InvalidIndexError(
+                f"{self.signature.name}: an index is negative or too large, or ids are out of order"
+            )
+        return InvalidIndexError(
             f"{self.signature.name}: {self.signature.inputs[bound.place].name.rstrip('_')} holds "
             f"{high if high >= bound.limit else low}, which is outside [0, {bound.limit})"
         )

@@ -10,8 +10,11 @@ if _TYPE_CHECKING:
     from ._op_acos import op as acos
     from ._op_acosh import op as acosh
     from ._op_add import op as add
+    from ._op_all import op as all
     from ._op_angle import op as angle
     from ._op_any import op as any
+    from ._op_argmax import op as argmax
+    from ._op_argmin import op as argmin
     from ._op_asin import op as asin
     from ._op_asinh import op as asinh
     from ._op_atan import op as atan
@@ -29,6 +32,8 @@ if _TYPE_CHECKING:
     from ._op_copysign import op as copysign
     from ._op_cos import op as cos
     from ._op_cosh import op as cosh
+    from ._op_cosine_similarity import op as cosine_similarity
+    from ._op_cumprod import op as cumprod
     from ._op_cumsum import op as cumsum
     from ._op_digamma import op as digamma
     from ._op_div_no_nan import op as div_no_nan
@@ -63,6 +68,7 @@ if _TYPE_CHECKING:
     from ._op_isfinite import op as isfinite
     from ._op_isinf import op as isinf
     from ._op_isnan import op as isnan
+    from ._op_l2_normalize import op as l2_normalize
     from ._op_layer_norm import op as layer_norm
     from ._op_leaky_relu import op as leaky_relu
     from ._op_lerp import op as lerp
@@ -77,15 +83,21 @@ if _TYPE_CHECKING:
     from ._op_log2 import op as log2
     from ._op_log_ndtr import op as log_ndtr
     from ._op_log_sigmoid import op as log_sigmoid
+    from ._op_log_softmax import op as log_softmax
     from ._op_logaddexp import op as logaddexp
+    from ._op_logcumsumexp import op as logcumsumexp
     from ._op_logical_and import op as logical_and
     from ._op_logical_not import op as logical_not
     from ._op_logical_or import op as logical_or
     from ._op_logit import op as logit
+    from ._op_logsumexp import op as logsumexp
+    from ._op_max import op as max
     from ._op_maximum import op as maximum
     from ._op_mean import op as mean
+    from ._op_min import op as min
     from ._op_minimum import op as minimum
     from ._op_mish import op as mish
+    from ._op_moments import op as moments
     from ._op_multiply import op as multiply
     from ._op_nan_to_num import op as nan_to_num
     from ._op_ndtr import op as ndtr
@@ -93,20 +105,28 @@ if _TYPE_CHECKING:
     from ._op_negative import op as negative
     from ._op_normalize_moments import op as normalize_moments
     from ._op_not_equal import op as not_equal
+    from ._op_num_present import op as num_present
     from ._op_ones_like import op as ones_like
     from ._op_poisson_nll import op as poisson_nll
     from ._op_polygamma import op as polygamma
     from ._op_pow import op as pow
+    from ._op_prod import op as prod
     from ._op_real import op as real
     from ._op_reciprocal import op as reciprocal
     from ._op_relu import op as relu
     from ._op_relu6 import op as relu6
     from ._op_remainder import op as remainder
     from ._op_reshape import op as reshape
+    from ._op_rms_norm import op as rms_norm
     from ._op_round import op as round
     from ._op_rsqrt import op as rsqrt
     from ._op_safe_div import op as safe_div
     from ._op_scale_gradient import op as scale_gradient
+    from ._op_segment_max import op as segment_max
+    from ._op_segment_mean import op as segment_mean
+    from ._op_segment_min import op as segment_min
+    from ._op_segment_prod import op as segment_prod
+    from ._op_segment_sum import op as segment_sum
     from ._op_selu import op as selu
     from ._op_sigmoid import op as sigmoid
     from ._op_sigmoid_cross_entropy import op as sigmoid_cross_entropy
@@ -116,11 +136,19 @@ if _TYPE_CHECKING:
     from ._op_sinc import op as sinc
     from ._op_sinh import op as sinh
     from ._op_softmax import op as softmax
+    from ._op_softmax_cross_entropy import op as softmax_cross_entropy
     from ._op_softplus import op as softplus
     from ._op_softsign import op as softsign
+    from ._op_sparse_row_envelope import op as sparse_row_envelope
+    from ._op_sparse_segment_mean import op as sparse_segment_mean
+    from ._op_sparse_segment_sqrt_n import op as sparse_segment_sqrt_n
+    from ._op_sparse_segment_sum import op as sparse_segment_sum
+    from ._op_sparse_softmax_cross_entropy import op as sparse_softmax_cross_entropy
+    from ._op_sparse_to_dense import op as sparse_to_dense
     from ._op_sqrt import op as sqrt
     from ._op_square import op as square
     from ._op_squared_difference import op as squared_difference
+    from ._op_std import op as std
     from ._op_step import op as step
     from ._op_stop_gradient import op as stop_gradient
     from ._op_subtract import op as subtract
@@ -134,10 +162,20 @@ if _TYPE_CHECKING:
     from ._op_to_complex64 import op as to_complex64
     from ._op_to_float import op as to_float
     from ._op_trunc import op as trunc
+    from ._op_unsorted_segment_logsumexp import op as unsorted_segment_logsumexp
+    from ._op_unsorted_segment_max import op as unsorted_segment_max
+    from ._op_unsorted_segment_mean import op as unsorted_segment_mean
+    from ._op_unsorted_segment_min import op as unsorted_segment_min
+    from ._op_unsorted_segment_prod import op as unsorted_segment_prod
+    from ._op_unsorted_segment_softmax import op as unsorted_segment_softmax
+    from ._op_unsorted_segment_sqrt_n import op as unsorted_segment_sqrt_n
     from ._op_unsorted_segment_sum import op as unsorted_segment_sum
+    from ._op_var import op as var
+    from ._op_vector_norm import op as vector_norm
     from ._op_where import op as where
     from ._op_xlog1py import op as xlog1py
     from ._op_xlogy import op as xlogy
+    from ._op_zero_out import op as zero_out
     from ._op_zeros_like import op as zeros_like
 
 __all__ = [
@@ -145,8 +183,11 @@ __all__ = [
     "acos",
     "acosh",
     "add",
+    "all",
     "angle",
     "any",
+    "argmax",
+    "argmin",
     "asin",
     "asinh",
     "atan",
@@ -164,6 +205,8 @@ __all__ = [
     "copysign",
     "cos",
     "cosh",
+    "cosine_similarity",
+    "cumprod",
     "cumsum",
     "digamma",
     "div_no_nan",
@@ -198,6 +241,7 @@ __all__ = [
     "isfinite",
     "isinf",
     "isnan",
+    "l2_normalize",
     "layer_norm",
     "leaky_relu",
     "lerp",
@@ -212,15 +256,21 @@ __all__ = [
     "log2",
     "log_ndtr",
     "log_sigmoid",
+    "log_softmax",
     "logaddexp",
+    "logcumsumexp",
     "logical_and",
     "logical_not",
     "logical_or",
     "logit",
+    "logsumexp",
+    "max",
     "maximum",
     "mean",
+    "min",
     "minimum",
     "mish",
+    "moments",
     "multiply",
     "nan_to_num",
     "ndtr",
@@ -228,20 +278,28 @@ __all__ = [
     "negative",
     "normalize_moments",
     "not_equal",
+    "num_present",
     "ones_like",
     "poisson_nll",
     "polygamma",
     "pow",
+    "prod",
     "real",
     "reciprocal",
     "relu",
     "relu6",
     "remainder",
     "reshape",
+    "rms_norm",
     "round",
     "rsqrt",
     "safe_div",
     "scale_gradient",
+    "segment_max",
+    "segment_mean",
+    "segment_min",
+    "segment_prod",
+    "segment_sum",
     "selu",
     "sigmoid",
     "sigmoid_cross_entropy",
@@ -251,11 +309,19 @@ __all__ = [
     "sinc",
     "sinh",
     "softmax",
+    "softmax_cross_entropy",
     "softplus",
     "softsign",
+    "sparse_row_envelope",
+    "sparse_segment_mean",
+    "sparse_segment_sqrt_n",
+    "sparse_segment_sum",
+    "sparse_softmax_cross_entropy",
+    "sparse_to_dense",
     "sqrt",
     "square",
     "squared_difference",
+    "std",
     "step",
     "stop_gradient",
     "subtract",
@@ -269,10 +335,20 @@ __all__ = [
     "to_complex64",
     "to_float",
     "trunc",
+    "unsorted_segment_logsumexp",
+    "unsorted_segment_max",
+    "unsorted_segment_mean",
+    "unsorted_segment_min",
+    "unsorted_segment_prod",
+    "unsorted_segment_softmax",
+    "unsorted_segment_sqrt_n",
     "unsorted_segment_sum",
+    "var",
+    "vector_norm",
     "where",
     "xlog1py",
     "xlogy",
+    "zero_out",
     "zeros_like",
 ]
 
@@ -282,8 +358,12 @@ _DIGESTS = {
     "acosh": "552247fa29d9787a",
     "add": "29beb4c71d5adf98",
     "add_along_axis": "23dd7d2d1957b9c0",
+    "adjoint_scan": "fca849270107b4d5",
+    "all": "2d2e8ef36a919ce9",
     "angle": "74c586911057bbaa",
     "any": "511e6db80e22a501",
+    "argmax": "c95f64f0580c8918",
+    "argmin": "85182fd1e4caedec",
     "asin": "90b2b99fc24f6e94",
     "asinh": "b9f73a01e2f51383",
     "atan": "9f0518c95dae9f84",
@@ -304,7 +384,10 @@ _DIGESTS = {
     "cos": "b84ad435c4afb0b6",
     "cos_of_asin": "91cc9d4293132611",
     "cosh": "c2e8fa93d25ce90f",
+    "cosine_similarity": "d5d5f3b0a8cbfae1",
     "cospi": "60b5943969e81d3d",
+    "cummax": "738e3f6a4b42d145",
+    "cumprod": "7610dc0137ea8af7",
     "cumsum": "82e51eef18409a2f",
     "digamma": "a907787caa8e2fd5",
     "digamma_excess": "9355ffb05b4bfa32",
@@ -321,9 +404,12 @@ _DIGESTS = {
     "erfinv": "1d23528b4b049e9a",
     "exp": "f02609c7e59ded61",
     "exp2": "a1ecdc0d75dfe1ef",
+    "exp_excess": "ea5f91cfe336587b",
     "expand_dims": "eb61c60075c54bfc",
     "expm1": "d6a419e37bd561d2",
     "filled_like": "304ebd63141e0d7e",
+    "finite_peak": "ea06848a172cde19",
+    "flat_indices": "6390b03ba66a1681",
     "floor": "acc40ce7dcc819b2",
     "floor_divide": "4369ee0714cffda4",
     "fma": "d85ff82de2661cb5",
@@ -350,13 +436,14 @@ _DIGESTS = {
     "isfinite": "d761737820e31ab8",
     "isinf": "6cbdf96546d55ae7",
     "isnan": "4f8ac8274a6752b2",
-    "layer_norm": "613626b7156b3723",
+    "l2_normalize": "e7af93ec4dd0cdd1",
+    "layer_norm": "abe2ccd9a2bf848e",
     "leaky_relu": "a422a64ad393dce6",
     "lerp": "334465a1c6f419d3",
     "less": "cbdfd7e22d4e5329",
     "less_equal": "fa64f4832351c09a",
     "lgamma": "3f409d39c24e5fe6",
-    "linear_scan": "ecab866acf3d6ca0",
+    "linear_scan": "6881bfb3ce75f475",
     "log": "1bf05ed00cf61c92",
     "log10": "3db0f4ee898675b3",
     "log1mexp": "6567b3ba18c3e07f",
@@ -365,26 +452,34 @@ _DIGESTS = {
     "log2": "dd20827cc00f9804",
     "log_ndtr": "a18a61960e49163c",
     "log_sigmoid": "7dcea44b56f923cd",
+    "log_softmax": "79a71965db129e41",
     "logaddexp": "6c2bd051b76b382c",
+    "logcumsumexp": "39da12bec30b8c53",
     "logical_and": "ca495a0f8cdd4e12",
     "logical_not": "b97a6cffcd716d9d",
     "logical_or": "1f8c0270967dfdae",
     "logistic_gate": "fc86503e6590682e",
     "logistic_gate_slope": "3137ec86cd2cffbf",
     "logit": "a06e2a930c8cd58c",
+    "logsumexp": "68a1c62feee37655",
     "lowest_finite": "c4997d369e45e332",
+    "max": "be1403729d385c3f",
     "maximum": "e09ad6345d832218",
     "mean": "27a80e0707daa09e",
+    "min": "c93790f318d24489",
     "minimum": "cc8b898bb0b03534",
     "mish": "035a428f9acd3977",
+    "moments": "7004b8a455e2e369",
     "multiply": "364efe5a982e9525",
     "nan_to_num": "3a9070e097060c14",
     "ndtr": "8e4be7dc260c9957",
     "ndtri": "8c7274c23a745104",
     "negative": "451a53e915c8f2b3",
+    "norm_scale": "008dc527804abf2f",
     "normal_pdf": "d6c6af7bdc7043d5",
     "normalize_moments": "002534fb5a94f226",
     "not_equal": "7df317d43302764c",
+    "num_present": "09185ba7692295e9",
     "on_axis": "078adc06efd756e1",
     "one_minus_square": "1993fe81caed15fb",
     "ones_like": "22e5936bb19741b0",
@@ -394,19 +489,30 @@ _DIGESTS = {
     "polygamma": "e44aa372e4ecfc51",
     "pow": "87c6ab503c739309",
     "pow_slope": "a7353df887dd668d",
+    "prod": "827d1d3a89bc4056",
     "real": "0f41a240585e3330",
     "reciprocal": "3f54870c027cfc9c",
     "reduce_max": "623067e80a49ca73",
+    "reduce_min": "4bc76c86b2c9e9ef",
     "relu": "6ffd2721eaad4b84",
     "relu6": "894d5e2e4afe232c",
     "remainder": "2359d7edf2cd5028",
     "reshape": "5eb91dd77aeff438",
     "rising_eight": "6ce234f55dbe8fb8",
+    "rms_norm": "d6186475b4d4cbb7",
     "round": "fc7faae18b80fe2c",
     "rsqrt": "2a92cdad6102e6d9",
     "safe_div": "af2fd3cbf2b3dcf3",
     "scale_gradient": "6805d207f767ad74",
+    "scatter_max": "689844983db49e27",
+    "scatter_min": "f0a371ffd6951ecd",
     "sech_squared": "6a9cf007873c4b9b",
+    "segment_max": "5b3228996f0ff7de",
+    "segment_mean": "e6d8c30143e60efa",
+    "segment_min": "c9dc44a0e9e8596c",
+    "segment_prod": "1fc3360ff5bc9b72",
+    "segment_sizes": "a57a4636b00efd41",
+    "segment_sum": "84a2d9b5e0fa17d4",
     "selu": "dddb43f293f87fdd",
     "shift": "592ae7f6b9ba5dea",
     "sigmoid": "21f1af2dfa36b1d5",
@@ -419,12 +525,22 @@ _DIGESTS = {
     "sinc_slope": "9a9a3627eb83f3e0",
     "sinh": "a6581a92a109e30b",
     "sinpi": "7944bc16b51c2016",
-    "softmax": "80682c3416ec386c",
+    "softmax": "583b0b668c3bff60",
+    "softmax_cross_entropy": "7f7950714b6c59c0",
     "softplus": "68b6a11dc32629ef",
     "softsign": "0a1adfab58ac973f",
+    "sorted_ids": "d663e8cc7e9faf20",
+    "sparse_row_envelope": "1ca99a68344dc2b0",
+    "sparse_segment_mean": "acd49386d5d999fd",
+    "sparse_segment_sqrt_n": "03b56014d825dfbf",
+    "sparse_segment_sum": "46ff2c1e4926a96a",
+    "sparse_softmax_cross_entropy": "9d775fc1d5ab51fc",
+    "sparse_to_dense": "f198f7a960bbed7e",
     "sqrt": "0e0adb35772ed0f4",
     "square": "7017d94b8876c1a6",
     "squared_difference": "07e6d714ca98fdab",
+    "squared_modulus": "2466a2c4d59f0ba5",
+    "std": "9293164d76ebb8bc",
     "step": "ed0ccda1a8b5cad3",
     "stirling_excess": "d23deb1e3ae2d44d",
     "stop_gradient": "1f0e9c3e6aa35447",
@@ -442,10 +558,20 @@ _DIGESTS = {
     "to_complex64": "06cd31a7fd376e9b",
     "to_float": "5f1d68deaa4ff5be",
     "trunc": "23bad98ee29afc67",
+    "unsorted_segment_logsumexp": "7d1e22bc5d73dbe8",
+    "unsorted_segment_max": "f5818b64fcc6a1e0",
+    "unsorted_segment_mean": "d1bfdec69acc3b35",
+    "unsorted_segment_min": "c85f478b64592938",
+    "unsorted_segment_prod": "ae123fc8a1250dc5",
+    "unsorted_segment_softmax": "2f0bd58eb6ab1d77",
+    "unsorted_segment_sqrt_n": "fb97a63636e46ea8",
     "unsorted_segment_sum": "4c104e5b66d63d61",
+    "var": "982bb994f42ddecb",
+    "vector_norm": "fc1ef6d0bf900fa4",
     "where": "5422dd10fd3fbd9f",
     "xlog1py": "bde32d8f674609c0",
     "xlogy": "6f45ba473ae8d8d2",
+    "zero_out": "7bf410e5a3c24faf",
     "zeros_like": "33defaaba2b466e2",
 }
 

@@ -6,15 +6,15 @@ from typing import Any
 
 from numpy import ndarray as _ndarray
 
-from opsmith import cpu
+from opsmith import cpu, host
 from opsmith.annotations import Array, ArrayLike, Pullback
 from opsmith.fused import FusedOp
 from opsmith.program import Kernels, Pass, Rule, Write
-from opsmith.scalar import over_slope, sqrt, times_slope, traced
+from opsmith.scalar import fma, maximum, over_slope, sqrt, times_slope, traced
 from opsmith.signature import Attr, Input, Output, Signature
 from opsmith.standard import ops
 
-DIGEST = "613626b7156b3723"
+DIGEST = "abe2ccd9a2bf848e"
 
 
 @traced
@@ -32,23 +32,23 @@ def forward_1_cpu(tile: int) -> None:
 
 
 @traced
-def forward_2(total_2: Any, length: Any) -> Any:
-    return total_2 / length
+def forward_2(total_3: Any, length: Any) -> Any:
+    return total_3 / length
 
 
 def forward_2_cpu(tile: int) -> None:
     for number in range(cpu.row_count(tile)):
         row = cpu.open_row(tile, number)
         for vector in range(cpu.vector_count(row)):
-            total_2, length = cpu.load(row, vector)
-            cpu.store(row, vector, forward_2(total_2, length))
+            total_3, length = cpu.load(row, vector)
+            cpu.store(row, vector, forward_2(total_3, length))
         cpu.close_row(row)
 
 
 @traced
 def forward_3(x: Any, mean_x: Any) -> Any:
-    centred = x - mean_x
-    return centred * centred
+    rough = x - mean_x
+    return rough, rough * rough
 
 
 def forward_3_cpu(tile: int) -> None:
@@ -61,63 +61,62 @@ def forward_3_cpu(tile: int) -> None:
 
 
 @traced
-def forward_4(total: Any, length: Any, eps: Any) -> Any:
-    total_2 = total / length + eps
-    rsqrt_value = 1 / sqrt(total_2)
-    return rsqrt_value, -0.5 * rsqrt_value / total_2
+def forward_4(total: Any, length: Any, total_2: Any, divisor: Any, eps: Any) -> Any:
+    drift = total / length
+    var_x = maximum(total_2 - drift * total, 0) / divisor
+    return drift, 1 / sqrt(var_x + eps)
 
 
 def forward_4_cpu(tile: int) -> None:
     for number in range(cpu.row_count(tile)):
         row = cpu.open_row(tile, number)
         for vector in range(cpu.vector_count(row)):
-            total, length, eps = cpu.load(row, vector)
-            cpu.store(row, vector, forward_4(total, length, eps))
+            total, length, total_2, divisor, eps = cpu.load(row, vector)
+            cpu.store(row, vector, forward_4(total, length, total_2, divisor, eps))
         cpu.close_row(row)
 
 
 @traced
-def forward_5(x: Any, mean_x: Any, rsqrt_value: Any, weight: Any, bias: Any) -> Any:
-    return (x - mean_x) * rsqrt_value * weight + bias
+def forward_5(x: Any, mean_x: Any, drift: Any, scale: Any, weight: Any, bias: Any) -> Any:
+    return fma((x - mean_x - drift) * scale, weight, bias)
 
 
 def forward_5_cpu(tile: int) -> None:
     for number in range(cpu.row_count(tile)):
         row = cpu.open_row(tile, number)
         for vector in range(cpu.vector_count(row)):
-            x, mean_x, rsqrt_value, weight, bias = cpu.load(row, vector)
-            cpu.store(row, vector, forward_5(x, mean_x, rsqrt_value, weight, bias))
+            x, mean_x, drift, scale, weight, bias = cpu.load(row, vector)
+            cpu.store(row, vector, forward_5(x, mean_x, drift, scale, weight, bias))
         cpu.close_row(row)
 
 
 @traced
-def backward_1(grad: Any, x: Any, mean_x: Any, rsqrt_value: Any, weight: Any) -> Any:
-    centred = x - mean_x
-    term = times_slope(grad, centred * rsqrt_value, False)
-    term_2 = times_slope(times_slope(grad, weight, False), centred, False)
-    return term, grad, term_2
+def backward_1(grad: Any, x: Any, mean_x: Any, drift: Any, scale: Any, weight: Any) -> Any:
+    standard = (x - mean_x - drift) * scale
+    term = times_slope(grad, weight, False)
+    return times_slope(grad, standard, False), grad, term, times_slope(term, standard, False)
 
 
 def backward_1_cpu(tile: int) -> None:
     for number in range(cpu.row_count(tile)):
         row = cpu.open_row(tile, number)
         for vector in range(cpu.vector_count(row)):
-            grad, x, mean_x, rsqrt_value, weight = cpu.load(row, vector)
-            cpu.store(row, vector, backward_1(grad, x, mean_x, rsqrt_value, weight))
+            grad, x, mean_x, drift, scale, weight = cpu.load(row, vector)
+            cpu.store(row, vector, backward_1(grad, x, mean_x, drift, scale, weight))
         cpu.close_row(row)
 
 
 @traced
-def backward_2(total_4: Any, statistic: Any, length: Any) -> Any:
-    return over_slope(times_slope(total_4, statistic, False), length)
+def backward_2(total_4: Any, length: Any, total_5: Any) -> Any:
+    return over_slope(total_4, length), over_slope(total_5, length)
 
 
 def backward_2_cpu(tile: int) -> None:
     for number in range(cpu.row_count(tile)):
         row = cpu.open_row(tile, number)
         for vector in range(cpu.vector_count(row)):
-            total_4, statistic, length = cpu.load(row, vector)
-            cpu.store(row, vector, backward_2(total_4, statistic, length))
+            total_4, length, total_5 = cpu.load(row, vector)
+            cpu.store(row, vector, backward_2(total_4, length, total_5))
         cpu.close_row(row)
 
 
@@ -125,174 +124,111 @@ def backward_2_cpu(tile: int) -> None:
 def backward_3(
     grad: Any,
     weight: Any,
-    rsqrt_value: Any,
     row_value: Any,
+    row_value_2: Any,
     x: Any,
     mean_x: Any,
+    drift: Any,
+    scale: Any,
 ) -> Any:
-    term = times_slope(times_slope(grad, weight, False), rsqrt_value, False)
-    term_2 = times_slope(row_value, x - mean_x, False)
-    return -(term + term_2 + term_2)
+    term = times_slope(row_value_2, (x - mean_x - drift) * scale, False)
+    difference = times_slope(grad, weight, False) - row_value - term
+    return times_slope(difference, scale, False)
 
 
 def backward_3_cpu(tile: int) -> None:
     for number in range(cpu.row_count(tile)):
         row = cpu.open_row(tile, number)
         for vector in range(cpu.vector_count(row)):
-            grad, weight, rsqrt_value, row_value, x, mean_x = cpu.load(row, vector)
-            cpu.store(row, vector, backward_3(grad, weight, rsqrt_value, row_value, x, mean_x))
+            grad, weight, row_value, row_value_2, x, mean_x, drift, scale = cpu.load(row, vector)
+            cpu.store(row, vector, backward_3(grad, weight, row_value, row_value_2, x, mean_x, drift, scale))
         cpu.close_row(row)
 
 
 @traced
-def backward_4(total_3: Any, length: Any) -> Any:
-    return over_slope(total_3, length)
-
-
-def backward_4_cpu(tile: int) -> None:
-    for number in range(cpu.row_count(tile)):
-        row = cpu.open_row(tile, number)
-        for vector in range(cpu.vector_count(row)):
-            total_3, length = cpu.load(row, vector)
-            cpu.store(row, vector, backward_4(total_3, length))
-        cpu.close_row(row)
-
-
-@traced
-def backward_5(
-    grad: Any,
-    weight: Any,
-    rsqrt_value: Any,
-    row_value: Any,
-    x: Any,
-    mean_x: Any,
-    row_value_2: Any,
-) -> Any:
-    term = times_slope(times_slope(grad, weight, False), rsqrt_value, False)
-    term_2 = times_slope(row_value, x - mean_x, False)
-    return term + term_2 + term_2 + row_value_2
-
-
-def backward_5_cpu(tile: int) -> None:
-    for number in range(cpu.row_count(tile)):
-        row = cpu.open_row(tile, number)
-        for vector in range(cpu.vector_count(row)):
-            grad, weight, rsqrt_value, row_value, x, mean_x, row_value_2 = cpu.load(row, vector)
-            cpu.store(row, vector, backward_5(grad, weight, rsqrt_value, row_value, x, mean_x, row_value_2))
-        cpu.close_row(row)
-
-
-@traced
-def tangent_1(x_dot: Any) -> Any:
-    return x_dot
+def tangent_1(x_dot: Any, scale: Any, x: Any, mean_x: Any, drift: Any) -> Any:
+    negated = -times_slope(x_dot, scale, False)
+    term = times_slope(negated, (x - mean_x - drift) * scale, False)
+    return term, negated
 
 
 def tangent_1_cpu(tile: int) -> None:
     for number in range(cpu.row_count(tile)):
         row = cpu.open_row(tile, number)
         for vector in range(cpu.vector_count(row)):
-            (x_dot,) = cpu.load(row, vector)
-            cpu.store(row, vector, tangent_1(x_dot))
+            x_dot, scale, x, mean_x, drift = cpu.load(row, vector)
+            cpu.store(row, vector, tangent_1(x_dot, scale, x, mean_x, drift))
         cpu.close_row(row)
 
 
 @traced
-def tangent_2(total_6: Any, length: Any) -> Any:
-    return -over_slope(total_6, length)
+def tangent_2(total_6: Any, length: Any, total_7: Any) -> Any:
+    return over_slope(total_6, length), over_slope(total_7, length)
 
 
 def tangent_2_cpu(tile: int) -> None:
     for number in range(cpu.row_count(tile)):
         row = cpu.open_row(tile, number)
         for vector in range(cpu.vector_count(row)):
-            total_6, length = cpu.load(row, vector)
-            cpu.store(row, vector, tangent_2(total_6, length))
+            total_6, length, total_7 = cpu.load(row, vector)
+            cpu.store(row, vector, tangent_2(total_6, length, total_7))
         cpu.close_row(row)
 
 
 @traced
-def tangent_3(x_dot: Any, row_value_4: Any, x: Any, mean_x: Any) -> Any:
-    total = x_dot + row_value_4
-    return times_slope(total + total, x - mean_x, False)
+def tangent_3(
+    bias_dot: Any,
+    weight_dot: Any,
+    x: Any,
+    mean_x: Any,
+    drift: Any,
+    scale: Any,
+    row_value_3: Any,
+    x_dot: Any,
+    row_value_4: Any,
+    weight: Any,
+) -> Any:
+    standard = (x - mean_x - drift) * scale
+    total = bias_dot + times_slope(weight_dot, standard, False)
+    total_2 = times_slope(row_value_3, standard, False) + times_slope(x_dot, scale, False)
+    term = times_slope(total_2 + row_value_4, weight, False)
+    return total + term
 
 
 def tangent_3_cpu(tile: int) -> None:
     for number in range(cpu.row_count(tile)):
         row = cpu.open_row(tile, number)
         for vector in range(cpu.vector_count(row)):
-            x_dot, row_value_4, x, mean_x = cpu.load(row, vector)
-            cpu.store(row, vector, tangent_3(x_dot, row_value_4, x, mean_x))
-        cpu.close_row(row)
-
-
-@traced
-def tangent_4(total_5: Any, length: Any, statistic: Any) -> Any:
-    return times_slope(over_slope(total_5, length), statistic, False)
-
-
-def tangent_4_cpu(tile: int) -> None:
-    for number in range(cpu.row_count(tile)):
-        row = cpu.open_row(tile, number)
-        for vector in range(cpu.vector_count(row)):
-            total_5, length, statistic = cpu.load(row, vector)
-            cpu.store(row, vector, tangent_4(total_5, length, statistic))
-        cpu.close_row(row)
-
-
-@traced
-def tangent_5(
-    bias_dot: Any,
-    weight_dot: Any,
-    x: Any,
-    mean_x: Any,
-    rsqrt_value: Any,
-    row_value_3: Any,
-    x_dot: Any,
-    row_value_4: Any,
-    weight: Any,
-) -> Any:
-    centred = x - mean_x
-    term = times_slope(weight_dot, centred * rsqrt_value, False)
-    term_2 = times_slope(x_dot + row_value_4, rsqrt_value, False)
-    total = times_slope(row_value_3, centred, False) + term_2
-    return bias_dot + term + times_slope(total, weight, False)
-
-
-def tangent_5_cpu(tile: int) -> None:
-    for number in range(cpu.row_count(tile)):
-        row = cpu.open_row(tile, number)
-        for vector in range(cpu.vector_count(row)):
-            bias_dot, weight_dot, x, mean_x, rsqrt_value, row_value_3, x_dot, row_value_4, weight = cpu.load(row, vector)
-            cpu.store(row, vector, tangent_5(bias_dot, weight_dot, x, mean_x, rsqrt_value, row_value_3, x_dot, row_value_4, weight))
+            bias_dot, weight_dot, x, mean_x, drift, scale, row_value_3, x_dot, row_value_4, weight = cpu.load(row, vector)
+            cpu.store(row, vector, tangent_3(bias_dot, weight_dot, x, mean_x, drift, scale, row_value_3, x_dot, row_value_4, weight))
         cpu.close_row(row)
 
 
 def settings(length: Any, axis: Any, eps: Any) -> Any:
-    return {"length": length, "eps": eps}
+    return {"length": length, "divisor": host.maximum(host.subtract(length, 0.0), 0), "eps": eps}
 
 
-def gradient_of_x(grad: Any, weight: Any, x: Any, eps: Any, length: Any, frame: Any) -> Any:
+def gradient_of_x(grad: Any, weight: Any, length: Any, x: Any, eps: Any, frame: Any) -> Any:
     term = ops.times_slope(grad, weight)
+    sum_value = ops.sum(frame.full(term), axis=frame.axis, keepdims=True)
+    difference = ops.subtract(term, ops.over_slope(sum_value, length))
     mean_value = ops.mean(frame.full(x), axis=frame.axis, keepdims=True)
-    difference = ops.subtract(x, mean_value)
-    mean_value_2 = ops.mean(frame.full(ops.multiply(difference, difference)), axis=frame.axis, keepdims=True)
-    total = ops.add(mean_value_2, eps)
-    rsqrt_value = ops.rsqrt(total)
-    sum_value = ops.sum(frame.full(ops.times_slope(term, difference)), axis=frame.axis, keepdims=True)
-    ratio = ops.divide(ops.multiply(-0.5, rsqrt_value), total)
-    term_2 = ops.over_slope(ops.times_slope(sum_value, ratio), length)
-    term_3 = ops.times_slope(term_2, difference)
-    total_2 = ops.add(ops.times_slope(term, rsqrt_value), term_3)
-    total_3 = ops.add(total_2, term_3)
-    sum_value_2 = ops.sum(frame.full(ops.negative(total_3)), axis=frame.axis, keepdims=True)
-    return ops.add(total_3, ops.over_slope(sum_value_2, length))
+    difference_2 = ops.subtract(x, mean_value)
+    mean_value_2 = ops.mean(frame.full(difference_2), axis=frame.axis, keepdims=True)
+    var_value = ops.var(frame.full(x), axis=frame.axis, keepdims=True)
+    rsqrt_value = ops.rsqrt(ops.add(var_value, eps))
+    product = ops.multiply(ops.subtract(difference_2, mean_value_2), rsqrt_value)
+    sum_value_2 = ops.sum(frame.full(ops.times_slope(term, product)), axis=frame.axis, keepdims=True)
+    term_2 = ops.times_slope(ops.over_slope(sum_value_2, length), product)
+    return ops.times_slope(ops.subtract(difference, term_2), rsqrt_value)
 
 
 def gradient_of_weight(grad: Any, x: Any, eps: Any, frame: Any) -> Any:
     mean_value = ops.mean(frame.full(x), axis=frame.axis, keepdims=True)
     difference = ops.subtract(x, mean_value)
-    mean_value_2 = ops.mean(frame.full(ops.multiply(difference, difference)), axis=frame.axis, keepdims=True)
-    product = ops.multiply(difference, ops.rsqrt(ops.add(mean_value_2, eps)))
+    mean_value_2 = ops.mean(frame.full(difference), axis=frame.axis, keepdims=True)
+    var_value = ops.var(frame.full(x), axis=frame.axis, keepdims=True)
+    product = ops.multiply(ops.subtract(difference, mean_value_2), ops.rsqrt(ops.add(var_value, eps)))
     return ops.times_slope(grad, product)
 
 
@@ -301,18 +237,20 @@ def gradient_of_bias(grad: Any) -> Any:
 
 
 class LayerNormOperation(FusedOp):
-    """The `layer_norm` op.
+    """Standardises each row, then scales and shifts it. It stays accurate at a large mean.
 
-        centred = x - mean(x)
-        out = centred * rsqrt(mean(centred * centred) + eps) * weight + bias
+        rough = x - mean(x)
+        scale = rsqrt(var(x) + eps)
+        standard = (rough - mean(rough)) * scale
+        out = fma(standard, weight, bias)
     """
 
     signature = Signature(
         "layer_norm",
         inputs=(
             Input("x"),
-            Input("weight", layout="along_axis"),
-            Input("bias", layout="along_axis"),
+            Input("weight", default=1, layout="along_axis"),
+            Input("bias", default=0, layout="along_axis"),
         ),
         attrs=(Attr("axis", "ints", optional=True), Attr("eps", "float")),
         outputs=(Output(),),
@@ -324,12 +262,12 @@ class LayerNormOperation(FusedOp):
             Pass(
                 forward_1,
                 reads=("x",),
-                writes=(Write("total_2", reduce="sum"),),
+                writes=(Write("total_3", reduce="sum"),),
                 cpu=forward_1_cpu,
             ),
             Pass(
                 forward_2,
-                reads=("total_2", "length"),
+                reads=("total_3", "length"),
                 writes=(Write("mean_x"),),
                 cpu=forward_2_cpu,
                 per_row=True,
@@ -337,19 +275,19 @@ class LayerNormOperation(FusedOp):
             Pass(
                 forward_3,
                 reads=("x", "mean_x"),
-                writes=(Write("total", reduce="sum"),),
+                writes=(Write("total", reduce="sum"), Write("total_2", reduce="sum")),
                 cpu=forward_3_cpu,
             ),
             Pass(
                 forward_4,
-                reads=("total", "length", "eps"),
-                writes=(Write("rsqrt_value"), Write("statistic")),
+                reads=("total", "length", "total_2", "divisor", "eps"),
+                writes=(Write("drift", needs=("total", "length")), Write("scale")),
                 cpu=forward_4_cpu,
                 per_row=True,
             ),
             Pass(
                 forward_5,
-                reads=("x", "mean_x", "rsqrt_value", "weight", "bias"),
+                reads=("x", "mean_x", "drift", "scale", "weight", "bias"),
                 writes=(Write("out"),),
                 cpu=forward_5_cpu,
             ),
@@ -357,79 +295,63 @@ class LayerNormOperation(FusedOp):
         backward=(
             Pass(
                 backward_1,
-                reads=("out.grad", "x", "mean_x", "rsqrt_value", "weight"),
+                reads=("out.grad", "x", "mean_x", "drift", "scale", "weight"),
                 writes=(
-                    Write("weight.grad", needs=("out.grad", "x", "mean_x", "rsqrt_value")),
+                    Write("weight.grad", needs=("out.grad", "x", "mean_x", "drift", "scale")),
                     Write("bias.grad", needs=("out.grad",)),
-                    Write("total_4", reduce="sum", needs=("out.grad", "weight", "x", "mean_x")),
+                    Write("total_4", reduce="sum", needs=("out.grad", "weight")),
+                    Write("total_5", reduce="sum"),
                 ),
                 cpu=backward_1_cpu,
             ),
             Pass(
                 backward_2,
-                reads=("total_4", "statistic", "length"),
-                writes=(Write("row_value"),),
+                reads=("total_4", "length", "total_5"),
+                writes=(
+                    Write("row_value", needs=("total_4", "length")),
+                    Write("row_value_2", needs=("total_5", "length")),
+                ),
                 cpu=backward_2_cpu,
                 per_row=True,
             ),
             Pass(
                 backward_3,
-                reads=("out.grad", "weight", "rsqrt_value", "row_value", "x", "mean_x"),
-                writes=(Write("total_3", reduce="sum"),),
-                cpu=backward_3_cpu,
-            ),
-            Pass(
-                backward_4,
-                reads=("total_3", "length"),
-                writes=(Write("row_value_2"),),
-                cpu=backward_4_cpu,
-                per_row=True,
-            ),
-            Pass(
-                backward_5,
-                reads=("out.grad", "weight", "rsqrt_value", "row_value", "x", "mean_x", "row_value_2"),
+                reads=("out.grad", "weight", "row_value", "row_value_2", "x", "mean_x", "drift", "scale"),
                 writes=(Write("x.grad"),),
-                cpu=backward_5_cpu,
+                cpu=backward_3_cpu,
             ),
         ),
         tangent=(
             Pass(
                 tangent_1,
-                reads=("x.dot",),
-                writes=(Write("total_6", reduce="sum"),),
+                reads=("x.dot", "scale", "x", "mean_x", "drift"),
+                writes=(
+                    Write("total_6", reduce="sum"),
+                    Write("total_7", reduce="sum", needs=("x.dot", "scale")),
+                ),
                 cpu=tangent_1_cpu,
             ),
             Pass(
                 tangent_2,
-                reads=("total_6", "length"),
-                writes=(Write("row_value_4"),),
+                reads=("total_6", "length", "total_7"),
+                writes=(
+                    Write("row_value_3", needs=("total_6", "length")),
+                    Write("row_value_4", needs=("total_7", "length")),
+                ),
                 cpu=tangent_2_cpu,
                 per_row=True,
             ),
             Pass(
                 tangent_3,
-                reads=("x.dot", "row_value_4", "x", "mean_x"),
-                writes=(Write("total_5", reduce="sum"),),
+                reads=("bias.dot", "weight.dot", "x", "mean_x", "drift", "scale", "row_value_3", "x.dot", "row_value_4", "weight"),
+                writes=(Write("out.dot"),),
                 cpu=tangent_3_cpu,
             ),
-            Pass(
-                tangent_4,
-                reads=("total_5", "length", "statistic"),
-                writes=(Write("row_value_3"),),
-                cpu=tangent_4_cpu,
-                per_row=True,
-            ),
-            Pass(
-                tangent_5,
-                reads=("bias.dot", "weight.dot", "x", "mean_x", "rsqrt_value", "row_value_3", "x.dot", "row_value_4", "weight"),
-                writes=(Write("out.dot"),),
-                cpu=tangent_5_cpu,
-            ),
         ),
-        saved=("x", "weight", "rsqrt_value", "mean_x", "statistic"),
+        saved=("x", "weight", "mean_x", "drift", "scale"),
         settings=settings,
         rules={
-            "x": Rule(gradient_of_x, ("out.grad", "weight", "x", "eps", "length", ".frame")),
+            "x": Rule(gradient_of_x, ("out.grad", "weight", "length", "x", "eps", ".frame")),
             "weight": Rule(gradient_of_weight, ("out.grad", "x", "eps", ".frame")),
             "bias": Rule(gradient_of_bias, ("out.grad",)),
         },
@@ -438,8 +360,8 @@ class LayerNormOperation(FusedOp):
     def __call__(
         self,
         x: ArrayLike,
-        weight: ArrayLike,
-        bias: ArrayLike,
+        weight: ArrayLike | None = 1,
+        bias: ArrayLike | None = 0,
         axis: int | Sequence[int] | None = -1,
         eps: float = 1e-05,
         *,
@@ -451,8 +373,8 @@ class LayerNormOperation(FusedOp):
     def vjp(
         self,
         x: ArrayLike,
-        weight: ArrayLike,
-        bias: ArrayLike,
+        weight: ArrayLike | None = 1,
+        bias: ArrayLike | None = 0,
         axis: int | Sequence[int] | None = -1,
         eps: float = 1e-05,
         *,

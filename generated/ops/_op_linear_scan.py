@@ -10,11 +10,11 @@ from opsmith import cpu, host
 from opsmith.annotations import Array, ArrayLike, Pullback
 from opsmith.fused import FusedOp
 from opsmith.program import Kernels, Pass, Rule, Write
-from opsmith.scalar import linear_scan, shift, times_slope, traced
+from opsmith.scalar import adjoint_scan, linear_scan, shift, times_slope, traced
 from opsmith.signature import Attr, Input, Output, Signature
 from opsmith.standard import ops
 
-DIGEST = "ecab866acf3d6ca0"
+DIGEST = "6881bfb3ce75f475"
 
 
 @traced
@@ -35,8 +35,8 @@ def forward_cpu(tile: int) -> None:
 @traced
 def backward_1(carry_3: Any, carry_2: Any, a: Any, grad: Any) -> Any:
     shift_value = shift(carry_2, a)
-    linear_scan_value = linear_scan(carry_3, shift_value[0], grad)
-    return linear_scan_value[0], linear_scan_value[0], shift_value[1], linear_scan_value[1]
+    adjoint_scan_value = adjoint_scan(carry_3, shift_value[0], grad)
+    return adjoint_scan_value[0], adjoint_scan_value[0], shift_value[1], adjoint_scan_value[1]
 
 
 def backward_1_cpu(tile: int) -> None:
@@ -112,8 +112,8 @@ def tangent_3_cpu(tile: int) -> None:
 @traced
 def tangent_4(carry_8: Any, row_value_2: Any, b_dot: Any, a_dot: Any, row_value_3: Any) -> Any:
     total = b_dot + times_slope(a_dot, row_value_3, False)
-    linear_scan_value = linear_scan(carry_8, row_value_2, total)
-    return linear_scan_value[0], linear_scan_value[1]
+    adjoint_scan_value = adjoint_scan(carry_8, row_value_2, total)
+    return adjoint_scan_value[0], adjoint_scan_value[1]
 
 
 def tangent_4_cpu(tile: int) -> None:
@@ -132,14 +132,14 @@ def settings(length: Any, axis: Any, reverse: Any) -> Any:
 
 def gradient_of_a(a: Any, setting: Any, grad: Any, out: Any, reverse: Any, frame: Any) -> Any:
     shift_value = ops.shift(frame.full(a), axis=frame.axis, reverse=setting)
-    linear_scan_value = ops.linear_scan(frame.full(shift_value), frame.full(grad), axis=frame.axis, reverse=setting)
+    adjoint_scan_value = ops.adjoint_scan(frame.full(shift_value), frame.full(grad), axis=frame.axis, reverse=setting)
     shift_value_2 = ops.shift(frame.full(out), axis=frame.axis, reverse=reverse)
-    return ops.times_slope(linear_scan_value, shift_value_2)
+    return ops.times_slope(adjoint_scan_value, shift_value_2)
 
 
 def gradient_of_b(a: Any, setting: Any, grad: Any, frame: Any) -> Any:
     shift_value = ops.shift(frame.full(a), axis=frame.axis, reverse=setting)
-    return ops.linear_scan(frame.full(shift_value), frame.full(grad), axis=frame.axis, reverse=setting)
+    return ops.adjoint_scan(frame.full(shift_value), frame.full(grad), axis=frame.axis, reverse=setting)
 
 
 class LinearScanOperation(FusedOp):

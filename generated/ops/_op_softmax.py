@@ -14,7 +14,7 @@ from opsmith.scalar import exp, recall, times_slope, traced
 from opsmith.signature import Attr, Input, Output, Signature
 from opsmith.standard import ops
 
-DIGEST = "80682c3416ec386c"
+DIGEST = "583b0b668c3bff60"
 
 
 @traced
@@ -136,7 +136,7 @@ def gradient_of_x(grad: Any, out: Any, frame: Any) -> Any:
 
 
 class SoftmaxOperation(FusedOp):
-    """The `softmax` op.
+    """`exp(x)`, scaled so that each row sums to 1.
 
         weight = exp(x - reduce_max(x))
         out = weight * (1 / sum(weight))

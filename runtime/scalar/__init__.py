@@ -62,7 +62,7 @@ from opsmith.scalar.elementary import (
     tanh,
 )
 from opsmith.scalar.marker import traced
-from opsmith.scalar.reduction import cummax, cumprod, cumsum, linear_scan, shift
+from opsmith.scalar.reduction import adjoint_scan, cummax, cumprod, cumsum, linear_scan, shift
 from opsmith.scalar.special import (
     digamma,
     erf,
@@ -88,6 +88,7 @@ __all__ = [
     "abs",
     "acos",
     "acosh",
+    "adjoint_scan",
     "asin",
     "asinh",
     "atan",

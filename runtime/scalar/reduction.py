@@ -10,7 +10,7 @@ import numpy as np
 from opsmith import dtypes
 from opsmith.dtypes import FAMILY
 from opsmith.scalar import emit
-from opsmith.scalar.arithmetic import maximum, minimum
+from opsmith.scalar.arithmetic import maximum, minimum, where
 from opsmith.scalar.complex_value import Number
 from opsmith.scalar.conversion import Traceable, as_dtype, map_ir, materialise
 from opsmith.scalar.value import Value
@@ -77,8 +77,19 @@ def shift(carry: Carry, x: Number) -> tuple[Traceable, Traceable]:
 
 
 def linear_scan(carry: Carry, a: Number, b: Number) -> tuple[Traceable, Traceable]:
+    return _recur(carry, lambda a, b, previous: a * previous + b, a, b)
+
+
+def adjoint_scan(carry: Carry, a: Number, b: Number) -> tuple[Traceable, Traceable]:
+    """`linear_scan` for cotangents: a state of zero stays zero, whatever `a` is."""
+    return _recur(carry, lambda a, b, previous: where(previous == 0, b, a * previous + b), a, b)
+
+
+def _recur(
+    carry: Carry, step: Callable[..., Any], a: Number, b: Number
+) -> tuple[Traceable, Traceable]:
     terms = [materialise(a), materialise(b)]
-    state = _scan(carry, lambda a, b, previous: a * previous + b, terms)
+    state = _scan(carry, step, terms)
     return as_dtype(state, (terms[0] * terms[1]).dtype), state
 
 
