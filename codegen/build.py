@@ -6,6 +6,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from opsmith.codegen import loader, render
+from opsmith.codegen.docs import pages
 from opsmith.codegen.errors import Report
 from opsmith.codegen.function import Library, standard_library
 from opsmith.codegen.views import OpView, view_of
@@ -42,4 +43,6 @@ def compile_ops(paths: Sequence[Path]) -> list[OpView]:
 
 def generate(paths: Sequence[Path], package: str) -> dict[str, str]:
     """Each file's text, by its path under the output folder."""
-    return render.package_files(compile_ops(paths), package)
+    views = compile_ops(paths)
+    with _room_to_recurse():
+        return render.package_files(views, package) | pages.package_files(views, package)

@@ -49,6 +49,7 @@ def _environment() -> jinja2.Environment:
     environment.filters |= {
         "annotated": "{}: Any".format,
         "as_tuple": tuple,
+        "quoted": "`{}`".format,
         "source": printer.source,
         "wrapped": _wrapped,
     }

@@ -1,0 +1,1 @@
+"""Pages about ops, and the site that shows them."""
