@@ -62,6 +62,7 @@ class Binding(Protocol):
 # By the package that defines an array's class. The first that is present takes the call.
 BINDINGS = {
     "opsmith": "opsmith.tape",
+    "torch": "opsmith.bindings.torch",
 }
 
 

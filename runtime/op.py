@@ -1,6 +1,7 @@
 """What all ops share: argument checks, dispatch on the kind of array, `vjp` and `jvp`."""
 
 import importlib
+import sys
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from functools import partial
@@ -32,6 +33,15 @@ def _unpickle(module: str, kind: str) -> "Op":
     return next(op for op in members.values() if type(op) is members[kind])  # type: ignore[no-any-return]
 
 
+def _torch_is_compiling() -> bool:
+    """Whether `torch.compile` is reading this code, which it must not follow any further."""
+    torch = sys.modules.get("torch")
+    return torch is not None and bool(torch.compiler.is_dynamo_compiling())
+
+
+_BY_KEY: dict[str, "Op"] = {}
+
+
 class Op(ABC):
     """The generated subclasses give `__call__`, `vjp` and `jvp` their real signatures.
 
@@ -42,6 +52,18 @@ class Op(ABC):
 
     def __init__(self) -> None:
         self.__name__ = self.__qualname__ = self.signature.name
+        # Names the op in a compiler's graph. The digest keeps graphs of other builds from matching.
+        digest = getattr(sys.modules.get(self.__module__), "DIGEST", "")
+        self.key = f"{self.__module__}:{type(self).__name__}:{digest}"
+        _BY_KEY[self.key] = self
+
+    @staticmethod
+    def with_key(key: str) -> "Op":
+        if key not in _BY_KEY:
+            importlib.import_module(key.partition(":")[0])
+        if key not in _BY_KEY:
+            raise ImportError(f"{key.partition(':')[0]} has changed since this graph was made")
+        return _BY_KEY[key]
 
     def __repr__(self) -> str:
         return f"<op {self.__module__.rpartition('.')[0]}.{self.__name__}>"
@@ -88,6 +110,10 @@ class Op(ABC):
 
     def call(self, *arguments: Any) -> Any:
         """Takes the inputs, `out`, then the attrs."""
+        if _torch_is_compiling():
+            from opsmith.bindings.torch_compile import call
+
+            return call(self.key, *arguments)
         count = len(self.signature.inputs)
         inputs, attrs = self.unpack(arguments[:count], arguments[count + 1 :])
         out = arguments[count]

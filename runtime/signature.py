@@ -188,9 +188,16 @@ class Signature:
         return sizes
 
 
-def _to_int(value: Any) -> int:
+def is_symbolic(value: Any) -> bool:
+    """Whether this is a size that `torch.compile` has left open."""
+    return type(value).__name__ == "SymInt"
+
+
+def _to_int(value: Any) -> Any:
     if isinstance(value, bool):
         raise TypeError
+    if is_symbolic(value):
+        return value
     return int(np.int64(operator.index(value)))
 
 
@@ -203,7 +210,7 @@ def _to_ints(value: Any) -> int | tuple[int, ...]:
 def _to_float(value: Any) -> float:
     if isinstance(value, np.ndarray | np.generic) and value.ndim == 0:
         value = value.item()
-    if not isinstance(value, Real):
+    if not (isinstance(value, Real) or type(value).__name__ in ("SymInt", "SymFloat")):
         raise TypeError
     # An integer that float64 would round stays exact, for the sake of integer arrays.
     return value if isinstance(value, int) and float(value) != value else float(value)

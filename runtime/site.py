@@ -9,7 +9,7 @@ import numpy as np
 
 from opsmith import dtypes
 from opsmith.dtypes import FAMILY
-from opsmith.geometry import locate
+from opsmith.geometry import Placement, locate
 from opsmith.job import Buffer, Job, bind_steps, needed
 from opsmith.program import POSITION, Kernels, Program, owner
 from opsmith.signature import ArraySpec, Signature
@@ -98,10 +98,13 @@ class Site:
         reduce = "sum" if summed else base.reduce if name.endswith(".dot") else None
         return replace(base, name=name, reduce=reduce, value=None)
 
+    def placement(self, name: str) -> Placement:
+        placement = self._buffer(name).placement
+        assert placement
+        return placement
+
     def spec(self, name: str) -> ArraySpec:
-        buffer = self._buffer(name)
-        assert buffer.placement
-        return ArraySpec(buffer.placement.shape, buffer.stored)
+        return ArraySpec(self.placement(name).shape, self._buffer(name).stored)
 
     def gradient_names(self, wanted: Sequence[bool]) -> list[str | None]:
         names = self.signature.input_names

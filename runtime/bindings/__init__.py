@@ -1,0 +1,1 @@
+"""What lets ops take other frameworks' arrays. Each is imported only when its arrays appear."""
