@@ -10,6 +10,7 @@ from torch import Tensor
 from torch.utils.dlpack import to_dlpack
 
 from opsmith import dtypes
+from opsmith.cpu import threads
 from opsmith.cpu.backend import CpuBackend
 
 DTYPES: dict[str, torch.dtype] = {name: getattr(torch, name) for name in dtypes.FAMILY}
@@ -33,6 +34,7 @@ class HostTensors(CpuBackend):
 
     def __init__(self, default_float: str) -> None:
         self.default_float = default_float
+        self.borrows_team = threads.find_openmp(torch._C.__file__)
 
     def adopt(self, value: Any, dtype: str | None = None) -> Any:
         return value if type(value) is np.ndarray else super().adopt(value, dtype)

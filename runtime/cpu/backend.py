@@ -70,6 +70,7 @@ class CpuBackend:
 
     name = "cpu"
     default_float = "float64"
+    borrows_team = False  # Only once `threads.find_openmp` has found one.
 
     def adopt(self, value: Any, dtype: str | None = None) -> Any:
         if isinstance(value, np.ma.MaskedArray):
@@ -115,6 +116,7 @@ class CpuBackend:
             b.name: array.strides for b, array in zip(job.arguments, arrays, strict=True) if b
         }
         plan = make_plan(job, strides, first_only)
+        plan.words[table.BORROWS_TEAM] = self.borrows_team
         return entry.plan_builtin(plan.words, plan.allocators, plan.constants)
 
     def memoised(self, prepare: Callable[..., Call], operands: int) -> Call:

@@ -4,6 +4,9 @@ The pool is Opsmith's own because none of Numba's threading layers both survives
 takes concurrent callers on every platform. A caller works through the chunks itself, and
 whichever workers are awake help; it never waits for one to wake up. While one caller has the
 pool, others run alone. Results depend on the chunks, never on who ran them.
+
+OpenMP's threads spin for milliseconds after each loop, on the cores that the pool would use. So
+a plan that runs among another library's OpenMP loops borrows that library's team instead.
 """
 
 from opsmith.cpu import table
@@ -22,7 +25,9 @@ from opsmith.cpu.native import (
 
 # The pool's words. Those that threads spin on have cache lines of their own.
 THREADS, YIELD, BUSY = range(3)
-EPOCH, STAGE, SLOTS, CLAIMS = range(16, 20)
+# OpenMP's functions, and `join_team`.
+TEAM_SIZE, TEAM_NUMBER, START_TEAM, JOIN_TEAM = range(3, 7)
+EPOCH, STAGE, SLOTS, CLAIMS, TEAM_STAGE = range(16, 21)
 INSIDE = 32
 WORKERS = 48
 # Each worker's words, from WORKERS on.
@@ -32,6 +37,7 @@ WORKER_SIZE = 16
 # About 0.2 ms: long enough to span the Python code between two calls.
 YIELDS_BEFORE_SLEEP = 400
 SPINS_BEFORE_YIELD = 200_000
+C_INT = (1 << 32) - 1
 LOWEST, HIGHEST = -(1 << 63), (1 << 63) - 1
 
 acquire_lock = python_api("PyThread_acquire_lock")
@@ -130,12 +136,24 @@ def work(worker_address: int) -> None:
 
 
 @native
-def share_stage(pool_address: int, stage_address: int, slots_address: int) -> None:
+def join_team(pool_address: int) -> None:
+    pool = words(pool_address)
+    thread = call_address(pool[TEAM_NUMBER]) & C_INT
+    if thread < pool[THREADS]:
+        claim_chunks(pool_address, pool[TEAM_STAGE], thread)
+
+
+@native
+def share_stage(pool_address: int, stage_address: int, slots_address: int, team: int) -> None:
     pool, claims = words(pool_address), claim_words()
     chunks = words(stage_address)[table.CHUNKS]
     for chunk in range(chunks):
         claims[chunk] = 0
     pool[SLOTS], pool[CLAIMS] = slots_address, address_of(claims, 0)
+    if team and pool[START_TEAM]:
+        pool[TEAM_STAGE] = stage_address
+        call_address(pool[START_TEAM], pool[JOIN_TEAM], pool_address, 0, 0)
+        return
     atomic_swap(pool, STAGE, stage_address)
     atomic_add(pool, EPOCH, 1)
     for number in range(1, smaller(pool[THREADS], chunks)):
@@ -157,9 +175,11 @@ def execute(plan_address: int, slots_address: int) -> None:
     plan = words(plan_address)
     pool = words(plan[table.POOL])
     stage = words(address_of(plan, table.PLAN_HEADER + plan[table.ARGUMENTS]))
+    team = call_address(pool[TEAM_SIZE]) & C_INT if plan[table.BORROWS_TEAM] else 0
+    shared = pool[THREADS] > 1 and team != 1
     for _ in range(plan[table.STAGES]):
-        if stage[table.CHUNKS] > 1 and pool[THREADS] > 1 and atomic_swap(pool, BUSY, 1) == 0:
-            share_stage(plan[table.POOL], address_of(stage, 0), slots_address)
+        if stage[table.CHUNKS] > 1 and shared and atomic_swap(pool, BUSY, 1) == 0:
+            share_stage(plan[table.POOL], address_of(stage, 0), slots_address, team)
             atomic_swap(pool, BUSY, 0)
         else:
             for chunk in range(stage[table.CHUNKS]):

@@ -8,8 +8,8 @@ finds in cache what an earlier one read. Each record starts with its own size in
 SIZE = 0
 
 # A plan. Then come, for each argument, its position in the call; then the stages.
-POOL, STAGES, ARGUMENTS, RESULTS, RETURNED, RELEASES_GIL = range(1, 7)
-PLAN_HEADER = 7
+POOL, STAGES, ARGUMENTS, RESULTS, RETURNED, RELEASES_GIL, BORROWS_TEAM = range(1, 8)
+PLAN_HEADER = 8
 RETURN_FIRST = -1  # For RETURNED: the first result itself, not a tuple.
 
 # A stage. Then come its shape, its tile's shape, and its calls. With OWNED set, every chunk

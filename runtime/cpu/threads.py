@@ -72,10 +72,26 @@ def start_workers() -> None:
         _pool[driver.THREADS] = min(_wanted, _started)
 
 
+def find_openmp(library: str) -> bool:
+    """Lets plans borrow the OpenMP team of a loaded library. False if it has none to lend."""
+    symbols = ctypes.CDLL(library)
+    if not hasattr(symbols, "GOMP_parallel"):  # LLVM's and Intel's runtimes have it too.
+        return False
+    functions = symbols.omp_get_max_threads, symbols.omp_get_thread_num, symbols.GOMP_parallel
+    _pool[[driver.TEAM_SIZE, driver.TEAM_NUMBER, driver.START_TEAM, driver.JOIN_TEAM]] = [
+        *(ctypes.cast(function, ctypes.c_void_p).value for function in functions),
+        entry.addresses()["opsmith_join_team"],
+    ]
+    return True
+
+
 def _forget_workers() -> None:
     """A forked child has no workers; plans that it inherits run alone until it makes a new one."""
     global _started, _lock
+    # Starting the parent's OpenMP team would hang, but its size still says whether to run alone.
+    team_size = _pool[driver.TEAM_SIZE]
     _pool[:] = 0
+    _pool[driver.TEAM_SIZE] = team_size
     _started, _lock = 1, threading.Lock()
 
 
