@@ -16,13 +16,15 @@ from pathlib import Path
 from types import CodeType
 from typing import Any
 
-import platformdirs
-
 _DIGEST_SIZE = hashlib.sha256().digest_size
 
 
 def cache_folder() -> Path:
-    return Path(os.environ.get("OPSMITH_CACHE_DIR") or platformdirs.user_cache_dir("opsmith"))
+    if chosen := os.environ.get("OPSMITH_CACHE_DIR"):
+        return Path(chosen)
+    variable = "LOCALAPPDATA" if sys.platform == "win32" else "XDG_CACHE_HOME"
+    usual = "~/Library/Caches" if sys.platform == "darwin" else "~/.cache"
+    return Path(os.environ.get(variable) or os.path.expanduser(usual), "opsmith")
 
 
 def code_outline(code: CodeType) -> tuple[Any, ...]:
@@ -31,17 +33,17 @@ def code_outline(code: CodeType) -> tuple[Any, ...]:
     return code.co_argcount, code.co_code, code.co_names, tuple(constants)
 
 
-def _runtime_digest() -> bytes:
+def source_digest(*patterns: str) -> bytes:
     digest = hashlib.sha256()
     root = Path(__file__).parent
-    for pattern in ("dtypes.py", "job.py", "scalar/*.py", "cpu/*.py", "cuda/*.py"):
+    for pattern in patterns:
         for path in sorted(root.glob(pattern)):
             digest.update(path.read_bytes())
     return digest.digest()
 
 
 # Read on import, so that it describes the code that this process runs.
-_RUNTIME = _runtime_digest()
+_RUNTIME = source_digest("dtypes.py", "job.py", "scalar/*.py", "cpu/*.py")
 
 
 @cache

@@ -130,7 +130,7 @@ def _unpack(kind: Any, value: ir.Value) -> Any:
         return tuple(_unpack(item, extract(value, place)) for place, item in enumerate(kind))
     if isinstance(kind, PackedType):
         return _rebuild(kind.outline, (extract(value, n) for n in range(len(kind.fields))))
-    return value
+    return kind.function if isinstance(kind, TracedType) else value
 
 
 def _flatten(item: Any, fields: list[ir.Value]) -> Any:

@@ -48,6 +48,32 @@ def running_dtype(reduce: str, total: str) -> str:
     return dtypes.in_registers(total) if reduce in ("max", "min") else dtypes.accumulator_of(total)
 
 
+class Lanes:
+    """What a scan runs across: here, the elements of a SIMD vector. On a GPU, threads."""
+
+    @property
+    def count(self) -> int:
+        return emit.target().lanes
+
+    def moved(self, values: Traceable, distance: int, incoming: Traceable) -> Traceable:
+        """Each lane's value `distance` lanes later, and `incoming` in the first lanes."""
+        lanes = self.count
+        order = [lane - distance if lane >= distance else lanes + lane for lane in range(lanes)]
+        return map_ir(lambda moving, filler: emit.pick(moving, order, filler), values, incoming)
+
+    def in_turn(
+        self, step: Callable[..., Traceable], terms: list[Traceable], state: Traceable
+    ) -> Traceable:
+        """The state after each lane's terms."""
+        lanes, states = self.count, []
+        with emit.with_lanes(1):
+            state = _lane(state, 0)
+            for lane in range(lanes):
+                state = step(*(_lane(term, lane) for term in terms), state)
+                states.append(state)
+        return map_ir(lambda *elements: emit.from_lanes(elements), *states)
+
+
 @dataclass(frozen=True)
 class Carry:
     """The state of a scan before the current elements."""
@@ -55,6 +81,10 @@ class Carry:
     state: Traceable
     # Whether the lanes are successive elements of one row, rather than one from each of many.
     along_lanes: bool = False
+
+    @property
+    def lanes(self) -> Lanes:
+        return Lanes()
 
 
 def cumsum(carry: Carry, x: Number, exclusive: bool) -> tuple[Traceable, Traceable]:
@@ -99,7 +129,8 @@ def _accumulate(
     x = materialise(x)
     dtype = total_dtype(reduce, x.dtype, emit.target().computation)
     if carry.along_lanes and reduce != "prod":  # Regrouped products could overflow.
-        state = COMBINE[reduce](_prefixes(reduce, as_dtype(x, carry.state.dtype)), carry.state)
+        prefixes = _prefixes(carry.lanes, reduce, as_dtype(x, carry.state.dtype))
+        state = COMBINE[reduce](prefixes, carry.state)
     else:
         state = _scan(carry, COMBINE[reduce], [x])
     result = as_dtype(_before(carry, state) if exclusive else state, dtype)
@@ -110,31 +141,19 @@ def _scan(carry: Carry, step: Callable[..., Traceable], terms: list[Traceable]) 
     terms = [as_dtype(term, carry.state.dtype) for term in terms]
     if not carry.along_lanes:
         return step(*terms, carry.state)
-    lanes, states = emit.target().lanes, []
-    with emit.with_lanes(1):
-        state = _lane(carry.state, 0)
-        for lane in range(lanes):
-            state = step(*(_lane(term, lane) for term in terms), state)
-            states.append(state)
-    return map_ir(lambda *elements: emit.from_lanes(elements), *states)
+    return carry.lanes.in_turn(step, terms, carry.state)
 
 
-def _prefixes(reduce: str, terms: Traceable) -> Traceable:
+def _prefixes(lanes: Lanes, reduce: str, terms: Traceable) -> Traceable:
     """The running totals within one vector, in log2(lanes) steps."""
     nothing = as_dtype(identity(reduce, terms.dtype), terms.dtype)
-    for level in range(emit.target().lanes.bit_length() - 1):
-        terms = COMBINE[reduce](terms, _moved(terms, 1 << level, nothing))
+    for level in range(lanes.count.bit_length() - 1):
+        terms = COMBINE[reduce](terms, lanes.moved(terms, 1 << level, nothing))
     return terms
 
 
 def _before(carry: Carry, state: Traceable) -> Traceable:
-    return _moved(state, 1, carry.state) if carry.along_lanes else carry.state
-
-
-def _moved(values: Traceable, distance: int, incoming: Traceable) -> Traceable:
-    lanes = emit.target().lanes
-    order = [lane - distance if lane >= distance else lanes + lane for lane in range(lanes)]
-    return map_ir(lambda moving, filler: emit.pick(moving, order, filler), values, incoming)
+    return carry.lanes.moved(state, 1, carry.state) if carry.along_lanes else carry.state
 
 
 def _lane(values: Traceable, lane: int) -> Traceable:
