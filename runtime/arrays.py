@@ -63,6 +63,7 @@ class Binding(Protocol):
 BINDINGS = {
     "opsmith": "opsmith.tape",
     "torch": "opsmith.bindings.torch",
+    "jax": "opsmith.bindings.jax",
 }
 
 

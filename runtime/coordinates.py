@@ -3,7 +3,6 @@
 from typing import Any
 
 from opsmith.signature import Shape
-from opsmith.site import REJECTED
 from opsmith.standard import ops
 
 
@@ -23,4 +22,4 @@ def flat_indices(indices: Any, shape: int | Shape) -> Any:
         column = coordinates[:, dim]
         within = ops.logical_and(ops.greater_equal(column, 0), ops.less(column, size))
         flat, inside = ops.fma(flat, size, column), ops.logical_and(inside, within)
-    return ops.where(inside, flat, REJECTED)
+    return ops.where(inside, flat, ops.highest_finite(flat))
