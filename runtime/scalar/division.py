@@ -42,7 +42,7 @@ def _reduce(top: Value, bottom: Value) -> Value:
         return select(rest < 0, rest + divisor, rest)
 
     def long_division() -> Value:
-        valid = (bottom > 0) & (top < np.inf)
+        valid = (bottom > 0) & (bottom < np.inf) & (top < np.inf)
         (scaled,) = repeat_while(
             lambda d: valid & (d * step <= top), lambda d: [d * step], [bottom]
         )
