@@ -4,6 +4,7 @@ BIN := $(VENV)/bin
 GENERATE := $(BIN)/python -m opsmith generate opdefs --out generated --package ops
 
 .PHONY: generate check-generated test lint bench clean
+.PHONY: test-vectorised schema docs
 
 generate: $(VENV)/.has-core
 	$(GENERATE)
@@ -25,6 +26,17 @@ lint: $(VENV)/.has-lint
 
 bench: generate $(VENV)/.has-bench
 	$(BIN)/python tools/bench $(ARGS)
+
+# The suite checks a sample of the core ops' loops, and this checks every one.
+test-vectorised: generate $(VENV)/.has-test
+	OPSMITH_TEST_EVERY_OP=1 $(BIN)/python -m pytest -q -n auto tests/test_explain.py -k core_loops
+
+schema: $(VENV)/.has-core
+	$(BIN)/python -m opsmith schema > docs/definitions.schema.json
+
+docs: generate $(VENV)/.has-docs
+	$(BIN)/python -m opsmith site opdefs --out site --package ops --title Opsmith \
+		--pages README.md docs examples
 
 clean:
 	rm -rf build site $(VENV)

@@ -16,7 +16,7 @@ _RECURSION_LIMIT = 50_000
 
 
 @contextmanager
-def _room_to_recurse() -> Iterator[None]:
+def room_to_recurse() -> Iterator[None]:
     before = sys.getrecursionlimit()
     sys.setrecursionlimit(max(before, _RECURSION_LIMIT))
     try:
@@ -33,7 +33,7 @@ def compile_ops(paths: Sequence[Path]) -> list[OpView]:
     is_standard = "add" in definitions and bool(definitions["add"] and definitions["add"].primitive)
     library = Library(definitions, None if is_standard else standard_library(), report)
     views = []
-    with _room_to_recurse():
+    with room_to_recurse():
         for function in library.functions():
             with report.collecting(function.definition.location):
                 views.append(view_of(function))
@@ -44,5 +44,5 @@ def compile_ops(paths: Sequence[Path]) -> list[OpView]:
 def generate(paths: Sequence[Path], package: str) -> dict[str, str]:
     """Each file's text, by its path under the output folder."""
     views = compile_ops(paths)
-    with _room_to_recurse():
+    with room_to_recurse():
         return render.package_files(views, package) | pages.package_files(views, package)

@@ -1,13 +1,15 @@
-"""The `opsmith` command."""
+"""The `opsmith` command. What only one subcommand needs is imported when that one runs."""
 
 import argparse
 import keyword
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
+from typing import Any
 
-from opsmith.codegen import build, output
-from opsmith.codegen.errors import DefinitionError
+from opsmith import dtypes
+from opsmith.codegen import build, output, schema, typical
+from opsmith.codegen.errors import DefinitionError, UsageError
 
 
 def _package_name(name: str) -> str:
@@ -21,14 +23,41 @@ def _package_name(name: str) -> str:
 def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(prog="opsmith", description="Compiles op definitions.")
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
-    generate = commands.add_parser("generate", help="write a package, its docs and its tests")
-    generate.add_argument(
-        "definitions", nargs="+", type=Path, metavar="DEFS", help="YAML files or folders"
-    )
-    generate.add_argument("--out", required=True, type=Path, metavar="DIR")
-    generate.add_argument("--package", required=True, type=_package_name, metavar="NAME")
-    generate.add_argument("--check", action="store_true", help="write nothing; exit 1 if stale")
-    generate.set_defaults(run=_generate)
+
+    def command(name: str, run: Callable[[argparse.Namespace], int], text: str) -> Any:
+        subparser = commands.add_parser(name, help=text, description=text)
+        subparser.set_defaults(run=run)
+        return subparser.add_argument
+
+    definitions = {"type": Path, "metavar": "DEFS", "help": "YAML files or folders"}
+    dtype = {"choices": list(dtypes.FAMILY), "metavar": "DTYPE"}
+
+    add = command("generate", _generate, "write a package, its docs and its tests")
+    add("definitions", nargs="+", **definitions)
+    add("--out", required=True, type=Path, metavar="DIR")
+    add("--package", required=True, type=_package_name, metavar="NAME")
+    add("--check", action="store_true", help="write nothing; exit 1 if stale")
+
+    add = command("explain", _explain, "show an op's gradients and its passes over memory")
+    add("op", metavar="OP", help="a standard op, or one that DEFS define")
+    add("definitions", nargs="*", default=[], **definitions)
+    add("--dtype", help="of the inputs (float32)", **dtype)
+
+    add = command("warm", _warm, "compile kernels ahead of use")
+    where = "an import name, a generated package's folder, or definitions (opsmith.ops)"
+    add("package", nargs="?", default="opsmith.ops", metavar="PACKAGE", help=where)
+    add("--ops", nargs="+", default=[], metavar="OP", help="only these (all)")
+    add("--dtypes", nargs="+", default=["float32", "float64"], help="(float32 float64)", **dtype)
+    add("--size", type=int, default=typical.DEFAULT_SIZE, help="elements an array (%(default)s)")
+
+    add = command("site", _site, "build a searchable site of a package's docs")
+    add("definitions", nargs="+", **definitions)
+    add("--out", required=True, type=Path, metavar="DIR")
+    add("--package", required=True, type=_package_name, metavar="NAME")
+    add("--pages", nargs="+", default=[], type=Path, metavar="PATH", help="written pages to add")
+    add("--title", help="(the package's name)")
+
+    command("schema", _schema, "print a JSON Schema for files of definitions")
     return parser
 
 
@@ -44,6 +73,38 @@ def _generate(arguments: argparse.Namespace) -> int:
     return 0
 
 
+def _explain(arguments: argparse.Namespace) -> int:
+    from opsmith.codegen import explain
+
+    print(explain.explain(arguments.op, arguments.definitions, arguments.dtype), end="")
+    return 0
+
+
+def _warm(arguments: argparse.Namespace) -> int:
+    from opsmith.codegen import warm
+
+    package = warm.find_package(arguments.package)
+    for problem in warm.warm(package, arguments.ops, arguments.dtypes, arguments.size):
+        print(f"skipped: {problem}", file=sys.stderr)
+    return 0
+
+
+def _site(arguments: argparse.Namespace) -> int:
+    try:
+        from opsmith.codegen.docs import site
+    except ModuleNotFoundError as error:
+        raise UsageError(f"{error}: install Opsmith with its `docs` extra") from None
+    out = arguments.out
+    site.build_site(arguments.definitions, arguments.package, out, arguments.pages, arguments.title)
+    print(f"{out}: built; to read it, run `python -m http.server --directory {out}`")
+    return 0
+
+
+def _schema(_: argparse.Namespace) -> int:
+    print(schema.schema_text(), end="")
+    return 0
+
+
 def main(argv: Sequence[str] | None = None) -> int:
     arguments = _parser().parse_args(argv)
     try:
@@ -54,7 +115,7 @@ def main(argv: Sequence[str] | None = None) -> int:
             f"{error}\n\n{count} mistake{'s' * (count > 1)}; nothing was written", file=sys.stderr
         )
         return 1
-    except (OSError, output.OutputError) as error:
+    except (OSError, UsageError) as error:
         print(f"opsmith: {error}", file=sys.stderr)
         return 1
     return status

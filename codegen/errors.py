@@ -50,6 +50,10 @@ class DefinitionError(ValueError):
         super().__init__("\n\n".join(map(str, self.mistakes)))
 
 
+class UsageError(Exception):
+    """A command that cannot be carried out as it was given."""
+
+
 class Report:
     """Collects mistakes, so that one run shows them all."""
 

@@ -21,10 +21,12 @@ INPUT_KEYS = (
     *("dtype", "domain", "default", "differentiable", "variadic", "shape"),
     *("per_row", "along_axis"),
 )
+ATTR_KEYS = ("type", "default")
 ATTR_TYPES = ("float", "int", "ints", "bool", "dtype")
 # Formulas give these a meaning, and the wrappers take the rest as arguments.
 RESERVED = ("out", "grad", "gradient", "wrt", "borrow", "primals", "tangents")
 MAX_ARGUMENTS = 100
+REFERENCE = r"(numpy|scipy)(\.[A-Za-z]\w*)+"
 
 
 def find_files(paths: Iterable[Path]) -> list[Path]:
@@ -176,7 +178,7 @@ class _Reader:
         name = self._declare(key, "an attr")
         given = {"default": tree}
         if isinstance(tree, Mapping):
-            given = values.options(tree, f"`{name}`", ("type", "default"), self.report)
+            given = values.options(tree, f"`{name}`", ATTR_KEYS, self.report)
         default = values.literal(given["default"]) if "default" in given else None
         kind: Any
         if isinstance(given.get("type"), Sequence):
@@ -265,7 +267,7 @@ class _Reader:
 
     def _reference(self, tree: Tree) -> None:
         name = values.text(tree, "`reference`")
-        if not re.fullmatch(r"(numpy|scipy)(\.[A-Za-z]\w*)+", name, re.ASCII):
+        if not re.fullmatch(REFERENCE, name, re.ASCII):
             raise Mistake(
                 tree.location, "`reference` must be like `numpy.exp` or `scipy.special.erf`"
             )

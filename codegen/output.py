@@ -10,12 +10,9 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from opsmith.cache import write_atomically
+from opsmith.codegen.errors import UsageError
 
 _MARKUP = (".md", ".svg")
-
-
-class OutputError(Exception):
-    pass
 
 
 @dataclass(frozen=True)
@@ -29,6 +26,10 @@ def stamp(relative: str, package: str) -> str:
     return f"<!-- {text} -->" if relative.endswith(_MARKUP) else f"# {text}"
 
 
+def stamped(relative: str, text: str, package: str) -> str:
+    return f"{stamp(relative, package)}\n{text}"
+
+
 def _is_ours(path: Path, relative: str, package: str) -> bool:
     expected = stamp(relative, package).encode()
     if not path.is_file():
@@ -40,7 +41,7 @@ def _is_ours(path: Path, relative: str, package: str) -> bool:
 def plan(files: Mapping[str, str], folder: Path, package: str) -> Changes:
     write, foreign = {}, []
     for relative, text in files.items():
-        path, contents = folder / relative, f"{stamp(relative, package)}\n{text}".encode()
+        path, contents = folder / relative, stamped(relative, text, package).encode()
         blockers = [p for p in path.parents if (p.is_symlink() or p.exists()) and not p.is_dir()]
         taken = path.is_symlink() or path.exists()
         if blockers or (taken and not _is_ours(path, relative, package)):
@@ -49,7 +50,7 @@ def plan(files: Mapping[str, str], folder: Path, package: str) -> Changes:
             write[path] = contents
     if foreign:
         listed = "".join(f"\n    {path}" for path in dict.fromkeys(foreign))
-        raise OutputError(
+        raise UsageError(
             f"nothing was written, because Opsmith did not write these for `{package}` and will "
             f"not overwrite them; move them, or choose another --out:{listed}"
         )

@@ -12,6 +12,9 @@ from opsmith.op import Values
 from opsmith.program import Program
 from opsmith.site import Site
 
+# Each is told of a job, and its arrays, when it is planned: not on the calls that follow.
+OBSERVERS: list[Call] = []
+
 
 def run_job(
     backend: Backend,
@@ -37,6 +40,8 @@ def run_job(
     examples = as_arrays(list(given.values()))
     stored = [None if array is None else backend.spec(array).dtype for array in examples]
     job = site.job(program, dict(zip(given, stored, strict=True)), results)
+    for observer in OBSERVERS:
+        observer(job, examples)
     launch = backend.prepare(job, examples, first_only)
     bounds = site.bounds() if program[:1] == site.kernels.forward[:1] else []
     delivers = any(name and not site.spec(name).shape for name in results)

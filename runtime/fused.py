@@ -52,6 +52,11 @@ class FusedOp(Op):
 
         return jvp
 
+    def forget_plans(self) -> None:
+        self._memos.clear()
+        for memo in ("quick", "quick_vjp", "quick_jvp"):
+            vars(self).pop(memo, None)
+
     def site(
         self, shapes: Values, types: Sequence[str | type], attrs: Values, default_float: str
     ) -> Site:

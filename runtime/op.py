@@ -10,6 +10,7 @@ from typing import Any, ClassVar, Protocol
 from opsmith import arrays, dtypes
 from opsmith.annotations import Pullback
 from opsmith.arrays import Call
+from opsmith.portable import carrier_of
 from opsmith.signature import ArraySpec, Signature
 from opsmith.site import can_store
 from opsmith.standard import ops
@@ -28,7 +29,7 @@ class Linear(Protocol):
         """Swaps each array that it keeps for `replace(array)`."""
 
 
-def _unpickle(module: str, kind: str) -> "Op":
+def _unpickle(module: str, kind: str, _carrier: object = None) -> "Op":
     members = vars(importlib.import_module(module))
     return next(op for op in members.values() if type(op) is members[kind])  # type: ignore[no-any-return]
 
@@ -65,11 +66,15 @@ class Op(ABC):
             raise ImportError(f"{key.partition(':')[0]} has changed since this graph was made")
         return _BY_KEY[key]
 
+    @staticmethod
+    def imported() -> list["Op"]:
+        return list(_BY_KEY.values())
+
     def __repr__(self) -> str:
         return f"<op {self.__module__.rpartition('.')[0]}.{self.__name__}>"
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _unpickle, (self.__module__, type(self).__name__)
+        return _unpickle, (self.__module__, type(self).__name__, carrier_of(self.__module__))
 
     @abstractmethod
     def evaluate(self, inputs: Values, attrs: Values) -> tuple[Any, ...]:

@@ -19,7 +19,7 @@ from opsmith.codegen.model import LIBRARIES, Example
 from opsmith.codegen.printer import source
 from opsmith.codegen.views import OpView
 from opsmith.codegen.wrapper import wrapper_for
-from opsmith.signature import Attr, Input, Output, Signature
+from opsmith.signature import Attr, Input, Output
 
 _LIBRARY_TITLES = dict(
     zip(LIBRARIES, ("TensorFlow", "TensorFlow.js", "PyTorch", "JAX", "NumPy, SciPy"), strict=True)
@@ -87,22 +87,33 @@ def package_files(
         f"docs/{view.function.name}.md": _op_page(view, package, figures or {})
         for view in exported(views)
     }
-    grouped = families(views)
-    functions = [view.function for view in exported(views)]
-    libraries = {
-        library: title
-        for library, title in _LIBRARY_TITLES.items()
-        if any(library in function.definition.see_also for function in functions)
-    }
-    context = {"package": package, "families": grouped, "libraries": libraries, "markup": markup}
-    files[f"docs/{index_name(package)}"] = render.render(
-        "docs/index.md.j2", **context, summary=_summary, see_also=see_also_name(package)
-    )
-    if libraries:
-        files[f"docs/{see_also_name(package)}"] = render.render(
-            "docs/see_also.md.j2", **context, standard=not functions[0].library.parent
-        )
+    files[f"docs/{index_name(package)}"] = index_page(views, package)
+    if _libraries(views):
+        files[f"docs/{see_also_name(package)}"] = _table("see_also", views, package)
     return files
+
+
+def index_page(views: Sequence[OpView], package: str, folder: str = "") -> str:
+    """`folder` leads from this page to the ops' own."""
+    return _table("index", views, package, folder=folder, summary=_summary)
+
+
+def _table(template: str, views: Sequence[OpView], package: str, **context: Any) -> str:
+    return render.render(
+        f"docs/{template}.md.j2",
+        markup=markup,
+        package=package,
+        standard=any(not view.function.library.parent for view in views),
+        families=families(views),
+        libraries=_libraries(views),
+        see_also=see_also_name(package),
+        **context,
+    )
+
+
+def _libraries(views: Sequence[OpView]) -> dict[str, str]:
+    named = {key for view in exported(views) for key in view.function.definition.see_also}
+    return {key: title for key, title in _LIBRARY_TITLES.items() if key in named}
 
 
 def _summary(function: Function) -> str:
@@ -123,7 +134,7 @@ def _op_page(view: OpView, package: str, figures: Mapping[str, Any]) -> str:
         markup=markup,
         definition=definition,
         standard=standard,
-        usage=_usage(function, signature, package),
+        usage=f"{package}.{usage(view)}",
         imported=f"from opsmith import {package}" if standard else f"import {package}",
         arguments=[
             *(_input_row(entry, origins) for entry in signature.inputs),
@@ -153,14 +164,15 @@ def _op_page(view: OpView, package: str, figures: Mapping[str, Any]) -> str:
     )
 
 
-def _usage(function: Function, signature: Signature, package: str) -> str:
-    wrapper = wrapper_for(function, signature)
+def usage(view: OpView) -> str:
+    """The op's signature, without annotations."""
+    wrapper = wrapper_for(view.function, view.signature)
     parameters = [*wrapper.inputs, *wrapper.attrs, *["*"] * wrapper.positional, "out=None"]
     (declared,) = ast.parse(f"def op({', '.join(parameters)}): ...").body
     assert isinstance(declared, ast.FunctionDef)
     for parameter in (*declared.args.args, *declared.args.kwonlyargs):
         parameter.annotation = None
-    return f"{package}.{function.name}({ast.unparse(declared.args)})"
+    return f"{view.function.name}({ast.unparse(declared.args)})"
 
 
 def _input_row(entry: Input, origins: Mapping[str, str]) -> Row:

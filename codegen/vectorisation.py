@@ -1,0 +1,100 @@
+"""Watches which loops a call runs, and reads from their optimised LLVM IR how they compute."""
+
+import re
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from opsmith import derivative
+from opsmith.cpu import jit
+from opsmith.cpu.copying import COPY
+from opsmith.cpu.planner import Planner
+from opsmith.fused import FusedOp
+from opsmith.job import Job
+from opsmith.layout import arrange
+from opsmith.program import Pass
+
+_ARITHMETIC = r"= (?:f(?:add|sub|mul|div|neg|cmp)|(?:tail )?call(?=[^@]*@llvm\.(?!vector|masked)))"
+_SCALAR_ARITHMETIC = re.compile(_ARITHMETIC + r"(?: [a-z]+)* (?:float|double) ")
+_VECTOR = re.compile(r"<(\d+) x (?:half|bfloat|float|double|i\d+)>")
+# LLVM turns `frem` and these intrinsics into calls of libm, a lane at a time.
+_LIBM = "a?(?:sin|cos|tan)h?|atan2|sincos|exp(?:2|10)?|log(?:2|10)?|pow|ldexp|frexp"
+_CALL = re.compile(rf"= (frem) |call [^@]*@(?!llvm\.)([\w.]+)|@llvm\.({_LIBM})\.")
+_BRANCH_WEIGHTS = re.compile(r'^(!\d+) = !\{!"branch_weights",.* i32 (\d+), i32 (\d+)\}', re.M)
+_RARE_BELOW = 0.05
+
+
+@dataclass(frozen=True)
+class Analysis:
+    """Of the code that a kernel runs for ordinary arguments."""
+
+    lanes: int
+    scalar_operations: int  # On single floats.
+    calls: tuple[str, ...]
+
+    @property
+    def is_vectorised(self) -> bool:
+        # Combining a row's lanes at its end takes a scalar operation or two.
+        return self.lanes > 1 and not self.calls and self.scalar_operations < self.lanes
+
+    def __str__(self) -> str:
+        if self.is_vectorised:
+            return f"vectorised, {self.lanes} lanes"
+        if self.calls:
+            return f"not vectorised: calls {', '.join(self.calls)}"
+        return "not vectorised: it takes one element at a time"
+
+
+@dataclass(frozen=True)
+class Loop:
+    op: str
+    source: Pass
+    analysis: Analysis
+
+
+def loops_of(action: Callable[[], object]) -> list[Loop]:
+    """The distinct loops that `action` runs, in order, leaving out plain copies."""
+    jobs: list[tuple[Job, Sequence[Any]]] = []
+    for imported in FusedOp.imported():
+        if isinstance(imported, FusedOp):
+            imported.forget_plans()
+    derivative.OBSERVERS.append(lambda job, arrays: jobs.append((job, arrays)))
+    try:
+        action()
+    finally:
+        derivative.OBSERVERS.pop()
+    targets = {}
+    for job, arrays in jobs:
+        pairs = zip(job.arguments, arrays, strict=True)
+        strides = {buffer.name: array.strides for buffer, array in pairs if buffer}
+        for stage in Planner(job, arrange(job, strides, False)).stages:
+            targets |= {pair: job.name for pair in stage.targets() if pair[0] is not COPY}
+    return [
+        Loop(op, source, analyse(str(jit.optimise({"kernel": source.cpu}, target))))
+        for (source, target), op in targets.items()
+    ]
+
+
+def analyse(module: str) -> Analysis:
+    lines = [line for block in _main_path(module) for line in block]
+    vectors = [int(found[1]) for found in map(_VECTOR.search, lines) if found]
+    calls = {"".join(groups) for line in lines for groups in _CALL.findall(line)}
+    scalars = sum(bool(_SCALAR_ARITHMETIC.search(line)) for line in lines)
+    return Analysis(max(vectors, default=1), scalars, tuple(sorted(calls)))
+
+
+def _main_path(module: str) -> Iterator[list[str]]:
+    """The blocks that can be reached without taking a branch that is marked as rare."""
+    weights = {name: (int(a), int(b)) for name, a, b in _BRANCH_WEIGHTS.findall(module)}
+    body = module.partition("@kernel(")[2].partition("\n")[2].partition("\n}")[0]
+    blocks = {text.partition(":")[0]: text.split("\n") for text in body.split("\n\n")}
+    reached = list(blocks)[:1]
+    for label in reached:
+        yield blocks[label]
+        text = "\n".join(blocks[label])
+        successors = re.findall(r'label %("[^"]*"|[\w.$-]+)', text)
+        marked = re.search(r"br i1 .*!prof (!\d+)", text)
+        if marked and (odds := weights.get(marked[1])):
+            pairs = zip(successors, odds, strict=True)
+            successors = [name for name, weight in pairs if weight >= _RARE_BELOW * sum(odds)]
+        reached += [name for name in dict.fromkeys(successors) if name not in reached]
