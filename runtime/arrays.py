@@ -56,6 +56,8 @@ class Backend(Protocol):
 
 
 class Binding(Protocol):
+    """It may also have `apply_into`, for `out=`, and `derive`, in place of `Op.linearize`."""
+
     def apply(self, op: Any, inputs: Sequence[Any], attrs: Sequence[Any]) -> tuple[Any, ...]: ...
 
 

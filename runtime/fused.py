@@ -75,8 +75,10 @@ class FusedOp(Op):
         outputs: tuple[Any, ...] = self._run(self._prepare_forward, backend, inputs, attrs)
         return outputs
 
-    def evaluate_into(self, inputs: Values, attrs: Values, outs: Values) -> None:
-        backend = arrays.backend_for(self.__name__, [*inputs, *outs])
+    def evaluate_into(
+        self, inputs: Values, attrs: Values, outs: Values, backend: Backend | None = None
+    ) -> None:
+        backend = backend or arrays.backend_for(self.__name__, [*inputs, *outs])
         given = self._adopt(backend, inputs)
         site = self._site(backend, given, attrs)
         destinations = self.check_outs(backend, outs, site.output_specs)
@@ -93,7 +95,7 @@ class FusedOp(Op):
         own: bool = False,
         backend: Backend | None = None,
     ) -> tuple[tuple[Any, ...], Linear]:
-        if arrays.binding_for(inputs):
+        if backend is None and arrays.binding_for(inputs):
             outputs = self.apply(inputs, attrs)
             linear = self.rule_linear(inputs, attrs, outputs, wanted)
             if own:

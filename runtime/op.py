@@ -92,6 +92,8 @@ class Op(ABC):
 
     def unpack(self, inputs: Values, attrs: Values) -> tuple[tuple[Any, ...], tuple[Any, ...]]:
         signature = self.signature
+        if not signature.is_variadic and type(None) not in map(type, inputs):
+            return tuple(inputs), signature.check_attrs(attrs)
         filled = []
         for entry, value in zip(signature.inputs, inputs, strict=True):
             if value is None and entry.default is None:
@@ -100,9 +102,9 @@ class Op(ABC):
         return signature.flatten(filled), signature.check_attrs(attrs)
 
     def pack(self, outputs: Values) -> Any:
-        if self.signature.outputs[0].variadic:
-            return list(outputs)
-        return outputs[0] if self.signature.returns_one else tuple(outputs)
+        if self.signature.returns_one:
+            return outputs[0]
+        return list(outputs) if self.signature.outputs[0].variadic else tuple(outputs)
 
     def one_per_output(self, what: str, given: Any, count: int) -> tuple[Any, ...]:
         if self.signature.returns_one:
@@ -125,12 +127,16 @@ class Op(ABC):
         if out is None:
             return self.pack(self.apply(inputs, attrs))
         outs = self.one_per_output("out", out, len(self.signature.outputs))
-        if arrays.binding_for([*inputs, *outs]):
+        binding = arrays.binding_for([*inputs, *outs])
+        if binding is None:
+            self.evaluate_into(inputs, attrs, outs)
+        elif hasattr(binding, "apply_into"):
+            binding.apply_into(self, inputs, attrs, outs)
+        else:
             raise TypeError(
-                f"{self.__name__}: out= works on NumPy and CUDA arrays, "
+                f"{self.__name__}: out= works on NumPy arrays, CUDA arrays and tensors, "
                 "and never while a gradient is being recorded"
             )
-        self.evaluate_into(inputs, attrs, outs)
         return out
 
     def evaluate_into(self, inputs: Values, attrs: Values, outs: Values) -> None:
@@ -147,6 +153,10 @@ class Op(ABC):
             destinations = [backend.destination(out) for out in outs]
         except (TypeError, ValueError) as error:
             raise type(error)(f"{self.__name__}: {error}") from None
+        self.check_out_specs(outs, specs)
+        return destinations
+
+    def check_out_specs(self, outs: Values, specs: Sequence[ArraySpec]) -> None:
         for (shape, dtype), result in zip(map(arrays.spec_of, outs), specs, strict=True):
             if shape != result.shape:
                 raise ValueError(f"{self.__name__}: out has shape {shape}, not {result.shape}")
@@ -154,7 +164,14 @@ class Op(ABC):
                 raise TypeError(
                     f"{self.__name__}: out is {dtype}, which cannot hold {result.dtype}"
                 )
-        return destinations
+
+    def _linearize_any(
+        self, inputs: Values, attrs: Values, wanted: tuple[bool, ...], own: bool = False
+    ) -> tuple[tuple[Any, ...], Linear]:
+        binding = arrays.binding_for(inputs)
+        if binding is not None and hasattr(binding, "derive"):
+            return binding.derive(self, inputs, attrs, wanted, own)  # type: ignore[no-any-return]
+        return self.linearize(inputs, attrs, wanted, own)
 
     def call_vjp(self, *arguments: Any) -> tuple[Any, Pullback]:
         """Takes the inputs, the attrs, `wrt` and `borrow`."""
@@ -162,7 +179,7 @@ class Op(ABC):
         inputs, attrs = self.unpack(arguments[:count], arguments[count:-2])
         wrt, borrow = arguments[-2:]
         wanted = self.signature.differentiable(arrays.promotion_types(inputs), wrt)
-        outputs, linear = self.linearize(inputs, attrs, wanted, own=not borrow)
+        outputs, linear = self._linearize_any(inputs, attrs, wanted, own=not borrow)
         specs = [arrays.spec_of(output) for output in outputs]
         return self.pack(outputs), partial(self.pull_back, linear, specs)
 
@@ -197,7 +214,7 @@ class Op(ABC):
         self, inputs: Values, attrs: Values, tangents: Values
     ) -> tuple[Values, Values]:
         wanted = tuple(tangent is not None for tangent in tangents)
-        outputs, linear = self.linearize(inputs, attrs, wanted)
+        outputs, linear = self._linearize_any(inputs, attrs, wanted)
         pushed = linear.push(tangents) if any(wanted) else [None] * len(outputs)
         return outputs, [
             ops.zeros_like(output)

@@ -75,6 +75,10 @@ class Signature:
     def returns_one(self) -> bool:
         return len(self.outputs) == 1 and not self.outputs[0].variadic
 
+    @cached_property
+    def is_variadic(self) -> bool:
+        return any(entry.variadic for entry in self.inputs)
+
     def entries(self, count: int) -> tuple[Input, ...]:
         """The input behind each of `count` arrays, a variadic input's being laid out flat."""
         repeats = count - len(self.inputs) + 1
@@ -103,9 +107,11 @@ class Signature:
 
     def check_attrs(self, values: Sequence[Any]) -> tuple[Any, ...]:
         """The attrs as plain, hashable Python values."""
-        return tuple(self._check_attr(*pair) for pair in zip(self.attrs, values, strict=True))
+        return tuple(map(self._check_attr, self.attrs, values))
 
     def _check_attr(self, attr: Attr, value: Any) -> Any:
+        if (type(value), attr.type) in _AS_GIVEN and -_INT_LIMIT <= value < _INT_LIMIT:
+            return value
         if attr.type == "any" or (value is None and attr.optional):
             return value
         if isinstance(attr.type, tuple):
@@ -231,6 +237,9 @@ def _to_dtype(value: Any) -> str:
     return name
 
 
+# The commonest attrs need no conversion, which would cost a small call a tenth of its time.
+_AS_GIVEN = {(int, "int"), (int, "ints"), (float, "float"), (bool, "bool")}
+_INT_LIMIT = 1 << 63
 _ATTR_TYPES = {
     "float": (_to_float, "a real number"),
     "int": (_to_int, "an integer that fits 64 bits"),

@@ -1,8 +1,10 @@
 """Ops on PyTorch's tensors. See `opsmith.arrays.Binding`."""
 
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cache
 from typing import Any
 
-import numpy as np
 import torch
 from torch import Tensor
 
@@ -11,17 +13,22 @@ from opsmith.bindings import torch_autograd as autograd
 from opsmith.bindings import torch_kernels as kernels
 from opsmith.bindings import torch_library, torch_vmap
 from opsmith.bindings import torch_operators as operators
-from opsmith.bindings.torch_defaults import default_float
+from opsmith.bindings.torch_defaults import InPrecision, computation_of, default_float
+from opsmith.bindings.torch_inputs import as_tensor, on_one_device
 from opsmith.bindings.torch_kernels import Use
-from opsmith.bindings.torch_memory import DTYPES, NAMES, can_lend
-from opsmith.op import Op, Values
+from opsmith.bindings.torch_memory import is_flagged, lending_device
+from opsmith.composite import CompositeOp
+from opsmith.op import Linear, Op, Values
 
-_SCALARS = (*arrays.PYTHON_SCALARS, torch.SymInt)
 _HALVES = (torch.float16, torch.bfloat16)
 
 
 def apply(op: Any, inputs: Values, attrs: Values) -> tuple[Any, ...]:
-    inputs, device = _on_one_device(op, inputs)
+    device = lending_device(inputs)
+    lends = device is not None
+    if device is None:
+        inputs, device = on_one_device(op, inputs)
+        lends = lending_device(inputs) is not None
     if torch._C._is_any_autocast_enabled():
         inputs = _autocast(op, inputs, device)
     if not hasattr(op, "kernels"):
@@ -29,15 +36,21 @@ def apply(op: Any, inputs: Values, attrs: Values) -> tuple[Any, ...]:
     if autograd.is_transforming():
         use = Use(op, attrs, device, default_float(), autograd.may_move(op, inputs))
         return tuple(autograd.Transformed.apply(use, *_detach_unwanted(use.wanted, inputs)))
-    use = Use(op, attrs, device, default_float(), autograd.moving(op, inputs))
-    if not can_lend(inputs):
+    if not lends:
+        use = Use(op, attrs, device, default_float())
         if any(map(torch_vmap.is_batched, inputs)):
             return torch_vmap.apply_to_batched(use, inputs)
-        return tuple(operators.APPLY(*operators.arguments(use._replace(wanted=()), inputs)))
-    # `torch.jit.trace` records a function, but would take a kernel's results for constants.
-    if any(use.wanted) or torch._C._is_tracing():
-        return tuple(autograd.Fused.apply(use, *inputs))
-    return kernels.evaluate(use, inputs)
+        return tuple(operators.APPLY(*operators.arguments(use, inputs)))
+    wanted = autograd.moving(op, inputs)
+    if (
+        torch._C._is_tracing()
+    ):  # `torch.jit.trace` would take a bare kernel's results for constants.
+        wanted = autograd.may_move(op, inputs)
+    elif True not in wanted:
+        return kernels.evaluate(Use(op, attrs, device, default_float()), inputs)
+    use = Use(op, attrs, device, default_float(), wanted)
+    outputs: tuple[Tensor, ...] = autograd.apply_fused(use, *inputs)
+    return outputs
 
 
 def _apply_composite(op: Any, inputs: Values, attrs: Values, device: torch.device) -> Any:
@@ -46,10 +59,21 @@ def _apply_composite(op: Any, inputs: Values, attrs: Values, device: torch.devic
         return (getattr(torch_library, op.__name__)(*inputs, *attrs),)
     allowed = autograd.may_move(op, inputs)
     inputs = _detach_unwanted(allowed, inputs)
-    wanted = allowed if autograd.is_transforming() else autograd.moving(op, inputs)
-    if any(wanted) and op.steps.rules and not op.steps.library:
-        return tuple(autograd.Ruled.apply(Use(op, attrs, device, default_float(), wanted), *inputs))
+    if _needs_rules(op):
+        wanted = allowed if autograd.is_transforming() else autograd.moving(op, inputs)
+        if any(wanted):
+            return autograd.Ruled.apply(Use(op, attrs, device, default_float(), wanted), *inputs)
     return autograd.run_steps(op, inputs, attrs)
+
+
+@cache
+def _needs_rules(op: CompositeOp) -> bool:
+    """A library call that is linear in each input has one derivative, and PyTorch knows it.
+
+    Only a nonlinear one, whose rules read its outputs, has conventions of its own to keep.
+    """
+    reads = {read for rule in op.steps.rules.values() for read in rule.reads}
+    return bool(reads.intersection(op.signature.output_names) if op.steps.library else reads)
 
 
 def _detach_unwanted(wanted: tuple[bool, ...], inputs: Values) -> list[Any]:
@@ -59,74 +83,69 @@ def _detach_unwanted(wanted: tuple[bool, ...], inputs: Values) -> list[Any]:
     ]
 
 
-def _on_one_device(op: Op, inputs: Values) -> tuple[Values, torch.device]:
-    """The inputs as tensors and Python scalars, and where they are."""
-    device = None
-    for value in inputs:
-        if type(value) in _SCALARS:
-            continue
-        if not (isinstance(value, Tensor) and value.dtype in NAMES and _is_dense(value)):
-            return _gathered(op, inputs)
-        if device is None:
-            device = value.device
-        elif value.device != device:
-            return _gathered(op, inputs)
-    assert device
-    return inputs, device
-
-
-def _is_dense(tensor: Tensor) -> bool:
-    return tensor.layout is torch.strided and not tensor.is_nested
-
-
-def _gathered(op: Op, inputs: Values) -> tuple[Values, torch.device]:
-    names = [entry.name for entry in op.signature.entries(len(inputs))]
-    values = [_as_tensor(op, *pair) for pair in zip(names, inputs, strict=True)]
-    # As in PyTorch, a single number on the CPU goes wherever it is needed. So does a list.
-    fixed = [
-        (name, value.device)
-        for name, value, given in zip(names, values, inputs, strict=True)
-        if isinstance(value, Tensor)
-        and not isinstance(given, list | tuple)
-        and (value.ndim or value.device.type != "cpu")
-    ]
-    devices = {device for _, device in fixed} or {torch.device("cpu")}
-    if len(devices) > 1:
-        places = ", ".join(f"{name} is on {device}" for name, device in fixed)
-        raise ValueError(f"{op.__name__}: the inputs must be on one device, but {places}")
-    (device,) = devices
-    return [value.to(device) if isinstance(value, Tensor) else value for value in values], device
-
-
-def _as_tensor(op: Op, name: str, value: Any) -> Any:
-    if type(value) in _SCALARS:
-        return value
-    if isinstance(value, torch.SymFloat):
-        return float(value)
-    if isinstance(value, Tensor):
-        if value.dtype not in NAMES or not _is_dense(value):
-            kind = value.dtype if _is_dense(value) else "sparse or nested"
-            raise TypeError(f"{op.__name__}: {name} is a {kind} tensor, which ops do not take")
-        return value
-    if arrays.binding_for([value]) or hasattr(value, "__cuda_array_interface__"):
-        kind = f"{type(value).__module__.partition('.')[0]}.{type(value).__name__}"
-        raise TypeError(f"{op.__name__}: {name} is a {kind}, which cannot be mixed with tensors")
-    if isinstance(value, list | tuple) and any(isinstance(item, Tensor) for item in value):
-        raise TypeError(f"{op.__name__}: {name} is a list of tensors: stack them into one")
-    (array,) = arrays.adopt_all(op.__name__, arrays.CPU, [value])
-    dtype = arrays.dtype_of(array)
-    if dtype not in DTYPES:
-        raise TypeError(f"{op.__name__}: {name} has dtype {dtype}, but must hold numbers")
-    if isinstance(value, list | tuple):
-        return torch.tensor(value, device="cpu")
-    # A copy, because autograd would not notice a change to the array that it saved.
-    copied = np.array(array, np.float32 if dtype == "bfloat16" else None)
-    return torch.from_numpy(copied).to(DTYPES[dtype])
-
-
 def _autocast(op: Op, inputs: Values, device: torch.device) -> Values:
     """Sums, norms and losses are float32, as a scaled loss would overflow half precision."""
     reduces = any(output.per_row for output in op.signature.outputs)
     if not (reduces and device.type != "meta" and torch.is_autocast_enabled(device.type)):
         return inputs
     return [v.float() if isinstance(v, Tensor) and v.dtype in _HALVES else v for v in inputs]
+
+
+def apply_into(op: Any, inputs: Values, attrs: Values, outs: Values) -> None:
+    name = op.__name__
+    if not all(isinstance(out, Tensor) for out in outs):
+        raise TypeError(f"{name}: out must be a tensor, as the inputs are")
+    if not any(isinstance(value, Tensor) for value in inputs):
+        raise TypeError(f"{name}: out is a tensor, but no input is")
+    inputs, device = on_one_device(op, inputs)
+    if any(out.device != device for out in outs):
+        raise ValueError(f"{name}: out is on {outs[0].device}, but the inputs are on {device}")
+    if any(map(autograd.is_followed, (*inputs, *outs))):
+        raise TypeError(f"{name}: out= cannot be used while a gradient is being recorded")
+    unobserved = lending_device((*inputs, *outs)) and not torch._C._is_tracing()
+    if hasattr(op, "kernels") and unobserved and all(map(_takes_writes, outs)):
+        kernels.evaluate_into(Use(op, attrs, device, default_float()), inputs, outs)
+        return
+    results = apply(op, inputs, attrs)
+    op.check_out_specs(outs, [arrays.spec_of(result) for result in results])
+    for out, result in zip(outs, results, strict=True):
+        # A result may be a view of an input that `out` overlaps.
+        out.copy_(result.clone() if result._is_view() else result)
+
+
+def _takes_writes(out: Tensor) -> bool:
+    """Whether its memory can be written directly. For the rest, `copy_` does it or says why not."""
+    repeats = 0 in out.stride() and out.numel() > 1
+    return not (repeats or is_flagged(out) or out.is_inference())
+
+
+def derive(
+    op: Op, inputs: Values, attrs: Values, wanted: tuple[bool, ...], own: bool
+) -> tuple[tuple[Any, ...], Linear]:
+    """For `vjp` and `jvp`. The derivative runs through ops, so PyTorch can differentiate it."""
+    inputs, device = on_one_device(op, inputs)
+    outputs, linear = op.linearize(inputs, attrs, wanted)
+    if own:
+        linear.replace_saved(lambda saved: _own(saved, (*inputs, *outputs)))
+    return outputs, _OnDevice(linear, computation_of(op, inputs), op, device)
+
+
+def _own(saved: Any, others: Values) -> Any:
+    if not isinstance(saved, Tensor):
+        return saved
+    tensors = [other for other in others if isinstance(other, Tensor)]
+    known = lending_device([saved, *tensors])
+    apart = known and not any(torch._C._is_alias_of(saved, other) for other in tensors)
+    return saved if apart else saved.clone()
+
+
+@dataclass(frozen=True)
+class _OnDevice(InPrecision):
+    """Takes numbers and NumPy arrays too, as a cotangent of 1.0 becomes."""
+
+    op: Op
+    device: torch.device
+
+    def run(self, function: arrays.Call, values: Sequence[Any]) -> tuple[Any, ...]:
+        tensors = [None if v is None else as_tensor(self.op, "a derivative", v) for v in values]
+        return super().run(function, [None if v is None else v.to(self.device) for v in tensors])

@@ -1,16 +1,20 @@
 """Runs a fused op's kernels on tensors that hold data."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
 
-from opsmith.bindings.torch_memory import NAMES, backend_on, lend_all, wrap_all
+from opsmith.bindings.torch_memory import NAMES, backend_on
 from opsmith.derivative import Derivative
 from opsmith.fused import FusedOp
 from opsmith.op import Values
 from opsmith.signature import ArraySpec
+
+# How many layouts of arguments, over all ops, keep what was worked out for them.
+MAX_LAYOUTS = 4096
 
 
 class Use(NamedTuple):
@@ -38,28 +42,40 @@ def statistics_among(op: FusedOp, saved: Sequence[str]) -> list[str]:
 
 def evaluate(use: Use, inputs: Values) -> tuple[Tensor, ...]:
     backend = backend_on(use.device, use.default_float)
-    return wrap_all(backend, use.op.evaluate(lend_all(backend, inputs), use.attrs, backend))
+    outputs = use.op.evaluate([*map(backend.lend, inputs)], use.attrs, backend)
+    return tuple(map(backend.wrap, outputs))
 
 
-def linearize(use: Use, inputs: Values) -> tuple[Values, Mapping[str, Tensor], Derivative]:
-    """The outputs, the statistics by name, and the kernels that read them."""
-    op, backend = use.op, backend_on(use.device, use.default_float)
+def evaluate_into(use: Use, inputs: Values, outs: Sequence[Tensor]) -> None:
+    backend = backend_on(use.device, use.default_float)
+    lent = [*map(backend.lend, inputs)], use.attrs, [*map(backend.lend, outs)]
+    use.op.evaluate_into(*lent, backend)
+    torch.autograd.graph.increment_version(outs)
+
+
+def linearize(use: Use, inputs: Values) -> tuple[tuple[Tensor, ...], Derivative]:
+    """The outputs and then the statistics, and the kernels that read them."""
+    op, attrs, device, default_float, wanted = use
+    backend = backend_on(device, default_float)
     linear: Any
-    outputs, linear = op.linearize(lend_all(backend, inputs), use.attrs, use.wanted, False, backend)
-    names = linear.derivative.saved
-    statistics = {
-        name: backend.wrap(linear.saved[names.index(name)]) for name in statistics_among(op, names)
-    }
-    return wrap_all(backend, outputs), statistics, linear.derivative
+    results, linear = op.linearize([*map(backend.lend, inputs)], attrs, wanted, False, backend)
+    for place in _statistics_saved_by(op, linear.derivative):
+        results += (linear.saved[place],)
+    return tuple(map(backend.wrap, results)), linear.derivative
+
+
+@lru_cache(maxsize=MAX_LAYOUTS)
+def _statistics_saved_by(op: FusedOp, derivative: Derivative) -> list[int]:
+    return [derivative.saved.index(name) for name in statistics_among(op, derivative.saved)]
 
 
 def pull(derivative: Derivative, operands: Values) -> tuple[Any, ...]:
     """Takes what `derivative` saved, then the cotangents."""
     backend: Any = derivative.backend
-    return wrap_all(backend, derivative.pull(*lend_all(backend, operands)))
+    return tuple(map(backend.wrap, derivative.pull(*map(backend.lend, operands))))
 
 
 def push(derivative: Derivative, operands: Values) -> tuple[Any, ...]:
     """Takes what `derivative` saved, then the tangents."""
     backend: Any = derivative.backend
-    return wrap_all(backend, derivative.push(*lend_all(backend, operands)))
+    return tuple(map(backend.wrap, derivative.push(*map(backend.lend, operands))))

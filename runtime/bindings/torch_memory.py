@@ -1,32 +1,30 @@
 """Lends tensors' memory to the backends, and wraps what they make as tensors. Nothing is copied."""
 
 from collections.abc import Sequence
-from functools import cache
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
-from torch.utils.dlpack import to_dlpack
 
 from opsmith import dtypes
+from opsmith.arrays import PYTHON_SCALARS
 from opsmith.cpu import threads
 from opsmith.cpu.backend import CpuBackend
 
 DTYPES: dict[str, torch.dtype] = {name: getattr(torch, name) for name in dtypes.FAMILY}
 NAMES = {dtype: name for name, dtype in DTYPES.items()}
+_PLAIN = frozenset({Tensor, torch.nn.Parameter})
+_CONSTANTS = frozenset({*PYTHON_SCALARS, type(None)})
+_has_storage = torch._C._has_storage
 
 
-class _Lent:
-    """`Tensor.numpy()` would stop the storage from ever being resized, which sharding relies on."""
-
-    __slots__ = ("tensor",)
-
-    def __init__(self, tensor: Tensor) -> None:
-        self.tensor = tensor
+class _Capsule(partial[Any]):
+    """Hands a tensor to NumPy. After `Tensor.numpy()` its storage could never be resized."""
 
     def __dlpack__(self, **_: Any) -> Any:
-        return to_dlpack(self.tensor)
+        return self()
 
 
 class HostTensors(CpuBackend):
@@ -42,12 +40,19 @@ class HostTensors(CpuBackend):
     def deliver(self, array: Any) -> Any:
         return array
 
-    def lend(self, tensor: Tensor) -> Any:
-        if tensor.dtype is torch.bfloat16:
-            return self.lend(tensor.view(torch.int16)).view(dtypes.to_numpy("bfloat16"))
-        return np.from_dlpack(_Lent(tensor))  # type: ignore[arg-type]
+    def lend(self, value: Any) -> Any:
+        """A tensor as an array. Scalars and None stay as they are."""
+        if type(value) in _CONSTANTS:
+            return value
+        if is_flagged(value):
+            value = torch.empty_like(value).copy_(value.detach())
+        if value.dtype is torch.bfloat16:
+            return self.lend(value.view(torch.int16)).view(dtypes.to_numpy("bfloat16"))
+        return np.from_dlpack(_Capsule(torch._C._to_dlpack_versioned, value))
 
-    def wrap(self, array: Any) -> Tensor:
+    def wrap(self, array: Any) -> Any:
+        if array is None:
+            return None
         if array.dtype.kind == "V":  # How NumPy classes bfloat16.
             return torch.from_numpy(array.view(np.int16)).view(torch.bfloat16)
         return torch.from_numpy(array)
@@ -60,29 +65,21 @@ def backend_on(device: torch.device, default_float: str) -> HostTensors:
     return HostTensors(default_float)
 
 
-def _materialised(tensor: Tensor) -> Tensor:
+def is_flagged(tensor: Tensor) -> bool:
     """PyTorch can conjugate, negate or zero a tensor by a flag, which its memory does not show."""
-    if tensor.is_conj() or tensor.is_neg() or tensor._is_zerotensor():
-        return torch.empty_like(tensor).copy_(tensor.detach())
-    return tensor
+    return tensor.is_conj() or tensor.is_neg() or tensor._is_zerotensor()
 
 
-def lend_all(backend: HostTensors, values: Sequence[Any]) -> list[Any]:
-    return [backend.lend(_materialised(v)) if isinstance(v, Tensor) else v for v in values]
-
-
-def wrap_all(backend: HostTensors, arrays: Sequence[Any]) -> tuple[Any, ...]:
-    return tuple([None if array is None else backend.wrap(array) for array in arrays])
-
-
-def can_lend(values: Sequence[Any]) -> bool:
-    """Whether these hold real data, and nothing in PyTorch expects to see what is done with it."""
+def lending_device(values: Sequence[Any]) -> torch.device | None:
+    """Where the values are, if kernels can have their memory without PyTorch needing to see it."""
+    device = None
     for value in values:
-        if isinstance(value, Tensor) and not (
-            type(value) in _PLAIN and torch._C._has_storage(value) and not value.is_meta
-        ):
-            return False
-    return not torch._C._len_torch_dispatch_stack()
-
-
-_PLAIN = (Tensor, torch.nn.Parameter)
+        if type(value) in _PLAIN:
+            if not _has_storage(value) or value.is_meta or value.is_nested:
+                return None
+            if value.dtype not in NAMES or (device is not None and value.device != device):
+                return None
+            device = device or value.device
+        elif type(value) not in _CONSTANTS:
+            return None
+    return None if torch._C._len_torch_dispatch_stack() else device

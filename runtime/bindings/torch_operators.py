@@ -6,7 +6,7 @@ to run on them, and the sizes that were left out of that text because they are s
 """
 
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from functools import cached_property, lru_cache
 from typing import Any, Literal
 
@@ -95,7 +95,7 @@ class Request:
         return Derivative(backend, example_site(use, self.inputs), use.wanted)
 
 
-_request = lru_cache(maxsize=1024)(Request)
+_request = lru_cache(maxsize=kernels.MAX_LAYOUTS)(Request)
 
 
 def _example(value: Any) -> Any:
@@ -160,8 +160,7 @@ def _run(tensors: Sequence[Tensor], text: str, sizes: Values) -> list[Tensor]:
     if request.stage == "apply":
         results = kernels.evaluate(request.use, operands)
     elif request.stage == "linearize":
-        outputs, statistics, _ = kernels.linearize(request.use, operands)
-        results = [*outputs, *statistics.values()]
+        results, _ = kernels.linearize(request.use, operands)
     else:
         results = kernels.pull(request.derivative, operands)
     # A compiler relies on the strides that `_predict` gave.
@@ -178,13 +177,11 @@ def arguments(use: Use, inputs: Values) -> tuple[Any, ...]:
     return encode("apply", use, outline(inputs), inputs)
 
 
-def linearize(use: Use, inputs: Values) -> tuple[Values, Mapping[str, Tensor], list[str]]:
-    """The outputs, the statistics by name, and the names of all that `pull` reads."""
-    specs, count = outline(inputs), len(use.op.signature.outputs)
+def linearize(use: Use, inputs: Values) -> tuple[tuple[Tensor, ...], list[str]]:
+    """The outputs and then the statistics, and the names of all that `pull` reads."""
+    specs = outline(inputs)
     saved = example_site(use, specs).saved_for(use.wanted)
-    results = KERNEL(*encode("linearize", use, specs, inputs))
-    statistics = zip(statistics_among(use.op, saved), results[count:], strict=True)
-    return results[:count], dict(statistics), saved
+    return tuple(KERNEL(*encode("linearize", use, specs, inputs))), saved
 
 
 def pull(use: Use, inputs: Values, operands: Values) -> tuple[Any, ...]:
