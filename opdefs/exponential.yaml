@@ -198,7 +198,7 @@ sigmoid:
   dtypes: [float, complex]
   let:
     left: real(x) < 0
-    decay: exp(-abs(x))
+    decay: exp(-abs(real(x)))
     # tanh keeps its accuracy beside the poles, where 1 + exp(-x) cancels.
     right_half: 0.5 + 0.5 * tanh(0.5 * (-x if left else x))
   forward: >-

@@ -52,7 +52,8 @@ def measure(case: Case, dtype: str, count: int, seed: int = 0) -> tuple[Worst, W
             pairs = zip(found, points, strict=True)
             errors = np.array([_complex_error(y, exact, real_terms, at) for y, at in pairs])
         else:
-            errors = ulp_errors(found, *np.transpose([_words(exact, at) for at in points]), floor)
+            head, tail = np.transpose([_words(exact, at) for at in points])
+            errors = ulp_errors(found, head, tail, floor)
         return Worst(float(errors.max()), limit, points[errors.argmax()])
 
     slopes = [

@@ -65,7 +65,7 @@ def module_text(docstring: str, tables: Mapping[str, Mapping[str, Any]]) -> str:
             if isinstance(entry, Fit):
                 lines.append(f"    # Within {entry.error:.2g} epsilons.")
             numbers = entry.coefficients if isinstance(entry, Fit) else entry
-            spell = hex if kind == "int" else repr
+            spell = "{:#x}".format if kind == "int" else repr
             lines += [f'    "{dtype}": (', *(f"        {spell(n)}," for n in numbers), "    ),"]
         lines.append("}")
     return "\n".join(lines) + "\n"
@@ -84,7 +84,7 @@ def _remez(rows: list[list[Any]], targets: list[Any]) -> list[Any]:
         *coefficients, level = mp.lu_solve(system, [targets[at] for at in reference])
         errors = _residuals(coefficients, rows, targets)
         if max(map(abs, errors)) <= 1.001 * abs(level):
-            return coefficients
+            return list(coefficients)
         reference = _alternating_peaks(errors, size)
     raise ArithmeticError("the Remez exchange did not converge")
 

@@ -16,9 +16,9 @@ _LARGEST_SIMPLE = {"float32": 2.0**17, "float64": 2.0**40}
 
 
 class Angle(NamedTuple):
-    """`count` quarter turns plus `head + tail`, which is at most an eighth of a turn."""
+    """`quarters` of a turn plus `head + tail`, which is at most an eighth of a turn."""
 
-    count: Value  # Unsigned, and right only modulo 4.
+    quarters: Value  # Unsigned, and right only modulo 4.
     head: Value
     tail: Value
 

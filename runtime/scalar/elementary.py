@@ -107,11 +107,13 @@ def _with_literal(function: Callable[..., Traceable], base: Number, exponent: Nu
 
 
 def _simple_slope(x: Base, exponent: float) -> Base:
+    if exponent == -0.5:  # Halved first, as the whole power may overflow. Adding 0 clears -0.
+        return _simple_power(x, exponent) * exponent / (x + 0.0)
     return _filled(0, x) if exponent == 0 else _simple_power(x, exponent - 1) * exponent
 
 
 def _simple_power(x: Base, exponent: float) -> Base:
-    """For a small multiple of a half."""
+    """For a small integer, 1.5, 0.5 or -0.5."""
     if exponent == int(exponent):
         return _repeated_product(1 / x if exponent < 0 else x, int(math.fabs(exponent)))
     if isinstance(x, Complex):
@@ -119,9 +121,9 @@ def _simple_power(x: Base, exponent: float) -> Base:
     else:  # Unlike sqrt, pow is positive at -0 and at -inf.
         root = select(x == -math.inf, math.inf, machine.sqrt(x + 0.0))
         x = machine.fabs(x)
-    if exponent > 0:
-        return root if exponent == 0.5 else x * root
-    return 1 / root if exponent == -0.5 else 1 / root / x
+    if exponent == 1.5:
+        return x * root
+    return root if exponent == 0.5 else 1 / root
 
 
 def _repeated_product(x: Base, count: int) -> Base:

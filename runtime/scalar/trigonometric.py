@@ -33,17 +33,17 @@ def sin_cos(x: Value) -> tuple[Value, Value]:
     square = angle.head * angle.head
     sine = _odd_series(angle, fitted.SIN[x.dtype])
     cosine = fma(square, polynomial(square, fitted.COS[x.dtype]), 1.0)
-    swap = (angle.count & 1) != 0
+    swap = (angle.quarters & 1) != 0
     return (
-        times_sign(negate_if_odd(select(swap, cosine, sine), angle.count >> 1), x),
-        negate_if_odd(select(swap, sine, cosine), (angle.count + 1) >> 1),
+        times_sign(negate_if_odd(select(swap, cosine, sine), angle.quarters >> 1), x),
+        negate_if_odd(select(swap, sine, cosine), (angle.quarters + 1) >> 1),
     )
 
 
 def tan(x: Value) -> Value:
     angle = reduce_angle(x)
     tangent = _odd_series(angle, fitted.TAN[x.dtype])
-    return times_sign(select((angle.count & 1) != 0, -1.0 / tangent, tangent), x)
+    return times_sign(select((angle.quarters & 1) != 0, -1.0 / tangent, tangent), x)
 
 
 def sinpi(x: Value) -> Value:
