@@ -16,7 +16,7 @@ def guard(
     """`formula` without the cotangents in `zero`, and with products of `live` ones guarded."""
     if formula.equals(0):
         return ZERO
-    linear = graph.dependents([formula], {*live, *zero})
+    linear = _dependents(formula, {*live, *zero})
     if formula not in linear:
         raise Unplaced("a gradient is `grad` times the slope, and this has no `grad`")
     done: dict[Node, Node] = {**{node: node for node in live}, **dict.fromkeys(zero, ZERO)}
@@ -27,11 +27,25 @@ def guard(
     return done[formula]
 
 
+def _dependents(root: Node, sources: Collection[Node]) -> set[Node]:
+    """The nodes that depend on the values of `sources`, and not just on their shape or device."""
+    found: set[Node] = set()
+    for node in graph.walk([root]):
+        blind = node.kind == "shape" or node.calls("arange_beside")
+        if node in sources or not (blind or found.isdisjoint(node.args)):
+            found.add(node)
+    return found
+
+
+def _is_zero(node: Node) -> bool:
+    return node.equals(0) or node is graph.constant(False)
+
+
 def _guard_call(library: Library, node: Node, args: Sequence[Node], places: Sequence[int]) -> Node:
     function = node.function
     if function is None:
-        if node.kind != "list":
-            raise Unplaced("take shapes from the inputs or outputs, not from `grad`")
+        if node.kind not in ("list", "item"):
+            raise Unplaced("a gradient must be linear in `grad`, and a count of segments is not")
         return calls.rebuild(node, tuple(args))
     if not function.primitive:
         return _guard_body(library, node, args, places)
@@ -39,7 +53,7 @@ def _guard_call(library: Library, node: Node, args: Sequence[Node], places: Sequ
         product = library.apply("multiply", *node.args[:2])
         return _through(library, library.apply("add", product, node.args[2]), node, args, places)
     group = next((group for group in function.traits.linear if set(places) <= set(group)), None)
-    if group is None or not all(place in places or args[place].equals(0) for place in group):
+    if group is None or not all(place in places or _is_zero(args[place]) for place in group):
         raise Unplaced(
             f"a gradient must be linear in `grad`, and this use of `{function.name}` is not; "
             "write it as `grad` times the slope"
@@ -63,7 +77,7 @@ def _through(
 ) -> Node:
     """Guards `body`, which is `node` spelt out, treating the linear arguments as cotangents."""
     originals = {node.args[place]: args[place] for place in places}
-    if body not in graph.dependents([body], originals):
+    if body not in _dependents(body, originals):
         return guard(library, body, ())
     zero = [original for original, guarded in originals.items() if guarded is ZERO]
     guarded = guard(

@@ -279,7 +279,7 @@ class Parser:
         if name == "segment_count":
             return calls.syntax(name, args)
         # The size of an attr that holds a shape is that of an array of the shape.
-        is_shape = name == "size" and args[0].level == Level.HOST
+        is_shape = name in ("size", "rank") and args[0].level == Level.HOST
         shape = args[0] if is_shape else calls.syntax("shape", args[:1])
         return shape if name == "shape" else calls.syntax(name, [shape, *args[1:]])
 

@@ -26,6 +26,7 @@ class Primitive:
     outputs: tuple[str, ...] = ("out",)
     results: tuple[Result, ...] = ()  # Of the outputs after the first.
     variadic: bool = False  # Whether it returns a list.
+    widens: bool = False  # Whether a library call needs halves as float32.
     along_axis: bool = False  # Whether a gather's or scatter's index counts along `axis`.
 
 
@@ -41,6 +42,11 @@ _EXACT = """
     sign floor ceil round trunc maximum minimum remainder floor_divide fma
     lowest_finite highest_finite on_axis
 """
+# The library calls that compute nothing.
+REARRANGING = (
+    *("reshape", "expand_dims", "broadcast_to", "moveaxis", "resize", "concat"),
+    *("split", "split_sizes", "adjoint", "matrix_diag_part"),
+)
 _COMPARISONS = {
     "equal": "==",
     "not_equal": "!=",
@@ -96,9 +102,22 @@ PRIMITIVES: dict[str, Primitive] = {
     "scatter_max": Primitive("scatter", "same", reduce="max"),
     "scatter_min": Primitive("scatter", "same", reduce="min"),
     # Library calls.
+    **{
+        name: Primitive("library", "same", _FIRST, variadic=name.startswith("split"))
+        for name in REARRANGING
+    },
+    **dict.fromkeys(("flat_indices", "arange_beside"), Primitive("library", "int")),
     **dict.fromkeys(
-        ("reshape", "expand_dims", "broadcast_to"), Primitive("library", "same", _FIRST)
+        ("fftn", "ifftn", "rfftn"), Primitive("library", "complex", _FIRST, widens=True)
     ),
-    "flat_indices": Primitive("library", "int"),
+    "irfftn": Primitive("library", "real", _FIRST, widens=True),
+    "add_n": Primitive("library", "same", _FIRST, widens=True),
     "matmul": Primitive("library", "same", _EITHER),
+    "eigh": Primitive(
+        "library",
+        "real",
+        outputs=("eigenvalues", "eigenvectors"),
+        results=("inexact",),
+        widens=True,
+    ),
 }

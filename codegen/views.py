@@ -11,6 +11,7 @@ from opsmith.codegen.fusion import Formulas, Fusion, formulas_of, requirements_o
 from opsmith.codegen.graph import Level, Node
 from opsmith.codegen.names import Namer
 from opsmith.codegen.outline import Outliner, indexing_primitive, inline_composites
+from opsmith.codegen.primitives import REARRANGING
 from opsmith.codegen.printer import Code, Text
 from opsmith.codegen.schedule import ScheduledPass, is_literal
 from opsmith.program import FRAME, Write
@@ -271,10 +272,10 @@ def _composite(function: Function) -> OpView:
         forward = FunctionView(
             "forward", parameters, code, _checks(function.name, requirements, names)
         )
-        steps = 1
+        widens = function.traits.widens
     else:
         roots = [outliner.outline(output) for output in function.outputs]
-        steps = sum(node.level > Level.HOST and bool(node.args) for node in graph.walk(roots))
+        widens = sum(map(_rounds, graph.walk(roots))) > 1
         forward = _steps(function, "forward", roots, reads, requirements)
     rules = {}
     for name, gradient in differentiate.written_gradients(function).items():
@@ -285,8 +286,14 @@ def _composite(function: Function) -> OpView:
         own_reads = list(dict.fromkeys("axis" if leaf == ".axis" else leaf for leaf in leaves))
         rules[name] = _steps(function, f"gradient_of_{name}", [root], own_reads, ())
     stretches = [_fused(f, f"stretch_{n}_") for n, f in enumerate(outliner.stretches, 1)]
-    view = CompositeView(signature, forward, rules, function.kind == "library", steps > 1)
+    view = CompositeView(signature, forward, rules, function.kind == "library", widens)
     return OpView(function, composite=view, stretches=stretches)
+
+
+def _rounds(step: Node) -> bool:
+    """Whether a step may round its result, unlike one that only moves elements or makes indices."""
+    moves = step.primitive in REARRANGING or step.kind in ("list", "item")
+    return bool(step.level and step.args and step.families & graph.INEXACT and not moves)
 
 
 def _shapes_from_specs(root: Node) -> Node:
@@ -297,6 +304,7 @@ def _shapes_from_specs(root: Node) -> Node:
         )
         for node in graph.walk([root])
         if node.kind == "shape" and (array := node.args[0]).kind == "variable"
+        if not array.payload.endswith(".grad")
     }
     return calls.substitute([root], specs)[0]
 

@@ -4,6 +4,8 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, ClassVar
 
+import numpy as np
+
 from opsmith import arrays, dtypes, tape
 from opsmith.arrays import Call
 from opsmith.op import Linear, Op, Values
@@ -11,6 +13,9 @@ from opsmith.program import Rule
 from opsmith.rules import RuleLinear, zeros
 from opsmith.signature import ArraySpec, Signature
 from opsmith.standard import ops
+
+# What steps raise that is passed on under the name of the op that was called.
+_BAD_ARGUMENTS = (TypeError, ValueError, IndexError, np.exceptions.AxisError)
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,10 +41,7 @@ class CompositeOp(Op):
     ) -> tuple[Any, ...]:
         """Takes bindings' arrays too, since each step dispatches on them itself."""
         signature, steps = self.signature, self.steps
-        if not arrays.binding_for(inputs):
-            inputs = arrays.adopt_all(
-                self.__name__, arrays.backend_for(self.__name__, inputs), inputs
-            )
+        inputs = self._adopted(inputs)
         types = arrays.promotion_types(inputs)
         computation = signature.computation_dtype(types, default_float)
         signature.match_shapes([arrays.shape_of(value) for value in inputs])
@@ -50,8 +52,7 @@ class CompositeOp(Op):
                 signature.entries(len(inputs)), inputs, types, strict=True
             )
         ]
-        results = steps.forward(*signature.group(promoted), *attrs)
-        outputs = (results,) if signature.returns_one else tuple(results)
+        outputs = self._run_steps(promoted, attrs)
         if signature.axis and not signature.name_attrs(attrs).get("keepdims", True):
             axis = signature.name_attrs(attrs)["axis"]
             pairs = zip(signature.outputs, outputs, strict=True)
@@ -62,13 +63,34 @@ class CompositeOp(Op):
             ops.cast(v, computation) if arrays.dtype_of(v) == working else v for v in outputs
         )
 
+    def _adopted(self, inputs: Values) -> Values:
+        if arrays.binding_for(inputs):
+            return inputs
+        return arrays.adopt_all(self.__name__, arrays.backend_for(self.__name__, inputs), inputs)
+
+    def _run_steps(self, inputs: Values, attrs: Values) -> tuple[Any, ...]:
+        signature = self.signature
+        try:
+            results = self.steps.forward(*signature.group(inputs), *attrs)
+        except _BAD_ARGUMENTS as error:
+            if type(error) not in _BAD_ARGUMENTS or str(error).startswith(f"{signature.name}: "):
+                raise
+            raise type(error)(f"{signature.name}: {error}") from None
+        outputs = (results,) if signature.returns_one else results
+        return tuple(arrays.CPU.deliver(v) if type(v) is np.ndarray else v for v in outputs)
+
+    def pull_back(
+        self, linear: Linear, specs: Sequence[ArraySpec], cotangent: Any
+    ) -> tuple[Any, ...]:
+        """Rearranging steps give views of a cotangent, which a caller would not expect to share."""
+        given = self.one_per_output("its cotangent", cotangent, len(specs))
+        gradients = self.signature.flatten(super().pull_back(linear, specs, cotangent))
+        return self.signature.group(tape.separate(gradients, given))
+
     def linearize(
         self, inputs: Values, attrs: Values, wanted: tuple[bool, ...], own: bool = False
     ) -> tuple[tuple[Any, ...], Linear]:
-        if not arrays.binding_for(inputs):
-            inputs = arrays.adopt_all(
-                self.__name__, arrays.backend_for(self.__name__, inputs), inputs
-            )
+        inputs = self._adopted(inputs)
         entries = self.signature.entries(len(inputs))
         ruled = [
             want and e.name in self.steps.rules for e, want in zip(entries, wanted, strict=True)
@@ -76,8 +98,14 @@ class CompositeOp(Op):
         chained = [want and not rule for want, rule in zip(wanted, ruled, strict=True)]
         parts: list[tuple[Linear, Sequence[bool]]] = []
         if any(chained):
+            # On a tape a Python float would stop being weak.
+            dtype = self.signature.computation_dtype(arrays.promotion_types(inputs))
+            settled = [
+                _promote(v, type(v), dtype, e.families) if on and arrays.is_python_scalar(v) else v
+                for e, v, on in zip(entries, inputs, chained, strict=True)
+            ]
             outputs, linear = tape.linearize(
-                lambda flat: self.evaluate(flat, attrs), inputs, chained
+                lambda flat: self.evaluate(flat, attrs), settled, chained
             )
             parts.append((linear, chained))
         else:

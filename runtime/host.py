@@ -49,11 +49,18 @@ def _logic(result: bool, *operands: Any) -> Any:
     return result if all(isinstance(v, bool | str | None) for v in operands) else np.bool_(result)
 
 
-def shape(array: Any) -> builtins.tuple[int, ...]:
+def shape(array: Any) -> Any:
+    """For a list of arrays, a list of shapes."""
+    if isinstance(array, list):
+        return list(map(shape, array))
     return builtins.tuple(getattr(array, "shape", ()))
 
 
 def size(sizes: Any, axis: int | None = None) -> Any:
+    if isinstance(sizes, list):
+        return builtins.tuple(size(each, axis) for each in sizes)
+    if sizes is None:
+        return None
     sizes = (sizes,) if isinstance(sizes, int) else sizes
     if axis is None:
         return math.prod(sizes)
@@ -62,8 +69,8 @@ def size(sizes: Any, axis: int | None = None) -> Any:
     return sizes[axis]
 
 
-def rank(sizes: Any) -> int:
-    return len(sizes)
+def rank(sizes: Any) -> int | None:
+    return None if sizes is None else 1 if isinstance(sizes, int) else len(sizes)
 
 
 def segment_count(ids: Any, given: int | None) -> int:
@@ -102,11 +109,14 @@ def __getattr__(name: str) -> Callable[..., Any]:
         raise AttributeError(name)
 
     def on_numbers(*operands: Any) -> Any:
+        absent = any(value is None for value in operands)
+        if absent and name in ("add", "multiply"):
+            return None
         if any(isinstance(value, builtins.tuple | str) for value in operands):
             if name not in _ON_TUPLES_AND_TEXT:
                 raise TypeError(f"{name} needs numbers, not {operands}")
             return _ON_TUPLES_AND_TEXT[name](*operands)
-        if any(value is None for value in operands):
+        if absent:
             return None
         if name in ("add", "subtract", "multiply", "negative"):  # Bools count as 0 and 1.
             operands = builtins.tuple(

@@ -108,6 +108,8 @@ class RuleLinear:
             if isinstance(gradient, list):
                 gradient = gradient[seen[entry.name]]
                 seen[entry.name] += 1
+                if arrays.shape_of(gradient) != spec.shape:  # As when arrays were joined flat.
+                    gradient = ops.reshape(gradient, spec.shape)
             if gradient is None or not want:
                 gradients.append(None)
             else:

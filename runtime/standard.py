@@ -6,7 +6,8 @@ from typing import Any
 
 class _Ops:
     def __getattr__(self, name: str) -> Any:
-        return getattr(importlib.import_module("opsmith.ops"), name)
+        vars(self)[name] = getattr(importlib.import_module("opsmith.ops"), name)
+        return vars(self)[name]
 
 
 ops: Any = _Ops()

@@ -9,6 +9,8 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
+
 from opsmith import arrays, dtypes
 from opsmith.arrays import Call
 from opsmith.op import Linear, Op, Values
@@ -35,6 +37,10 @@ class Tape:
         if value is None or not dtypes.is_inexact(arrays.dtype_of(value)):
             return value
         return Tracer(value, self, next(self._slots))
+
+    def check_open(self) -> None:
+        if not self.open:
+            raise TypeError("this value was being differentiated by a call that has now returned")
 
     def slots(self, values: Values) -> Slots:
         return [v.slot if type(v) is Tracer and v.tape is self else None for v in values]
@@ -111,20 +117,33 @@ def _record(
     inputs: Values, derive: Callable[[Values, tuple[bool, ...]], tuple[Values, Linear]]
 ) -> tuple[Any, ...]:
     tape: Tape = max((v.tape for v in inputs if type(v) is Tracer), key=lambda tape: tape.age)
-    if not tape.open:
-        raise TypeError("this value was being differentiated by a call that has now returned")
+    tape.check_open()
+    constants = [v for v in inputs if type(v) is not Tracer] if tape.guards_constants else []
+    refuse_foreign(constants)
     slots = tape.slots(inputs)
     outputs, linear = derive(tape.unwrap(inputs), tuple(slot is not None for slot in slots))
-    if tape.guards_constants:
-        copy_shared(linear, [value for value in inputs if type(value) is not Tracer])
     tracked = tuple(map(tape.track, outputs))
-    tape.records.append((linear, slots, tape.slots(tracked)))
+    if is_traced(tracked):
+        if tape.guards_constants:
+            # Integer and bool outputs go out bare, so they too can be changed.
+            copy_shared(linear, constants + [v for v in tracked if type(v) is not Tracer])
+        tape.records.append((linear, slots, tape.slots(tracked)))
     return tracked
+
+
+def refuse_foreign(values: Values) -> None:
+    """Their own gradients would be lost, and aligning their labels would move elements unseen."""
+    for value in values:
+        if arrays.binding_for([value]):
+            raise TypeError(
+                f"grad works on NumPy and CUDA arrays, not on a {type(value).__name__}: "
+                "convert it, or use its own framework's gradients"
+            )
 
 
 def apply(op: Op, inputs: Values, attrs: Values) -> tuple[Any, ...]:
     """See `opsmith.arrays.Binding`."""
-    allowed = [entry.differentiable for entry in op.signature.entries(len(inputs))]
+    allowed = [e.differentiable and e.kind == "number" for e in op.signature.entries(len(inputs))]
     inputs = [v if allow else innermost(v) for v, allow in zip(inputs, allowed, strict=True)]
     if not is_traced(inputs):
         return op.apply(inputs, attrs)
@@ -156,7 +175,8 @@ def holds_data(value: Any) -> bool:
 
 def copy_shared(linear: Linear, others: Values) -> None:
     """Gives `linear` its own copy of whatever it keeps that may share memory with `others`."""
-    mutable = [value for value in others if holds_data(value) or isinstance(value, list)]
+    mutable = [v for v in others if not (v is None or type(v) is Tracer or np.isscalar(v))]
+    mutable = [value for value in mutable if not arrays.binding_for([value])]
     copies: dict[int, tuple[Any, Any]] = {}
 
     def own(saved: Any) -> Any:
@@ -166,9 +186,9 @@ def copy_shared(linear: Linear, others: Values) -> None:
             return saved
         backend = arrays.backend_for("copy", [saved])
         if id(saved) not in copies and any(
-            not isinstance(other, list)
+            not isinstance(other, list | tuple)
             and arrays.backend_for("copy", [other]) is backend
-            and backend.may_overlap(saved, other)
+            and backend.may_overlap(saved, backend.adopt(other))
             for other in mutable
         ):
             copies[id(saved)] = saved, backend.copy(saved)
@@ -176,3 +196,26 @@ def copy_shared(linear: Linear, others: Values) -> None:
 
     if mutable:
         linear.replace_saved(own)
+
+
+def separate(values: Values, others: Values = ()) -> list[Any]:
+    """`values` as ordinary writable arrays, sharing no memory with each other or with `others`."""
+    taken = {id(_memory_of(other)) for other in others}
+
+    def own(value: Any) -> Any:
+        if not holds_data(value) or np.isscalar(value):
+            return value
+        memory, flags = id(_memory_of(value)), value.flags
+        dense = flags["C_CONTIGUOUS"] or flags["F_CONTIGUOUS"]
+        if memory in taken or not dense or not getattr(flags, "writeable", True):
+            return arrays.backend_for("copy", [value]).copy(value)
+        taken.add(memory)
+        return value
+
+    return list(map(own, values))
+
+
+def _memory_of(array: Any) -> Any:
+    while getattr(array, "base", None) is not None:
+        array = array.base
+    return array

@@ -1,0 +1,161 @@
+"""The primitives that call the arrays' own library.
+
+Arguments are checked here, so that every library refuses the same ones in the same words.
+"""
+
+import math
+import operator
+from collections.abc import Sequence
+from functools import partial, reduce
+from itertools import accumulate, pairwise
+from typing import Any
+
+import numpy as np
+from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
+
+from opsmith.coordinates import flat_indices as flat_indices
+from opsmith.library.providers import provider_for
+
+Ints = int | tuple[int, ...]
+
+
+def _as_tuple(sizes: Ints) -> tuple[int, ...]:
+    return sizes if isinstance(sizes, tuple) else (sizes,)
+
+
+def reshape(x: Any, shape: Ints) -> Any:
+    shape, count = _as_tuple(shape), math.prod(x.shape)
+    known = math.prod(size for size in shape if size != -1)
+    filled = tuple(count // known if size == -1 and known else size for size in shape)
+    if shape.count(-1) > 1 or any(size < 0 for size in filled) or math.prod(filled) != count:
+        raise ValueError(f"x has shape {tuple(x.shape)}, which does not fit shape {shape}")
+    return x.reshape(filled)
+
+
+def expand_dims(x: Any, axis: Ints | None) -> Any:
+    if axis is None:
+        raise TypeError("axis must be an integer or a sequence of them, not None")
+    rank, sizes = x.ndim + len(_as_tuple(axis)), iter(x.shape)
+    added = normalize_axis_tuple(axis, rank)
+    return x.reshape(tuple(1 if dim in added else next(sizes) for dim in range(rank)))
+
+
+def broadcast_to(x: Any, shape: Ints) -> Any:
+    shape = _as_tuple(shape)
+    pairs = zip(x.shape[::-1], shape[::-1], strict=False)
+    if x.ndim > len(shape) or any(n < 0 for n in shape) or any(a not in (1, b) for a, b in pairs):
+        raise ValueError(f"x has shape {tuple(x.shape)}, which does not broadcast to {shape}")
+    return provider_for(x).module.broadcast_to(x, shape)
+
+
+def moveaxis(x: Any, source: Ints, destination: Ints) -> Any:
+    source = normalize_axis_tuple(source, x.ndim, "source")
+    destination = normalize_axis_tuple(destination, x.ndim, "destination")
+    if len(source) != len(destination):
+        raise ValueError("source and destination must list equally many axes")
+    return provider_for(x).module.moveaxis(x, source, destination)
+
+
+def concat(arrays: Sequence[Any], axis: Ints | None) -> Any:
+    if axis is None:
+        return concat([reshape(array, -1) for array in arrays], 0)
+    if not isinstance(axis, int):
+        raise TypeError(f"axis must be an integer or None, not {axis}")
+    shapes = [tuple(array.shape) for array in arrays]
+    axis = normalize_axis_index(axis, len(shapes[0]))
+    others = [(len(shape), shape[:axis], shape[axis + 1 :]) for shape in shapes]
+    if any(other != others[0] for other in others):
+        raise ValueError(f"the arrays' shapes may differ only along axis {axis}, but are {shapes}")
+    return provider_for(*arrays).module.concatenate(list(arrays), axis)
+
+
+def split(x: Any, indices_or_sections: Ints, axis: int) -> list[Any]:
+    length = x.shape[normalize_axis_index(axis, x.ndim)]
+    if isinstance(count := indices_or_sections, int):
+        if count < 1 or length % count:
+            raise ValueError(f"an axis of length {length} has no {count} equal sections")
+        return split_sizes(x, (length // count,) * count, axis)
+    edges = [0, *(slice(index).indices(length)[1] for index in indices_or_sections), length]
+    if edges != sorted(edges):
+        raise ValueError(f"the indices {indices_or_sections} must be in order along the axis")
+    return split_sizes(x, tuple(stop - start for start, stop in pairwise(edges)), axis)
+
+
+def split_sizes(x: Any, sizes: Ints, axis: int) -> list[Any]:
+    before = (slice(None),) * normalize_axis_index(axis, x.ndim)
+    edges = list(accumulate(_as_tuple(sizes), initial=0))
+    if edges[-1] != x.shape[axis]:
+        raise ValueError(f"the sizes {sizes} do not add up to {x.shape[axis]}")
+    return [x[(*before, slice(start, stop))] for start, stop in pairwise(edges)]
+
+
+def resize(x: Any, shape: Ints) -> Any:
+    shape = _as_tuple(shape)
+    if len(shape) != x.ndim or any(size < 0 for size in shape):
+        raise ValueError(f"x has shape {tuple(x.shape)}, which cannot be resized to {shape}")
+    cropped = x[(*map(slice, shape), ...)]
+    widths = [want - have for have, want in zip(cropped.shape, shape, strict=True)]
+    return provider_for(x).pad(cropped, widths) if any(widths) else cropped
+
+
+def arange_beside(like: Any, n: int) -> Any:
+    return provider_for(like).arange(n, like)
+
+
+def matrix_diag_part(x: Any) -> Any:
+    return provider_for(x).diagonal(x)
+
+
+def adjoint(x: Any) -> Any:
+    return provider_for(x).adjoint(x)
+
+
+def add_n(arrays: Sequence[Any]) -> Any:
+    shapes = [tuple(array.shape) for array in arrays]
+    if not _broadcast(shapes):
+        raise ValueError(f"the arrays' shapes do not broadcast: {shapes}")
+    with np.errstate(all="ignore"):
+        return reduce(operator.add, arrays) if arrays[1:] else arrays[0] * 1
+
+
+def matmul(x1: Any, x2: Any) -> Any:
+    first, second = tuple(x1.shape), tuple(x2.shape)
+    if not (
+        first and second and first[-1] == second[-2:][0] and _broadcast([first[:-2], second[:-2]])
+    ):
+        raise ValueError(f"x1 of shape {first} and x2 of shape {second} cannot be multiplied")
+    return provider_for(x1, x2).matmul(x1, x2)
+
+
+def _broadcast(shapes: Sequence[tuple[int, ...]]) -> bool:
+    for dim in range(1, max(map(len, shapes)) + 1):
+        sizes = [shape[-dim] for shape in shapes if len(shape) >= dim and shape[-dim] != 1]
+        if any(size != sizes[0] for size in sizes):
+            return False
+    return True
+
+
+def eigh(a: Any) -> tuple[Any, Any]:
+    return provider_for(a).eigh(a)
+
+
+def _transform(name: str, x: Any, s: Ints | None, axes: Ints | None, norm: str) -> Any:
+    if axes is None:
+        axes = tuple(range(-(x.ndim if s is None else len(_as_tuple(s))), 0))
+    axes = normalize_axis_tuple(axes, x.ndim)
+    given = (-1,) * len(axes) if s is None else _as_tuple(s)
+    if not axes:
+        raise ValueError("there must be at least one axis to transform")
+    if len(given) != len(axes):
+        raise ValueError(f"s must give one length for each of the axes {axes}, but is {s}")
+    lengths = [x.shape[axis] if n == -1 else n for n, axis in zip(given, axes, strict=True)]
+    if name == "irfftn" and s is None:
+        lengths[-1] = 2 * (lengths[-1] - 1)
+    if any(length < 1 for length in lengths):
+        raise ValueError(f"a transform's length must be at least 1, not {min(lengths)}")
+    return provider_for(x).transform(name, x, lengths, axes, norm)
+
+
+fftn, ifftn, rfftn, irfftn = (
+    partial(_transform, name) for name in ("fftn", "ifftn", "rfftn", "irfftn")
+)
