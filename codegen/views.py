@@ -52,6 +52,14 @@ class FusedView:
     rules: Mapping[str, FunctionView]
     predicate: bool
 
+    def kernel_name(self, program: str) -> str:
+        return f"{self.name}_{program}".lstrip("_")
+
+    def kernel_passes(self, program: str) -> Sequence[PassView]:
+        """What a program's one CUDA kernel can run: `jvp` is the forward and tangent programs."""
+        before = self.programs["forward"] if program == "tangent" else ()
+        return [*before, *self.programs[program]]
+
 
 @dataclass(frozen=True)
 class CompositeView:

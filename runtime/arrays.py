@@ -18,6 +18,7 @@ from opsmith.signature import ArraySpec, Shape
 
 Call = Callable[..., Any]
 PYTHON_SCALARS = (bool, int, float, complex)
+_HOST_TYPES = frozenset({np.ndarray, type(None), *PYTHON_SCALARS})
 
 
 class Backend(Protocol):
@@ -54,6 +55,9 @@ class Backend(Protocol):
     def memoised(self, prepare: Callable[..., Call], operands: int) -> Call:
         """As `opsmith.cpu.memo.memoised`."""
 
+    def call_library(self, function: Call, inputs: Sequence[Any]) -> Any:
+        """`function(inputs)`, on arrays that have NumPy's functions."""
+
 
 class Binding(Protocol):
     """It may also have `apply_into`, for `out=`, and `derive`, in place of `Op.linearize`."""
@@ -85,8 +89,27 @@ def binding_for(values: Sequence[Any]) -> Binding | None:
     return binding  # type: ignore[no-any-return]
 
 
+def is_on_device(value: Any) -> bool:
+    kind = value.__class__
+    return _is_device_type(kind) or (
+        kind not in _HOST_TYPES and hasattr(value, "__cuda_array_interface__")
+    )
+
+
+@cache
+def _is_device_type(kind: type) -> bool:
+    """Spares asking CuPy for its slow interface. Numba's simulator has none."""
+    return kind.__module__ == "cupy" or hasattr(kind, "__cuda_ndarray__")
+
+
+@cache
+def _cuda() -> Any:
+    return importlib.import_module("opsmith.cuda.choice")
+
+
 def backend_for(op: str, values: Sequence[Any]) -> Backend:
-    return CPU
+    on_device = list(filter(is_on_device, values))
+    return _cuda().backend_for(op, on_device) if on_device else CPU
 
 
 def is_python_scalar(value: Any) -> bool:

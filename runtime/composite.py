@@ -70,8 +70,15 @@ class CompositeOp(Op):
 
     def _run_steps(self, inputs: Values, attrs: Values) -> tuple[Any, ...]:
         signature = self.signature
+
+        def forward(values: Values) -> Any:
+            return self.steps.forward(*signature.group(values), *attrs)
+
         try:
-            results = self.steps.forward(*signature.group(inputs), *attrs)
+            if self.steps.library and not arrays.binding_for(inputs):
+                results = arrays.backend_for(self.__name__, inputs).call_library(forward, inputs)
+            else:
+                results = forward(inputs)
         except _BAD_ARGUMENTS as error:
             if type(error) not in _BAD_ARGUMENTS or str(error).startswith(f"{signature.name}: "):
                 raise

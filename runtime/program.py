@@ -36,6 +36,7 @@ class Pass:
     reads: tuple[str, ...]
     writes: tuple[Write, ...]
     cpu: Kernel
+    cuda: Kernel | None = None  # Runs its whole program, and for a tangent the forward one too.
     per_row: bool = False  # Runs once a row, not once an element.
     reverse: bool | str = False  # Whether it walks the axis backwards, or the setting that says.
 

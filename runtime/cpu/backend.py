@@ -122,5 +122,8 @@ class CpuBackend:
     def memoised(self, prepare: Callable[..., Call], operands: int) -> Call:
         return memoised(prepare, operands)
 
+    def call_library(self, function: Call, inputs: Sequence[Any]) -> Any:
+        return function(inputs)
+
 
 CPU = CpuBackend()
