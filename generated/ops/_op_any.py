@@ -6,14 +6,14 @@ from typing import Any
 
 from numpy import ndarray as _ndarray
 
-from opsmith import cpu
+from opsmith import cpu, cuda
 from opsmith.annotations import Array, ArrayLike, Pullback
 from opsmith.fused import FusedOp
 from opsmith.program import Kernels, Pass, Write
 from opsmith.scalar import traced
 from opsmith.signature import Attr, Input, Output, Signature
 
-DIGEST = "511e6db80e22a501"
+DIGEST = "bca4514a2043555d"
 
 
 @traced
@@ -44,6 +44,21 @@ def forward_2_cpu(tile: int) -> None:
         cpu.close_row(row)
 
 
+def forward_cuda(words: Any) -> None:
+    first = cuda.block() * cuda.teams_per_block()
+    while first < cuda.row_count(words):
+        row = cuda.open_row(words, first + cuda.team())
+        start = cuda.part() * cuda.team_size()
+        while start < cuda.column_count(row, forward_1):
+            column = start + cuda.member()
+            results = cuda.apply(forward_1, cuda.load(row, forward_1, column))
+            cuda.store(row, forward_1, column, results)
+            start += cuda.part_count() * cuda.team_size()
+        cuda.close_pass(row, forward_1)
+        cuda.once(row, forward_2)
+        first += cuda.block_count() * cuda.teams_per_block()
+
+
 class AnyOperation(FusedOp):
     """Whether any value is true, or not zero.
 
@@ -65,12 +80,14 @@ class AnyOperation(FusedOp):
                 reads=("x",),
                 writes=(Write("highest", reduce="max"),),
                 cpu=forward_1_cpu,
+                cuda=forward_cuda,
             ),
             Pass(
                 forward_2,
                 reads=("highest",),
                 writes=(Write("out"),),
                 cpu=forward_2_cpu,
+                cuda=forward_cuda,
                 per_row=True,
             ),
         ),

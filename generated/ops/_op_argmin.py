@@ -6,14 +6,14 @@ from typing import Any
 
 from numpy import ndarray as _ndarray
 
-from opsmith import cpu, host
+from opsmith import cpu, cuda, host
 from opsmith.annotations import Array, ArrayLike, Pullback
 from opsmith.fused import FusedOp
 from opsmith.program import Kernels, Pass, Write
 from opsmith.scalar import logical_or, traced, where
 from opsmith.signature import Attr, Input, Output, Signature
 
-DIGEST = "85182fd1e4caedec"
+DIGEST = "6c464d4b7def1c2f"
 
 
 @traced
@@ -58,6 +58,28 @@ def forward_3_cpu(tile: int) -> None:
         cpu.close_row(row)
 
 
+def forward_cuda(words: Any) -> None:
+    first = cuda.block() * cuda.teams_per_block()
+    while first < cuda.row_count(words):
+        row = cuda.open_row(words, first + cuda.team())
+        start = cuda.part() * cuda.team_size()
+        while start < cuda.column_count(row, forward_1):
+            column = start + cuda.member()
+            results = cuda.apply(forward_1, cuda.load(row, forward_1, column))
+            cuda.store(row, forward_1, column, results)
+            start += cuda.part_count() * cuda.team_size()
+        cuda.close_pass(row, forward_1)
+        start = cuda.part() * cuda.team_size()
+        while start < cuda.column_count(row, forward_2):
+            column = start + cuda.member()
+            results = cuda.apply(forward_2, cuda.load(row, forward_2, column))
+            cuda.store(row, forward_2, column, results)
+            start += cuda.part_count() * cuda.team_size()
+        cuda.close_pass(row, forward_2)
+        cuda.once(row, forward_3)
+        first += cuda.block_count() * cuda.teams_per_block()
+
+
 def settings(length: Any, axis: Any, keepdims: Any) -> Any:
     host.require(host.greater(length, 0), "argmin: an empty axis has no minimum")
     return {"length": length}
@@ -84,18 +106,21 @@ class ArgminOperation(FusedOp):
                 reads=("x",),
                 writes=(Write("min_x", reduce="min"),),
                 cpu=forward_1_cpu,
+                cuda=forward_cuda,
             ),
             Pass(
                 forward_2,
                 reads=("x", "min_x", ".position", "length"),
                 writes=(Write("lowest", reduce="min"),),
                 cpu=forward_2_cpu,
+                cuda=forward_cuda,
             ),
             Pass(
                 forward_3,
                 reads=("lowest",),
                 writes=(Write("out"),),
                 cpu=forward_3_cpu,
+                cuda=forward_cuda,
                 per_row=True,
             ),
         ),

@@ -12,7 +12,7 @@ from opsmith.composite import CompositeOp, Steps
 from opsmith.program import Rule
 from opsmith.signature import Attr, Input, Output, Signature
 
-DIGEST = "68511948ba2d80a1"
+DIGEST = "c0eb42070e706ca0"
 
 
 def forward(x: Any, shape: Any) -> Any:
@@ -24,7 +24,7 @@ def gradient_of_x(grad: Any) -> Any:
 
 
 class BroadcastToOperation(CompositeOp):
-    """x, repeated to fill a shape."""
+    """x, repeated to fill a shape. The result is a read-only view."""
 
     signature = Signature(
         "broadcast_to",

@@ -7,7 +7,7 @@ from typing import Any
 
 from numpy import ndarray as _ndarray
 
-from opsmith import cpu
+from opsmith import cpu, cuda
 from opsmith.annotations import Array, ArrayLike, Pullback
 from opsmith.fused import FusedOp
 from opsmith.program import Kernels, Pass, Rule, Write
@@ -24,7 +24,7 @@ from opsmith.scalar import (
 from opsmith.signature import Attr, Input, Output, Signature
 from opsmith.standard import ops
 
-DIGEST = "d5d5f3b0a8cbfae1"
+DIGEST = "1a9ca63682c51d5d"
 
 
 @traced
@@ -100,6 +100,29 @@ def forward_4_cpu(tile: int) -> None:
         cpu.close_row(row)
 
 
+def forward_cuda(words: Any) -> None:
+    first = cuda.block() * cuda.teams_per_block()
+    while first < cuda.row_count(words):
+        row = cuda.open_row(words, first + cuda.team())
+        start = cuda.part() * cuda.team_size()
+        while start < cuda.column_count(row, forward_1):
+            column = start + cuda.member()
+            results = cuda.apply(forward_1, cuda.load(row, forward_1, column))
+            cuda.store(row, forward_1, column, results)
+            start += cuda.part_count() * cuda.team_size()
+        cuda.close_pass(row, forward_1)
+        cuda.once(row, forward_2)
+        start = cuda.part() * cuda.team_size()
+        while start < cuda.column_count(row, forward_3):
+            column = start + cuda.member()
+            results = cuda.apply(forward_3, cuda.load(row, forward_3, column))
+            cuda.store(row, forward_3, column, results)
+            start += cuda.part_count() * cuda.team_size()
+        cuda.close_pass(row, forward_3)
+        cuda.once(row, forward_4)
+        first += cuda.block_count() * cuda.teams_per_block()
+
+
 @traced
 def backward_1(grad: Any, scale1: Any, scale2: Any) -> Any:
     return over_slope(grad, scale1), over_slope(grad, scale2)
@@ -142,6 +165,21 @@ def backward_2_cpu(tile: int) -> None:
         cpu.close_row(row)
 
 
+def backward_cuda(words: Any) -> None:
+    first = cuda.block() * cuda.teams_per_block()
+    while first < cuda.row_count(words):
+        row = cuda.open_row(words, first + cuda.team())
+        cuda.once(row, backward_1)
+        start = cuda.part() * cuda.team_size()
+        while start < cuda.column_count(row, backward_2):
+            column = start + cuda.member()
+            results = cuda.apply(backward_2, cuda.load(row, backward_2, column))
+            cuda.store(row, backward_2, column, results)
+            start += cuda.part_count() * cuda.team_size()
+        cuda.close_pass(row, backward_2)
+        first += cuda.block_count() * cuda.teams_per_block()
+
+
 @traced
 def tangent_1(
     x2_dot: Any,
@@ -182,6 +220,37 @@ def tangent_2_cpu(tile: int) -> None:
             total_4, scale2, total_5, scale1 = cpu.load(row, vector)
             cpu.store(row, vector, tangent_2(total_4, scale2, total_5, scale1))
         cpu.close_row(row)
+
+
+def tangent_cuda(words: Any) -> None:
+    first = cuda.block() * cuda.teams_per_block()
+    while first < cuda.row_count(words):
+        row = cuda.open_row(words, first + cuda.team())
+        start = cuda.part() * cuda.team_size()
+        while start < cuda.column_count(row, forward_1):
+            column = start + cuda.member()
+            results = cuda.apply(forward_1, cuda.load(row, forward_1, column))
+            cuda.store(row, forward_1, column, results)
+            start += cuda.part_count() * cuda.team_size()
+        cuda.close_pass(row, forward_1)
+        cuda.once(row, forward_2)
+        start = cuda.part() * cuda.team_size()
+        while start < cuda.column_count(row, forward_3):
+            column = start + cuda.member()
+            results = cuda.apply(forward_3, cuda.load(row, forward_3, column))
+            cuda.store(row, forward_3, column, results)
+            start += cuda.part_count() * cuda.team_size()
+        cuda.close_pass(row, forward_3)
+        cuda.once(row, forward_4)
+        start = cuda.part() * cuda.team_size()
+        while start < cuda.column_count(row, tangent_1):
+            column = start + cuda.member()
+            results = cuda.apply(tangent_1, cuda.load(row, tangent_1, column))
+            cuda.store(row, tangent_1, column, results)
+            start += cuda.part_count() * cuda.team_size()
+        cuda.close_pass(row, tangent_1)
+        cuda.once(row, tangent_2)
+        first += cuda.block_count() * cuda.teams_per_block()
 
 
 def settings(length: Any, axis: Any, eps: Any, keepdims: Any) -> Any:
@@ -261,6 +330,7 @@ class CosineSimilarityOperation(FusedOp):
                     Write("peak_2", reduce="max", needs=("x2",)),
                 ),
                 cpu=forward_1_cpu,
+                cuda=forward_cuda,
             ),
             Pass(
                 forward_2,
@@ -272,6 +342,7 @@ class CosineSimilarityOperation(FusedOp):
                     Write("row_value_2", needs=("eps", "peak_2")),
                 ),
                 cpu=forward_2_cpu,
+                cuda=forward_cuda,
                 per_row=True,
             ),
             Pass(
@@ -283,6 +354,7 @@ class CosineSimilarityOperation(FusedOp):
                     Write("total_3", reduce="sum", needs=("x2", "scale2")),
                 ),
                 cpu=forward_3_cpu,
+                cuda=forward_cuda,
             ),
             Pass(
                 forward_4,
@@ -294,6 +366,7 @@ class CosineSimilarityOperation(FusedOp):
                     Write("statistic_2"),
                 ),
                 cpu=forward_4_cpu,
+                cuda=forward_cuda,
                 per_row=True,
             ),
         ),
@@ -306,6 +379,7 @@ class CosineSimilarityOperation(FusedOp):
                     Write("row_value_4", needs=("out.grad", "scale2")),
                 ),
                 cpu=backward_1_cpu,
+                cuda=backward_cuda,
                 per_row=True,
             ),
             Pass(
@@ -316,6 +390,7 @@ class CosineSimilarityOperation(FusedOp):
                     Write("x2.grad", needs=("row_value_4", "x1", "scale1", "across", "x2", "scale2", "statistic_2")),
                 ),
                 cpu=backward_2_cpu,
+                cuda=backward_cuda,
             ),
         ),
         tangent=(
@@ -327,12 +402,14 @@ class CosineSimilarityOperation(FusedOp):
                     Write("total_5", reduce="sum", needs=("x1.dot", "x2", "scale2", "across", "x1", "scale1", "statistic")),
                 ),
                 cpu=tangent_1_cpu,
+                cuda=tangent_cuda,
             ),
             Pass(
                 tangent_2,
                 reads=("total_4", "scale2", "total_5", "scale1"),
                 writes=(Write("out.dot"),),
                 cpu=tangent_2_cpu,
+                cuda=tangent_cuda,
                 per_row=True,
             ),
         ),

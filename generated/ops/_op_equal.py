@@ -6,14 +6,14 @@ from typing import Any
 
 from numpy import ndarray as _ndarray
 
-from opsmith import cpu
+from opsmith import cpu, cuda
 from opsmith.annotations import Array, ArrayLike, Pullback
 from opsmith.fused import FusedOp
 from opsmith.program import Kernels, Pass, Write
 from opsmith.scalar import traced
 from opsmith.signature import Input, Output, Signature
 
-DIGEST = "289044bd839c0f45"
+DIGEST = "523ea6960f78ffde"
 
 
 @traced
@@ -28,6 +28,20 @@ def forward_cpu(tile: int) -> None:
             x1, x2 = cpu.load(row, vector)
             cpu.store(row, vector, forward(x1, x2))
         cpu.close_row(row)
+
+
+def forward_cuda(words: Any) -> None:
+    first = cuda.block() * cuda.teams_per_block()
+    while first < cuda.row_count(words):
+        row = cuda.open_row(words, first + cuda.team())
+        start = cuda.part() * cuda.team_size()
+        while start < cuda.column_count(row, forward):
+            column = start + cuda.member()
+            results = cuda.apply(forward, cuda.load(row, forward, column))
+            cuda.store(row, forward, column, results)
+            start += cuda.part_count() * cuda.team_size()
+        cuda.close_pass(row, forward)
+        first += cuda.block_count() * cuda.teams_per_block()
 
 
 class EqualOperation(FusedOp):
@@ -46,6 +60,7 @@ class EqualOperation(FusedOp):
                 reads=("x1", "x2"),
                 writes=(Write("out"),),
                 cpu=forward_cpu,
+                cuda=forward_cuda,
             ),
         ),
         predicate=True,

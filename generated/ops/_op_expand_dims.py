@@ -13,7 +13,7 @@ from opsmith.program import Rule
 from opsmith.signature import Attr, Input, Output, Signature
 from opsmith.standard import ops
 
-DIGEST = "eb61c60075c54bfc"
+DIGEST = "0dbecc8d2eec97ba"
 
 
 def forward(x: Any, axis: Any) -> Any:
@@ -25,7 +25,7 @@ def gradient_of_x(grad: Any, x_spec: Any) -> Any:
 
 
 class ExpandDimsOperation(CompositeOp):
-    """x with dimensions of size 1 added."""
+    """x with dimensions of size 1 added, at these places in the result."""
 
     signature = Signature(
         "expand_dims",

@@ -6,7 +6,7 @@ from typing import Any
 
 from numpy import ndarray as _ndarray
 
-from opsmith import cpu
+from opsmith import cpu, cuda
 from opsmith.annotations import Array, ArrayLike, Pullback
 from opsmith.fused import FusedOp
 from opsmith.program import Kernels, Pass, Rule, Write
@@ -14,7 +14,7 @@ from opsmith.scalar import fma, log, times_slope, traced
 from opsmith.signature import Input, Output, Signature
 from opsmith.standard import ops
 
-DIGEST = "bc9cc63db5c29f47"
+DIGEST = "2e07fb632043fbd9"
 
 
 @traced
@@ -32,6 +32,20 @@ def forward_cpu(tile: int) -> None:
         cpu.close_row(row)
 
 
+def forward_cuda(words: Any) -> None:
+    first = cuda.block() * cuda.teams_per_block()
+    while first < cuda.row_count(words):
+        row = cuda.open_row(words, first + cuda.team())
+        start = cuda.part() * cuda.team_size()
+        while start < cuda.column_count(row, forward):
+            column = start + cuda.member()
+            results = cuda.apply(forward, cuda.load(row, forward, column))
+            cuda.store(row, forward, column, results)
+            start += cuda.part_count() * cuda.team_size()
+        cuda.close_pass(row, forward)
+        first += cuda.block_count() * cuda.teams_per_block()
+
+
 @traced
 def backward(grad: Any, mean: Any, target: Any, variance: Any) -> Any:
     error = mean - target
@@ -47,6 +61,20 @@ def backward_cpu(tile: int) -> None:
             grad, mean, target, variance = cpu.load(row, vector)
             cpu.store(row, vector, backward(grad, mean, target, variance))
         cpu.close_row(row)
+
+
+def backward_cuda(words: Any) -> None:
+    first = cuda.block() * cuda.teams_per_block()
+    while first < cuda.row_count(words):
+        row = cuda.open_row(words, first + cuda.team())
+        start = cuda.part() * cuda.team_size()
+        while start < cuda.column_count(row, backward):
+            column = start + cuda.member()
+            results = cuda.apply(backward, cuda.load(row, backward, column))
+            cuda.store(row, backward, column, results)
+            start += cuda.part_count() * cuda.team_size()
+        cuda.close_pass(row, backward)
+        first += cuda.block_count() * cuda.teams_per_block()
 
 
 @traced
@@ -72,6 +100,27 @@ def tangent_cpu(tile: int) -> None:
             variance_dot, mean, target, variance, target_dot, mean_dot = cpu.load(row, vector)
             cpu.store(row, vector, tangent(variance_dot, mean, target, variance, target_dot, mean_dot))
         cpu.close_row(row)
+
+
+def tangent_cuda(words: Any) -> None:
+    first = cuda.block() * cuda.teams_per_block()
+    while first < cuda.row_count(words):
+        row = cuda.open_row(words, first + cuda.team())
+        start = cuda.part() * cuda.team_size()
+        while start < cuda.column_count(row, forward):
+            column = start + cuda.member()
+            results = cuda.apply(forward, cuda.load(row, forward, column))
+            cuda.store(row, forward, column, results)
+            start += cuda.part_count() * cuda.team_size()
+        cuda.close_pass(row, forward)
+        start = cuda.part() * cuda.team_size()
+        while start < cuda.column_count(row, tangent):
+            column = start + cuda.member()
+            results = cuda.apply(tangent, cuda.load(row, tangent, column))
+            cuda.store(row, tangent, column, results)
+            start += cuda.part_count() * cuda.team_size()
+        cuda.close_pass(row, tangent)
+        first += cuda.block_count() * cuda.teams_per_block()
 
 
 def gradient_of_mean(grad: Any, mean: Any, target: Any, variance: Any) -> Any:
@@ -111,6 +160,7 @@ class GaussianNllOperation(FusedOp):
                 reads=("mean", "target", "variance"),
                 writes=(Write("out"),),
                 cpu=forward_cpu,
+                cuda=forward_cuda,
             ),
         ),
         backward=(
@@ -119,6 +169,7 @@ class GaussianNllOperation(FusedOp):
                 reads=("out.grad", "mean", "target", "variance"),
                 writes=(Write("mean.grad"), Write("target.grad"), Write("variance.grad")),
                 cpu=backward_cpu,
+                cuda=backward_cuda,
             ),
         ),
         tangent=(
@@ -127,6 +178,7 @@ class GaussianNllOperation(FusedOp):
                 reads=("variance.dot", "mean", "target", "variance", "target.dot", "mean.dot"),
                 writes=(Write("out.dot"),),
                 cpu=tangent_cpu,
+                cuda=tangent_cuda,
             ),
         ),
         saved=("mean", "target", "variance"),

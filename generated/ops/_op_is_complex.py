@@ -6,14 +6,14 @@ from typing import Any
 
 from numpy import ndarray as _ndarray
 
-from opsmith import cpu
+from opsmith import cpu, cuda
 from opsmith.annotations import Array, ArrayLike, Pullback
 from opsmith.fused import FusedOp
 from opsmith.program import Kernels, Pass, Write
 from opsmith.scalar import is_complex, traced
 from opsmith.signature import Input, Output, Signature
 
-DIGEST = "d6602fcfa6b6ee6b"
+DIGEST = "a422d16fba0acdf2"
 
 
 @traced
@@ -28,6 +28,20 @@ def forward_cpu(tile: int) -> None:
             (x,) = cpu.load(row, vector)
             cpu.store(row, vector, forward(x))
         cpu.close_row(row)
+
+
+def forward_cuda(words: Any) -> None:
+    first = cuda.block() * cuda.teams_per_block()
+    while first < cuda.row_count(words):
+        row = cuda.open_row(words, first + cuda.team())
+        start = cuda.part() * cuda.team_size()
+        while start < cuda.column_count(row, forward):
+            column = start + cuda.member()
+            results = cuda.apply(forward, cuda.load(row, forward, column))
+            cuda.store(row, forward, column, results)
+            start += cuda.part_count() * cuda.team_size()
+        cuda.close_pass(row, forward)
+        first += cuda.block_count() * cuda.teams_per_block()
 
 
 class IsComplexOperation(FusedOp):
@@ -46,6 +60,7 @@ class IsComplexOperation(FusedOp):
                 reads=("x",),
                 writes=(Write("out"),),
                 cpu=forward_cpu,
+                cuda=forward_cuda,
             ),
         ),
         predicate=True,

@@ -7,7 +7,7 @@ from typing import Any
 
 from numpy import ndarray as _ndarray
 
-from opsmith import cpu
+from opsmith import cpu, cuda
 from opsmith.annotations import Array, ArrayLike, Pullback
 from opsmith.fused import FusedOp
 from opsmith.program import Kernels, Pass, Rule, Write
@@ -24,7 +24,7 @@ from opsmith.scalar import (
 from opsmith.signature import Attr, Input, Output, Signature
 from opsmith.standard import ops
 
-DIGEST = "e7af93ec4dd0cdd1"
+DIGEST = "651ba33521397206"
 
 
 @traced
@@ -100,6 +100,36 @@ def forward_5_cpu(tile: int) -> None:
         cpu.close_row(row)
 
 
+def forward_cuda(words: Any) -> None:
+    first = cuda.block() * cuda.teams_per_block()
+    while first < cuda.row_count(words):
+        row = cuda.open_row(words, first + cuda.team())
+        start = cuda.part() * cuda.team_size()
+        while start < cuda.column_count(row, forward_1):
+            column = start + cuda.member()
+            results = cuda.apply(forward_1, cuda.load(row, forward_1, column))
+            cuda.store(row, forward_1, column, results)
+            start += cuda.part_count() * cuda.team_size()
+        cuda.close_pass(row, forward_1)
+        cuda.once(row, forward_2)
+        start = cuda.part() * cuda.team_size()
+        while start < cuda.column_count(row, forward_3):
+            column = start + cuda.member()
+            results = cuda.apply(forward_3, cuda.load(row, forward_3, column))
+            cuda.store(row, forward_3, column, results)
+            start += cuda.part_count() * cuda.team_size()
+        cuda.close_pass(row, forward_3)
+        cuda.once(row, forward_4)
+        start = cuda.part() * cuda.team_size()
+        while start < cuda.column_count(row, forward_5):
+            column = start + cuda.member()
+            results = cuda.apply(forward_5, cuda.load(row, forward_5, column))
+            cuda.store(row, forward_5, column, results)
+            start += cuda.part_count() * cuda.team_size()
+        cuda.close_pass(row, forward_5)
+        first += cuda.block_count() * cuda.teams_per_block()
+
+
 @traced
 def backward_1(grad: Any, out: Any) -> Any:
     return times_slope(grad, out, False)
@@ -128,6 +158,27 @@ def backward_2_cpu(tile: int) -> None:
         cpu.close_row(row)
 
 
+def backward_cuda(words: Any) -> None:
+    first = cuda.block() * cuda.teams_per_block()
+    while first < cuda.row_count(words):
+        row = cuda.open_row(words, first + cuda.team())
+        start = cuda.part() * cuda.team_size()
+        while start < cuda.column_count(row, backward_1):
+            column = start + cuda.member()
+            results = cuda.apply(backward_1, cuda.load(row, backward_1, column))
+            cuda.store(row, backward_1, column, results)
+            start += cuda.part_count() * cuda.team_size()
+        cuda.close_pass(row, backward_1)
+        start = cuda.part() * cuda.team_size()
+        while start < cuda.column_count(row, backward_2):
+            column = start + cuda.member()
+            results = cuda.apply(backward_2, cuda.load(row, backward_2, column))
+            cuda.store(row, backward_2, column, results)
+            start += cuda.part_count() * cuda.team_size()
+        cuda.close_pass(row, backward_2)
+        first += cuda.block_count() * cuda.teams_per_block()
+
+
 @traced
 def tangent_1(x_dot: Any, divisor: Any, out: Any) -> Any:
     return times_slope(-over_slope(x_dot, divisor), out, False)
@@ -154,6 +205,50 @@ def tangent_2_cpu(tile: int) -> None:
             x_dot, divisor, total_3, out = cpu.load(row, vector)
             cpu.store(row, vector, tangent_2(x_dot, divisor, total_3, out))
         cpu.close_row(row)
+
+
+def tangent_cuda(words: Any) -> None:
+    first = cuda.block() * cuda.teams_per_block()
+    while first < cuda.row_count(words):
+        row = cuda.open_row(words, first + cuda.team())
+        start = cuda.part() * cuda.team_size()
+        while start < cuda.column_count(row, forward_1):
+            column = start + cuda.member()
+            results = cuda.apply(forward_1, cuda.load(row, forward_1, column))
+            cuda.store(row, forward_1, column, results)
+            start += cuda.part_count() * cuda.team_size()
+        cuda.close_pass(row, forward_1)
+        cuda.once(row, forward_2)
+        start = cuda.part() * cuda.team_size()
+        while start < cuda.column_count(row, forward_3):
+            column = start + cuda.member()
+            results = cuda.apply(forward_3, cuda.load(row, forward_3, column))
+            cuda.store(row, forward_3, column, results)
+            start += cuda.part_count() * cuda.team_size()
+        cuda.close_pass(row, forward_3)
+        cuda.once(row, forward_4)
+        start = cuda.part() * cuda.team_size()
+        while start < cuda.column_count(row, forward_5):
+            column = start + cuda.member()
+            results = cuda.apply(forward_5, cuda.load(row, forward_5, column))
+            cuda.store(row, forward_5, column, results)
+            start += cuda.part_count() * cuda.team_size()
+        cuda.close_pass(row, forward_5)
+        start = cuda.part() * cuda.team_size()
+        while start < cuda.column_count(row, tangent_1):
+            column = start + cuda.member()
+            results = cuda.apply(tangent_1, cuda.load(row, tangent_1, column))
+            cuda.store(row, tangent_1, column, results)
+            start += cuda.part_count() * cuda.team_size()
+        cuda.close_pass(row, tangent_1)
+        start = cuda.part() * cuda.team_size()
+        while start < cuda.column_count(row, tangent_2):
+            column = start + cuda.member()
+            results = cuda.apply(tangent_2, cuda.load(row, tangent_2, column))
+            cuda.store(row, tangent_2, column, results)
+            start += cuda.part_count() * cuda.team_size()
+        cuda.close_pass(row, tangent_2)
+        first += cuda.block_count() * cuda.teams_per_block()
 
 
 def gradient_of_x(grad: Any, out: Any, x: Any, frame: Any) -> Any:
@@ -187,12 +282,14 @@ class L2NormalizeOperation(FusedOp):
                 reads=("x",),
                 writes=(Write("peak", reduce="max"),),
                 cpu=forward_1_cpu,
+                cuda=forward_cuda,
             ),
             Pass(
                 forward_2,
                 reads=("peak",),
                 writes=(Write("scale"),),
                 cpu=forward_2_cpu,
+                cuda=forward_cuda,
                 per_row=True,
             ),
             Pass(
@@ -200,12 +297,14 @@ class L2NormalizeOperation(FusedOp):
                 reads=("x", "scale"),
                 writes=(Write("total", reduce="sum"),),
                 cpu=forward_3_cpu,
+                cuda=forward_cuda,
             ),
             Pass(
                 forward_4,
                 reads=("total", "scale"),
                 writes=(Write("divisor"),),
                 cpu=forward_4_cpu,
+                cuda=forward_cuda,
                 per_row=True,
             ),
             Pass(
@@ -213,6 +312,7 @@ class L2NormalizeOperation(FusedOp):
                 reads=("x", "divisor"),
                 writes=(Write("out"),),
                 cpu=forward_5_cpu,
+                cuda=forward_cuda,
             ),
         ),
         backward=(
@@ -221,12 +321,14 @@ class L2NormalizeOperation(FusedOp):
                 reads=("out.grad", "out"),
                 writes=(Write("total_2", reduce="sum"),),
                 cpu=backward_1_cpu,
+                cuda=backward_cuda,
             ),
             Pass(
                 backward_2,
                 reads=("out.grad", "total_2", "out", "divisor"),
                 writes=(Write("x.grad"),),
                 cpu=backward_2_cpu,
+                cuda=backward_cuda,
             ),
         ),
         tangent=(
@@ -235,12 +337,14 @@ class L2NormalizeOperation(FusedOp):
                 reads=("x.dot", "divisor", "out"),
                 writes=(Write("total_3", reduce="sum"),),
                 cpu=tangent_1_cpu,
+                cuda=tangent_cuda,
             ),
             Pass(
                 tangent_2,
                 reads=("x.dot", "divisor", "total_3", "out"),
                 writes=(Write("out.dot"),),
                 cpu=tangent_2_cpu,
+                cuda=tangent_cuda,
             ),
         ),
         saved=("out", "divisor"),

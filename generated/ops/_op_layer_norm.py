@@ -6,7 +6,7 @@ from typing import Any
 
 from numpy import ndarray as _ndarray
 
-from opsmith import cpu, host
+from opsmith import cpu, cuda, host
 from opsmith.annotations import Array, ArrayLike, Pullback
 from opsmith.fused import FusedOp
 from opsmith.program import Kernels, Pass, Rule, Write
@@ -14,7 +14,7 @@ from opsmith.scalar import fma, maximum, over_slope, sqrt, times_slope, traced
 from opsmith.signature import Attr, Input, Output, Signature
 from opsmith.standard import ops
 
-DIGEST = "abe2ccd9a2bf848e"
+DIGEST = "543634b5ceff64f4"
 
 
 @traced
@@ -90,6 +90,36 @@ def forward_5_cpu(tile: int) -> None:
         cpu.close_row(row)
 
 
+def forward_cuda(words: Any) -> None:
+    first = cuda.block() * cuda.teams_per_block()
+    while first < cuda.row_count(words):
+        row = cuda.open_row(words, first + cuda.team())
+        start = cuda.part() * cuda.team_size()
+        while start < cuda.column_count(row, forward_1):
+            column = start + cuda.member()
+            results = cuda.apply(forward_1, cuda.load(row, forward_1, column))
+            cuda.store(row, forward_1, column, results)
+            start += cuda.part_count() * cuda.team_size()
+        cuda.close_pass(row, forward_1)
+        cuda.once(row, forward_2)
+        start = cuda.part() * cuda.team_size()
+        while start < cuda.column_count(row, forward_3):
+            column = start + cuda.member()
+            results = cuda.apply(forward_3, cuda.load(row, forward_3, column))
+            cuda.store(row, forward_3, column, results)
+            start += cuda.part_count() * cuda.team_size()
+        cuda.close_pass(row, forward_3)
+        cuda.once(row, forward_4)
+        start = cuda.part() * cuda.team_size()
+        while start < cuda.column_count(row, forward_5):
+            column = start + cuda.member()
+            results = cuda.apply(forward_5, cuda.load(row, forward_5, column))
+            cuda.store(row, forward_5, column, results)
+            start += cuda.part_count() * cuda.team_size()
+        cuda.close_pass(row, forward_5)
+        first += cuda.block_count() * cuda.teams_per_block()
+
+
 @traced
 def backward_1(grad: Any, x: Any, mean_x: Any, drift: Any, scale: Any, weight: Any) -> Any:
     standard = (x - mean_x - drift) * scale
@@ -143,6 +173,28 @@ def backward_3_cpu(tile: int) -> None:
             grad, weight, row_value, row_value_2, x, mean_x, drift, scale = cpu.load(row, vector)
             cpu.store(row, vector, backward_3(grad, weight, row_value, row_value_2, x, mean_x, drift, scale))
         cpu.close_row(row)
+
+
+def backward_cuda(words: Any) -> None:
+    first = cuda.block() * cuda.teams_per_block()
+    while first < cuda.row_count(words):
+        row = cuda.open_row(words, first + cuda.team())
+        start = cuda.part() * cuda.team_size()
+        while start < cuda.column_count(row, backward_1):
+            column = start + cuda.member()
+            results = cuda.apply(backward_1, cuda.load(row, backward_1, column))
+            cuda.store(row, backward_1, column, results)
+            start += cuda.part_count() * cuda.team_size()
+        cuda.close_pass(row, backward_1)
+        cuda.once(row, backward_2)
+        start = cuda.part() * cuda.team_size()
+        while start < cuda.column_count(row, backward_3):
+            column = start + cuda.member()
+            results = cuda.apply(backward_3, cuda.load(row, backward_3, column))
+            cuda.store(row, backward_3, column, results)
+            start += cuda.part_count() * cuda.team_size()
+        cuda.close_pass(row, backward_3)
+        first += cuda.block_count() * cuda.teams_per_block()
 
 
 @traced
@@ -202,6 +254,51 @@ def tangent_3_cpu(tile: int) -> None:
             bias_dot, weight_dot, x, mean_x, drift, scale, row_value_3, x_dot, row_value_4, weight = cpu.load(row, vector)
             cpu.store(row, vector, tangent_3(bias_dot, weight_dot, x, mean_x, drift, scale, row_value_3, x_dot, row_value_4, weight))
         cpu.close_row(row)
+
+
+def tangent_cuda(words: Any) -> None:
+    first = cuda.block() * cuda.teams_per_block()
+    while first < cuda.row_count(words):
+        row = cuda.open_row(words, first + cuda.team())
+        start = cuda.part() * cuda.team_size()
+        while start < cuda.column_count(row, forward_1):
+            column = start + cuda.member()
+            results = cuda.apply(forward_1, cuda.load(row, forward_1, column))
+            cuda.store(row, forward_1, column, results)
+            start += cuda.part_count() * cuda.team_size()
+        cuda.close_pass(row, forward_1)
+        cuda.once(row, forward_2)
+        start = cuda.part() * cuda.team_size()
+        while start < cuda.column_count(row, forward_3):
+            column = start + cuda.member()
+            results = cuda.apply(forward_3, cuda.load(row, forward_3, column))
+            cuda.store(row, forward_3, column, results)
+            start += cuda.part_count() * cuda.team_size()
+        cuda.close_pass(row, forward_3)
+        cuda.once(row, forward_4)
+        start = cuda.part() * cuda.team_size()
+        while start < cuda.column_count(row, forward_5):
+            column = start + cuda.member()
+            results = cuda.apply(forward_5, cuda.load(row, forward_5, column))
+            cuda.store(row, forward_5, column, results)
+            start += cuda.part_count() * cuda.team_size()
+        cuda.close_pass(row, forward_5)
+        start = cuda.part() * cuda.team_size()
+        while start < cuda.column_count(row, tangent_1):
+            column = start + cuda.member()
+            results = cuda.apply(tangent_1, cuda.load(row, tangent_1, column))
+            cuda.store(row, tangent_1, column, results)
+            start += cuda.part_count() * cuda.team_size()
+        cuda.close_pass(row, tangent_1)
+        cuda.once(row, tangent_2)
+        start = cuda.part() * cuda.team_size()
+        while start < cuda.column_count(row, tangent_3):
+            column = start + cuda.member()
+            results = cuda.apply(tangent_3, cuda.load(row, tangent_3, column))
+            cuda.store(row, tangent_3, column, results)
+            start += cuda.part_count() * cuda.team_size()
+        cuda.close_pass(row, tangent_3)
+        first += cuda.block_count() * cuda.teams_per_block()
 
 
 def settings(length: Any, axis: Any, eps: Any) -> Any:
@@ -264,12 +361,14 @@ class LayerNormOperation(FusedOp):
                 reads=("x",),
                 writes=(Write("total_3", reduce="sum"),),
                 cpu=forward_1_cpu,
+                cuda=forward_cuda,
             ),
             Pass(
                 forward_2,
                 reads=("total_3", "length"),
                 writes=(Write("mean_x"),),
                 cpu=forward_2_cpu,
+                cuda=forward_cuda,
                 per_row=True,
             ),
             Pass(
@@ -277,12 +376,14 @@ class LayerNormOperation(FusedOp):
                 reads=("x", "mean_x"),
                 writes=(Write("total", reduce="sum"), Write("total_2", reduce="sum")),
                 cpu=forward_3_cpu,
+                cuda=forward_cuda,
             ),
             Pass(
                 forward_4,
                 reads=("total", "length", "total_2", "divisor", "eps"),
                 writes=(Write("drift", needs=("total", "length")), Write("scale")),
                 cpu=forward_4_cpu,
+                cuda=forward_cuda,
                 per_row=True,
             ),
             Pass(
@@ -290,6 +391,7 @@ class LayerNormOperation(FusedOp):
                 reads=("x", "mean_x", "drift", "scale", "weight", "bias"),
                 writes=(Write("out"),),
                 cpu=forward_5_cpu,
+                cuda=forward_cuda,
             ),
         ),
         backward=(
@@ -303,6 +405,7 @@ class LayerNormOperation(FusedOp):
                     Write("total_5", reduce="sum"),
                 ),
                 cpu=backward_1_cpu,
+                cuda=backward_cuda,
             ),
             Pass(
                 backward_2,
@@ -312,6 +415,7 @@ class LayerNormOperation(FusedOp):
                     Write("row_value_2", needs=("total_5", "length")),
                 ),
                 cpu=backward_2_cpu,
+                cuda=backward_cuda,
                 per_row=True,
             ),
             Pass(
@@ -319,6 +423,7 @@ class LayerNormOperation(FusedOp):
                 reads=("out.grad", "weight", "row_value", "row_value_2", "x", "mean_x", "drift", "scale"),
                 writes=(Write("x.grad"),),
                 cpu=backward_3_cpu,
+                cuda=backward_cuda,
             ),
         ),
         tangent=(
@@ -330,6 +435,7 @@ class LayerNormOperation(FusedOp):
                     Write("total_7", reduce="sum", needs=("x.dot", "scale")),
                 ),
                 cpu=tangent_1_cpu,
+                cuda=tangent_cuda,
             ),
             Pass(
                 tangent_2,
@@ -339,6 +445,7 @@ class LayerNormOperation(FusedOp):
                     Write("row_value_4", needs=("total_7", "length")),
                 ),
                 cpu=tangent_2_cpu,
+                cuda=tangent_cuda,
                 per_row=True,
             ),
             Pass(
@@ -346,6 +453,7 @@ class LayerNormOperation(FusedOp):
                 reads=("bias.dot", "weight.dot", "x", "mean_x", "drift", "scale", "row_value_3", "x.dot", "row_value_4", "weight"),
                 writes=(Write("out.dot"),),
                 cpu=tangent_3_cpu,
+                cuda=tangent_cuda,
             ),
         ),
         saved=("x", "weight", "mean_x", "drift", "scale"),

@@ -6,7 +6,7 @@ from typing import Any
 
 from numpy import ndarray as _ndarray
 
-from opsmith import cpu
+from opsmith import cpu, cuda
 from opsmith.annotations import Array, ArrayLike, Pullback
 from opsmith.fused import FusedOp
 from opsmith.program import Kernels, Pass, Rule, Write
@@ -14,7 +14,7 @@ from opsmith.scalar import times_slope, traced, where
 from opsmith.signature import Attr, Input, Output, Signature
 from opsmith.standard import ops
 
-DIGEST = "a422a64ad393dce6"
+DIGEST = "54332ce73d3d86f0"
 
 
 @traced
@@ -29,6 +29,20 @@ def forward_cpu(tile: int) -> None:
             x, negative_slope = cpu.load(row, vector)
             cpu.store(row, vector, forward(x, negative_slope))
         cpu.close_row(row)
+
+
+def forward_cuda(words: Any) -> None:
+    first = cuda.block() * cuda.teams_per_block()
+    while first < cuda.row_count(words):
+        row = cuda.open_row(words, first + cuda.team())
+        start = cuda.part() * cuda.team_size()
+        while start < cuda.column_count(row, forward):
+            column = start + cuda.member()
+            results = cuda.apply(forward, cuda.load(row, forward, column))
+            cuda.store(row, forward, column, results)
+            start += cuda.part_count() * cuda.team_size()
+        cuda.close_pass(row, forward)
+        first += cuda.block_count() * cuda.teams_per_block()
 
 
 @traced
@@ -47,6 +61,20 @@ def backward_cpu(tile: int) -> None:
         cpu.close_row(row)
 
 
+def backward_cuda(words: Any) -> None:
+    first = cuda.block() * cuda.teams_per_block()
+    while first < cuda.row_count(words):
+        row = cuda.open_row(words, first + cuda.team())
+        start = cuda.part() * cuda.team_size()
+        while start < cuda.column_count(row, backward):
+            column = start + cuda.member()
+            results = cuda.apply(backward, cuda.load(row, backward, column))
+            cuda.store(row, backward, column, results)
+            start += cuda.part_count() * cuda.team_size()
+        cuda.close_pass(row, backward)
+        first += cuda.block_count() * cuda.teams_per_block()
+
+
 @traced
 def tangent(x: Any, x_dot: Any, negative_slope: Any) -> Any:
     condition = x > 0
@@ -61,6 +89,27 @@ def tangent_cpu(tile: int) -> None:
             x, x_dot, negative_slope = cpu.load(row, vector)
             cpu.store(row, vector, tangent(x, x_dot, negative_slope))
         cpu.close_row(row)
+
+
+def tangent_cuda(words: Any) -> None:
+    first = cuda.block() * cuda.teams_per_block()
+    while first < cuda.row_count(words):
+        row = cuda.open_row(words, first + cuda.team())
+        start = cuda.part() * cuda.team_size()
+        while start < cuda.column_count(row, forward):
+            column = start + cuda.member()
+            results = cuda.apply(forward, cuda.load(row, forward, column))
+            cuda.store(row, forward, column, results)
+            start += cuda.part_count() * cuda.team_size()
+        cuda.close_pass(row, forward)
+        start = cuda.part() * cuda.team_size()
+        while start < cuda.column_count(row, tangent):
+            column = start + cuda.member()
+            results = cuda.apply(tangent, cuda.load(row, tangent, column))
+            cuda.store(row, tangent, column, results)
+            start += cuda.part_count() * cuda.team_size()
+        cuda.close_pass(row, tangent)
+        first += cuda.block_count() * cuda.teams_per_block()
 
 
 def settings(length: Any, negative_slope: Any) -> Any:
@@ -93,6 +142,7 @@ class LeakyReluOperation(FusedOp):
                 reads=("x", "negative_slope"),
                 writes=(Write("out"),),
                 cpu=forward_cpu,
+                cuda=forward_cuda,
             ),
         ),
         backward=(
@@ -101,6 +151,7 @@ class LeakyReluOperation(FusedOp):
                 reads=("x", "out.grad", "negative_slope"),
                 writes=(Write("x.grad"),),
                 cpu=backward_cpu,
+                cuda=backward_cuda,
             ),
         ),
         tangent=(
@@ -109,6 +160,7 @@ class LeakyReluOperation(FusedOp):
                 reads=("x", "x.dot", "negative_slope"),
                 writes=(Write("out.dot"),),
                 cpu=tangent_cpu,
+                cuda=tangent_cuda,
             ),
         ),
         saved=("x",),

@@ -6,7 +6,7 @@ from typing import Any
 
 from numpy import ndarray as _ndarray
 
-from opsmith import cpu, host
+from opsmith import cpu, cuda, host
 from opsmith.annotations import Array, ArrayLike, Pullback
 from opsmith.fused import FusedOp
 from opsmith.program import Kernels, Pass, Rule, Write
@@ -14,7 +14,7 @@ from opsmith.scalar import adjoint_scan, linear_scan, shift, times_slope, traced
 from opsmith.signature import Attr, Input, Output, Signature
 from opsmith.standard import ops
 
-DIGEST = "6881bfb3ce75f475"
+DIGEST = "efdaf8aec4a00d02"
 
 
 @traced
@@ -30,6 +30,20 @@ def forward_cpu(tile: int) -> None:
             carry, a, b = cpu.load(row, vector)
             cpu.store(row, vector, forward(carry, a, b))
         cpu.close_row(row)
+
+
+def forward_cuda(words: Any) -> None:
+    first = cuda.block() * cuda.teams_per_block()
+    while first < cuda.row_count(words):
+        row = cuda.open_row(words, first + cuda.team())
+        start = cuda.part() * cuda.team_size()
+        while start < cuda.column_count(row, forward):
+            column = start + cuda.member()
+            results = cuda.apply(forward, cuda.load(row, forward, column))
+            cuda.store(row, forward, column, results)
+            start += cuda.part_count() * cuda.team_size()
+        cuda.close_pass(row, forward)
+        first += cuda.block_count() * cuda.teams_per_block()
 
 
 @traced
@@ -62,6 +76,27 @@ def backward_2_cpu(tile: int) -> None:
             row_value, carry_4, out = cpu.load(row, vector)
             cpu.store(row, vector, backward_2(row_value, carry_4, out))
         cpu.close_row(row)
+
+
+def backward_cuda(words: Any) -> None:
+    first = cuda.block() * cuda.teams_per_block()
+    while first < cuda.row_count(words):
+        row = cuda.open_row(words, first + cuda.team())
+        start = cuda.part() * cuda.team_size()
+        while start < cuda.column_count(row, backward_1):
+            column = start + cuda.member()
+            results = cuda.apply(backward_1, cuda.load(row, backward_1, column))
+            cuda.store(row, backward_1, column, results)
+            start += cuda.part_count() * cuda.team_size()
+        cuda.close_pass(row, backward_1)
+        start = cuda.part() * cuda.team_size()
+        while start < cuda.column_count(row, backward_2):
+            column = start + cuda.member()
+            results = cuda.apply(backward_2, cuda.load(row, backward_2, column))
+            cuda.store(row, backward_2, column, results)
+            start += cuda.part_count() * cuda.team_size()
+        cuda.close_pass(row, backward_2)
+        first += cuda.block_count() * cuda.teams_per_block()
 
 
 @traced
@@ -125,6 +160,48 @@ def tangent_4_cpu(tile: int) -> None:
         cpu.close_row(row)
 
 
+def tangent_cuda(words: Any) -> None:
+    first = cuda.block() * cuda.teams_per_block()
+    while first < cuda.row_count(words):
+        row = cuda.open_row(words, first + cuda.team())
+        start = cuda.part() * cuda.team_size()
+        while start < cuda.column_count(row, forward):
+            column = start + cuda.member()
+            results = cuda.apply(forward, cuda.load(row, forward, column))
+            cuda.store(row, forward, column, results)
+            start += cuda.part_count() * cuda.team_size()
+        cuda.close_pass(row, forward)
+        start = cuda.part() * cuda.team_size()
+        while start < cuda.column_count(row, tangent_1):
+            column = start + cuda.member()
+            results = cuda.apply(tangent_1, cuda.load(row, tangent_1, column))
+            cuda.store(row, tangent_1, column, results)
+            start += cuda.part_count() * cuda.team_size()
+        cuda.close_pass(row, tangent_1)
+        start = cuda.part() * cuda.team_size()
+        while start < cuda.column_count(row, tangent_2):
+            column = start + cuda.member()
+            results = cuda.apply(tangent_2, cuda.load(row, tangent_2, column))
+            cuda.store(row, tangent_2, column, results)
+            start += cuda.part_count() * cuda.team_size()
+        cuda.close_pass(row, tangent_2)
+        start = cuda.part() * cuda.team_size()
+        while start < cuda.column_count(row, tangent_3):
+            column = start + cuda.member()
+            results = cuda.apply(tangent_3, cuda.load(row, tangent_3, column))
+            cuda.store(row, tangent_3, column, results)
+            start += cuda.part_count() * cuda.team_size()
+        cuda.close_pass(row, tangent_3)
+        start = cuda.part() * cuda.team_size()
+        while start < cuda.column_count(row, tangent_4):
+            column = start + cuda.member()
+            results = cuda.apply(tangent_4, cuda.load(row, tangent_4, column))
+            cuda.store(row, tangent_4, column, results)
+            start += cuda.part_count() * cuda.team_size()
+        cuda.close_pass(row, tangent_4)
+        first += cuda.block_count() * cuda.teams_per_block()
+
+
 def settings(length: Any, axis: Any, reverse: Any) -> Any:
     condition = host.logical_not(reverse)
     return {"reverse": reverse, "setting": condition, "setting_2": host.logical_not(condition)}
@@ -160,6 +237,7 @@ class LinearScanOperation(FusedOp):
                 reads=("carry", "a", "b"),
                 writes=(Write("out"), Write("carry", reduce="sum", carry=True)),
                 cpu=forward_cpu,
+                cuda=forward_cuda,
                 reverse="reverse",
             ),
         ),
@@ -174,6 +252,7 @@ class LinearScanOperation(FusedOp):
                     Write("carry_3", reduce="sum", carry=True),
                 ),
                 cpu=backward_1_cpu,
+                cuda=backward_cuda,
                 reverse="setting",
             ),
             Pass(
@@ -184,6 +263,7 @@ class LinearScanOperation(FusedOp):
                     Write("carry_4", reduce="sum", needs=("carry_4", "out"), carry=True),
                 ),
                 cpu=backward_2_cpu,
+                cuda=backward_cuda,
                 reverse="reverse",
             ),
         ),
@@ -193,6 +273,7 @@ class LinearScanOperation(FusedOp):
                 reads=("carry_5", "a"),
                 writes=(Write("row_value_4"), Write("carry_5", reduce="sum", carry=True)),
                 cpu=tangent_1_cpu,
+                cuda=tangent_cuda,
                 reverse="setting",
             ),
             Pass(
@@ -200,6 +281,7 @@ class LinearScanOperation(FusedOp):
                 reads=("carry_6", "row_value_4"),
                 writes=(Write("row_value_2"), Write("carry_6", reduce="sum", carry=True)),
                 cpu=tangent_2_cpu,
+                cuda=tangent_cuda,
                 reverse="setting_2",
             ),
             Pass(
@@ -207,6 +289,7 @@ class LinearScanOperation(FusedOp):
                 reads=("carry_7", "out"),
                 writes=(Write("row_value_3"), Write("carry_7", reduce="sum", carry=True)),
                 cpu=tangent_3_cpu,
+                cuda=tangent_cuda,
                 reverse="reverse",
             ),
             Pass(
@@ -214,6 +297,7 @@ class LinearScanOperation(FusedOp):
                 reads=("carry_8", "row_value_2", "b.dot", "a.dot", "row_value_3"),
                 writes=(Write("out.dot"), Write("carry_8", reduce="sum", carry=True)),
                 cpu=tangent_4_cpu,
+                cuda=tangent_cuda,
                 reverse="setting_2",
             ),
         ),

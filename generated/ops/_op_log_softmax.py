@@ -6,7 +6,7 @@ from typing import Any
 
 from numpy import ndarray as _ndarray
 
-from opsmith import cpu
+from opsmith import cpu, cuda
 from opsmith.annotations import Array, ArrayLike, Pullback
 from opsmith.fused import FusedOp
 from opsmith.program import Kernels, Pass, Rule, Write
@@ -14,7 +14,7 @@ from opsmith.scalar import exp, log1p, times_slope, traced, where
 from opsmith.signature import Attr, Input, Output, Signature
 from opsmith.standard import ops
 
-DIGEST = "79a71965db129e41"
+DIGEST = "3570713b4e5a395c"
 
 
 @traced
@@ -75,6 +75,35 @@ def forward_4_cpu(tile: int) -> None:
         cpu.close_row(row)
 
 
+def forward_cuda(words: Any) -> None:
+    first = cuda.block() * cuda.teams_per_block()
+    while first < cuda.row_count(words):
+        row = cuda.open_row(words, first + cuda.team())
+        start = cuda.part() * cuda.team_size()
+        while start < cuda.column_count(row, forward_1):
+            column = start + cuda.member()
+            results = cuda.apply(forward_1, cuda.load(row, forward_1, column))
+            cuda.store(row, forward_1, column, results)
+            start += cuda.part_count() * cuda.team_size()
+        cuda.close_pass(row, forward_1)
+        start = cuda.part() * cuda.team_size()
+        while start < cuda.column_count(row, forward_2):
+            column = start + cuda.member()
+            results = cuda.apply(forward_2, cuda.load(row, forward_2, column))
+            cuda.store(row, forward_2, column, results)
+            start += cuda.part_count() * cuda.team_size()
+        cuda.close_pass(row, forward_2)
+        cuda.once(row, forward_3)
+        start = cuda.part() * cuda.team_size()
+        while start < cuda.column_count(row, forward_4):
+            column = start + cuda.member()
+            results = cuda.apply(forward_4, cuda.load(row, forward_4, column))
+            cuda.store(row, forward_4, column, results)
+            start += cuda.part_count() * cuda.team_size()
+        cuda.close_pass(row, forward_4)
+        first += cuda.block_count() * cuda.teams_per_block()
+
+
 @traced
 def backward_1(grad: Any) -> Any:
     return grad
@@ -101,6 +130,27 @@ def backward_2_cpu(tile: int) -> None:
             grad, total_3, out = cpu.load(row, vector)
             cpu.store(row, vector, backward_2(grad, total_3, out))
         cpu.close_row(row)
+
+
+def backward_cuda(words: Any) -> None:
+    first = cuda.block() * cuda.teams_per_block()
+    while first < cuda.row_count(words):
+        row = cuda.open_row(words, first + cuda.team())
+        start = cuda.part() * cuda.team_size()
+        while start < cuda.column_count(row, backward_1):
+            column = start + cuda.member()
+            results = cuda.apply(backward_1, cuda.load(row, backward_1, column))
+            cuda.store(row, backward_1, column, results)
+            start += cuda.part_count() * cuda.team_size()
+        cuda.close_pass(row, backward_1)
+        start = cuda.part() * cuda.team_size()
+        while start < cuda.column_count(row, backward_2):
+            column = start + cuda.member()
+            results = cuda.apply(backward_2, cuda.load(row, backward_2, column))
+            cuda.store(row, backward_2, column, results)
+            start += cuda.part_count() * cuda.team_size()
+        cuda.close_pass(row, backward_2)
+        first += cuda.block_count() * cuda.teams_per_block()
 
 
 @traced
@@ -131,6 +181,49 @@ def tangent_2_cpu(tile: int) -> None:
         cpu.close_row(row)
 
 
+def tangent_cuda(words: Any) -> None:
+    first = cuda.block() * cuda.teams_per_block()
+    while first < cuda.row_count(words):
+        row = cuda.open_row(words, first + cuda.team())
+        start = cuda.part() * cuda.team_size()
+        while start < cuda.column_count(row, forward_1):
+            column = start + cuda.member()
+            results = cuda.apply(forward_1, cuda.load(row, forward_1, column))
+            cuda.store(row, forward_1, column, results)
+            start += cuda.part_count() * cuda.team_size()
+        cuda.close_pass(row, forward_1)
+        start = cuda.part() * cuda.team_size()
+        while start < cuda.column_count(row, forward_2):
+            column = start + cuda.member()
+            results = cuda.apply(forward_2, cuda.load(row, forward_2, column))
+            cuda.store(row, forward_2, column, results)
+            start += cuda.part_count() * cuda.team_size()
+        cuda.close_pass(row, forward_2)
+        cuda.once(row, forward_3)
+        start = cuda.part() * cuda.team_size()
+        while start < cuda.column_count(row, forward_4):
+            column = start + cuda.member()
+            results = cuda.apply(forward_4, cuda.load(row, forward_4, column))
+            cuda.store(row, forward_4, column, results)
+            start += cuda.part_count() * cuda.team_size()
+        cuda.close_pass(row, forward_4)
+        start = cuda.part() * cuda.team_size()
+        while start < cuda.column_count(row, tangent_1):
+            column = start + cuda.member()
+            results = cuda.apply(tangent_1, cuda.load(row, tangent_1, column))
+            cuda.store(row, tangent_1, column, results)
+            start += cuda.part_count() * cuda.team_size()
+        cuda.close_pass(row, tangent_1)
+        start = cuda.part() * cuda.team_size()
+        while start < cuda.column_count(row, tangent_2):
+            column = start + cuda.member()
+            results = cuda.apply(tangent_2, cuda.load(row, tangent_2, column))
+            cuda.store(row, tangent_2, column, results)
+            start += cuda.part_count() * cuda.team_size()
+        cuda.close_pass(row, tangent_2)
+        first += cuda.block_count() * cuda.teams_per_block()
+
+
 def gradient_of_x(grad: Any, out: Any, frame: Any) -> Any:
     sum_value = ops.sum(frame.full(grad), axis=frame.axis, keepdims=True)
     return ops.subtract(grad, ops.times_slope(sum_value, ops.exp(out)))
@@ -158,18 +251,21 @@ class LogSoftmaxOperation(FusedOp):
                 reads=("x",),
                 writes=(Write("highest", reduce="max"),),
                 cpu=forward_1_cpu,
+                cuda=forward_cuda,
             ),
             Pass(
                 forward_2,
                 reads=("x", "highest"),
                 writes=(Write("total", reduce="sum"), Write("total_2", reduce="sum")),
                 cpu=forward_2_cpu,
+                cuda=forward_cuda,
             ),
             Pass(
                 forward_3,
                 reads=("total", "total_2"),
                 writes=(Write("row_value"),),
                 cpu=forward_3_cpu,
+                cuda=forward_cuda,
                 per_row=True,
             ),
             Pass(
@@ -177,6 +273,7 @@ class LogSoftmaxOperation(FusedOp):
                 reads=("x", "highest", "row_value"),
                 writes=(Write("out"),),
                 cpu=forward_4_cpu,
+                cuda=forward_cuda,
             ),
         ),
         backward=(
@@ -185,12 +282,14 @@ class LogSoftmaxOperation(FusedOp):
                 reads=("out.grad",),
                 writes=(Write("total_3", reduce="sum"),),
                 cpu=backward_1_cpu,
+                cuda=backward_cuda,
             ),
             Pass(
                 backward_2,
                 reads=("out.grad", "total_3", "out"),
                 writes=(Write("x.grad"),),
                 cpu=backward_2_cpu,
+                cuda=backward_cuda,
             ),
         ),
         tangent=(
@@ -199,12 +298,14 @@ class LogSoftmaxOperation(FusedOp):
                 reads=("x.dot", "out"),
                 writes=(Write("total_4", reduce="sum"),),
                 cpu=tangent_1_cpu,
+                cuda=tangent_cuda,
             ),
             Pass(
                 tangent_2,
                 reads=("x.dot", "total_4"),
                 writes=(Write("out.dot"),),
                 cpu=tangent_2_cpu,
+                cuda=tangent_cuda,
             ),
         ),
         saved=("out",),

@@ -7,7 +7,7 @@ from typing import Any
 
 from numpy import ndarray as _ndarray
 
-from opsmith import cpu, host
+from opsmith import cpu, cuda, host
 from opsmith.annotations import Array, ArrayLike, Pullback
 from opsmith.fused import FusedOp
 from opsmith.program import Kernels, Pass, Rule, Write
@@ -28,7 +28,7 @@ from opsmith.scalar import (
 from opsmith.signature import Attr, Input, Output, Signature
 from opsmith.standard import ops
 
-DIGEST = "39da12bec30b8c53"
+DIGEST = "6f475edbd58b6c84"
 
 
 @traced
@@ -58,6 +58,20 @@ def forward_cpu(tile: int) -> None:
             exclusive, position, setting, carry_3, carry_2, carry, x = cpu.load(row, vector)
             cpu.store(row, vector, forward(exclusive, position, setting, carry_3, carry_2, carry, x))
         cpu.close_row(row)
+
+
+def forward_cuda(words: Any) -> None:
+    first = cuda.block() * cuda.teams_per_block()
+    while first < cuda.row_count(words):
+        row = cuda.open_row(words, first + cuda.team())
+        start = cuda.part() * cuda.team_size()
+        while start < cuda.column_count(row, forward):
+            column = start + cuda.member()
+            results = cuda.apply(forward, cuda.load(row, forward, column))
+            cuda.store(row, forward, column, results)
+            start += cuda.part_count() * cuda.team_size()
+        cuda.close_pass(row, forward)
+        first += cuda.block_count() * cuda.teams_per_block()
 
 
 @traced
@@ -110,6 +124,27 @@ def backward_2_cpu(tile: int) -> None:
             carry_8, carry_6, kept_decay, earlier, x, total, exclusive, carry_7, grad, kept_weight = cpu.load(row, vector)
             cpu.store(row, vector, backward_2(carry_8, carry_6, kept_decay, earlier, x, total, exclusive, carry_7, grad, kept_weight))
         cpu.close_row(row)
+
+
+def backward_cuda(words: Any) -> None:
+    first = cuda.block() * cuda.teams_per_block()
+    while first < cuda.row_count(words):
+        row = cuda.open_row(words, first + cuda.team())
+        start = cuda.part() * cuda.team_size()
+        while start < cuda.column_count(row, backward_1):
+            column = start + cuda.member()
+            results = cuda.apply(backward_1, cuda.load(row, backward_1, column))
+            cuda.store(row, backward_1, column, results)
+            start += cuda.part_count() * cuda.team_size()
+        cuda.close_pass(row, backward_1)
+        start = cuda.part() * cuda.team_size()
+        while start < cuda.column_count(row, backward_2):
+            column = start + cuda.member()
+            results = cuda.apply(backward_2, cuda.load(row, backward_2, column))
+            cuda.store(row, backward_2, column, results)
+            start += cuda.part_count() * cuda.team_size()
+        cuda.close_pass(row, backward_2)
+        first += cuda.block_count() * cuda.teams_per_block()
 
 
 @traced
@@ -183,6 +218,41 @@ def tangent_3_cpu(tile: int) -> None:
         cpu.close_row(row)
 
 
+def tangent_cuda(words: Any) -> None:
+    first = cuda.block() * cuda.teams_per_block()
+    while first < cuda.row_count(words):
+        row = cuda.open_row(words, first + cuda.team())
+        start = cuda.part() * cuda.team_size()
+        while start < cuda.column_count(row, forward):
+            column = start + cuda.member()
+            results = cuda.apply(forward, cuda.load(row, forward, column))
+            cuda.store(row, forward, column, results)
+            start += cuda.part_count() * cuda.team_size()
+        cuda.close_pass(row, forward)
+        start = cuda.part() * cuda.team_size()
+        while start < cuda.column_count(row, tangent_1):
+            column = start + cuda.member()
+            results = cuda.apply(tangent_1, cuda.load(row, tangent_1, column))
+            cuda.store(row, tangent_1, column, results)
+            start += cuda.part_count() * cuda.team_size()
+        cuda.close_pass(row, tangent_1)
+        start = cuda.part() * cuda.team_size()
+        while start < cuda.column_count(row, tangent_2):
+            column = start + cuda.member()
+            results = cuda.apply(tangent_2, cuda.load(row, tangent_2, column))
+            cuda.store(row, tangent_2, column, results)
+            start += cuda.part_count() * cuda.team_size()
+        cuda.close_pass(row, tangent_2)
+        start = cuda.part() * cuda.team_size()
+        while start < cuda.column_count(row, tangent_3):
+            column = start + cuda.member()
+            results = cuda.apply(tangent_3, cuda.load(row, tangent_3, column))
+            cuda.store(row, tangent_3, column, results)
+            start += cuda.part_count() * cuda.team_size()
+        cuda.close_pass(row, tangent_3)
+        first += cuda.block_count() * cuda.teams_per_block()
+
+
 def settings(length: Any, axis: Any, reverse: Any, exclusive: Any) -> Any:
     chosen = host.where(reverse, host.subtract(length, 1), 0)
     condition = host.logical_not(reverse)
@@ -245,6 +315,7 @@ class LogcumsumexpOperation(FusedOp):
                     Write("carry_3", reduce="sum", needs=("carry_3", "carry_2", "carry", "x"), carry=True),
                 ),
                 cpu=forward_cpu,
+                cuda=forward_cuda,
                 reverse="reverse",
             ),
         ),
@@ -261,6 +332,7 @@ class LogcumsumexpOperation(FusedOp):
                     Write("carry_5", reduce="sum", carry=True),
                 ),
                 cpu=backward_1_cpu,
+                cuda=backward_cuda,
                 reverse="reverse",
             ),
             Pass(
@@ -273,6 +345,7 @@ class LogcumsumexpOperation(FusedOp):
                     Write("carry_8", reduce="sum", needs=("carry_8", "carry_6", "kept_decay", "earlier", "x", "total", "exclusive", "carry_7", "out.grad"), carry=True),
                 ),
                 cpu=backward_2_cpu,
+                cuda=backward_cuda,
                 reverse="setting_2",
             ),
         ),
@@ -289,6 +362,7 @@ class LogcumsumexpOperation(FusedOp):
                     Write("carry_10", reduce="sum", carry=True),
                 ),
                 cpu=tangent_1_cpu,
+                cuda=tangent_cuda,
                 reverse="reverse",
             ),
             Pass(
@@ -296,6 +370,7 @@ class LogcumsumexpOperation(FusedOp):
                 reads=("carry_11", "kept_decay_2", "earlier_2", "x"),
                 writes=(Write("row_value"), Write("carry_11", reduce="sum", carry=True)),
                 cpu=tangent_2_cpu,
+                cuda=tangent_cuda,
                 reverse="setting_2",
             ),
             Pass(
@@ -308,6 +383,7 @@ class LogcumsumexpOperation(FusedOp):
                     Write("carry_14", reduce="sum", carry=True),
                 ),
                 cpu=tangent_3_cpu,
+                cuda=tangent_cuda,
                 reverse="setting_3",
             ),
         ),

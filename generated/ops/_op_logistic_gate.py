@@ -6,7 +6,7 @@ from typing import Any
 
 from numpy import ndarray as _ndarray
 
-from opsmith import cpu
+from opsmith import cpu, cuda
 from opsmith.annotations import Array, ArrayLike, Pullback
 from opsmith.fused import FusedOp
 from opsmith.program import Kernels, Pass, Rule, Write
@@ -14,7 +14,7 @@ from opsmith.scalar import abs, exp, logistic_gate, times_slope, traced, where
 from opsmith.signature import Input, Output, Signature
 from opsmith.standard import ops
 
-DIGEST = "fc86503e6590682e"
+DIGEST = "0d5e1a9fb3fdd74a"
 
 
 @traced
@@ -29,6 +29,20 @@ def forward_cpu(tile: int) -> None:
             x, logit = cpu.load(row, vector)
             cpu.store(row, vector, forward(x, logit))
         cpu.close_row(row)
+
+
+def forward_cuda(words: Any) -> None:
+    first = cuda.block() * cuda.teams_per_block()
+    while first < cuda.row_count(words):
+        row = cuda.open_row(words, first + cuda.team())
+        start = cuda.part() * cuda.team_size()
+        while start < cuda.column_count(row, forward):
+            column = start + cuda.member()
+            results = cuda.apply(forward, cuda.load(row, forward, column))
+            cuda.store(row, forward, column, results)
+            start += cuda.part_count() * cuda.team_size()
+        cuda.close_pass(row, forward)
+        first += cuda.block_count() * cuda.teams_per_block()
 
 
 @traced
@@ -50,6 +64,20 @@ def backward_cpu(tile: int) -> None:
         cpu.close_row(row)
 
 
+def backward_cuda(words: Any) -> None:
+    first = cuda.block() * cuda.teams_per_block()
+    while first < cuda.row_count(words):
+        row = cuda.open_row(words, first + cuda.team())
+        start = cuda.part() * cuda.team_size()
+        while start < cuda.column_count(row, backward):
+            column = start + cuda.member()
+            results = cuda.apply(backward, cuda.load(row, backward, column))
+            cuda.store(row, backward, column, results)
+            start += cuda.part_count() * cuda.team_size()
+        cuda.close_pass(row, backward)
+        first += cuda.block_count() * cuda.teams_per_block()
+
+
 @traced
 def tangent(logit_dot: Any, x: Any, logit: Any, x_dot: Any) -> Any:
     below = where(x > 1e+30, 1e+30, x)
@@ -67,6 +95,27 @@ def tangent_cpu(tile: int) -> None:
             logit_dot, x, logit, x_dot = cpu.load(row, vector)
             cpu.store(row, vector, tangent(logit_dot, x, logit, x_dot))
         cpu.close_row(row)
+
+
+def tangent_cuda(words: Any) -> None:
+    first = cuda.block() * cuda.teams_per_block()
+    while first < cuda.row_count(words):
+        row = cuda.open_row(words, first + cuda.team())
+        start = cuda.part() * cuda.team_size()
+        while start < cuda.column_count(row, forward):
+            column = start + cuda.member()
+            results = cuda.apply(forward, cuda.load(row, forward, column))
+            cuda.store(row, forward, column, results)
+            start += cuda.part_count() * cuda.team_size()
+        cuda.close_pass(row, forward)
+        start = cuda.part() * cuda.team_size()
+        while start < cuda.column_count(row, tangent):
+            column = start + cuda.member()
+            results = cuda.apply(tangent, cuda.load(row, tangent, column))
+            cuda.store(row, tangent, column, results)
+            start += cuda.part_count() * cuda.team_size()
+        cuda.close_pass(row, tangent)
+        first += cuda.block_count() * cuda.teams_per_block()
 
 
 def gradient_of_x(grad: Any, logit: Any) -> Any:
@@ -94,6 +143,7 @@ class LogisticGateOperation(FusedOp):
                 reads=("x", "logit"),
                 writes=(Write("out"),),
                 cpu=forward_cpu,
+                cuda=forward_cuda,
             ),
         ),
         backward=(
@@ -102,6 +152,7 @@ class LogisticGateOperation(FusedOp):
                 reads=("out.grad", "logit", "x"),
                 writes=(Write("x.grad", needs=("out.grad", "logit")), Write("logit.grad")),
                 cpu=backward_cpu,
+                cuda=backward_cuda,
             ),
         ),
         tangent=(
@@ -110,6 +161,7 @@ class LogisticGateOperation(FusedOp):
                 reads=("logit.dot", "x", "logit", "x.dot"),
                 writes=(Write("out.dot"),),
                 cpu=tangent_cpu,
+                cuda=tangent_cuda,
             ),
         ),
         saved=("x", "logit"),

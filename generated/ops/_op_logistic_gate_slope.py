@@ -6,7 +6,7 @@ from typing import Any
 
 from numpy import ndarray as _ndarray
 
-from opsmith import cpu
+from opsmith import cpu, cuda
 from opsmith.annotations import Array, ArrayLike, Pullback
 from opsmith.fused import FusedOp
 from opsmith.program import Kernels, Pass, Rule, Write
@@ -14,7 +14,7 @@ from opsmith.scalar import abs, exp, fma, logistic_gate_slope, tanh, times_slope
 from opsmith.signature import Input, Output, Signature
 from opsmith.standard import ops
 
-DIGEST = "3137ec86cd2cffbf"
+DIGEST = "39f707cd131296ee"
 
 
 @traced
@@ -29,6 +29,20 @@ def forward_cpu(tile: int) -> None:
             factor, logit = cpu.load(row, vector)
             cpu.store(row, vector, forward(factor, logit))
         cpu.close_row(row)
+
+
+def forward_cuda(words: Any) -> None:
+    first = cuda.block() * cuda.teams_per_block()
+    while first < cuda.row_count(words):
+        row = cuda.open_row(words, first + cuda.team())
+        start = cuda.part() * cuda.team_size()
+        while start < cuda.column_count(row, forward):
+            column = start + cuda.member()
+            results = cuda.apply(forward, cuda.load(row, forward, column))
+            cuda.store(row, forward, column, results)
+            start += cuda.part_count() * cuda.team_size()
+        cuda.close_pass(row, forward)
+        first += cuda.block_count() * cuda.teams_per_block()
 
 
 @traced
@@ -52,6 +66,20 @@ def backward_cpu(tile: int) -> None:
         cpu.close_row(row)
 
 
+def backward_cuda(words: Any) -> None:
+    first = cuda.block() * cuda.teams_per_block()
+    while first < cuda.row_count(words):
+        row = cuda.open_row(words, first + cuda.team())
+        start = cuda.part() * cuda.team_size()
+        while start < cuda.column_count(row, backward):
+            column = start + cuda.member()
+            results = cuda.apply(backward, cuda.load(row, backward, column))
+            cuda.store(row, backward, column, results)
+            start += cuda.part_count() * cuda.team_size()
+        cuda.close_pass(row, backward)
+        first += cuda.block_count() * cuda.teams_per_block()
+
+
 @traced
 def tangent(logit_dot: Any, factor: Any, logit: Any, factor_dot: Any) -> Any:
     below = where(factor > 1e+30, 1e+30, factor)
@@ -71,6 +99,27 @@ def tangent_cpu(tile: int) -> None:
             logit_dot, factor, logit, factor_dot = cpu.load(row, vector)
             cpu.store(row, vector, tangent(logit_dot, factor, logit, factor_dot))
         cpu.close_row(row)
+
+
+def tangent_cuda(words: Any) -> None:
+    first = cuda.block() * cuda.teams_per_block()
+    while first < cuda.row_count(words):
+        row = cuda.open_row(words, first + cuda.team())
+        start = cuda.part() * cuda.team_size()
+        while start < cuda.column_count(row, forward):
+            column = start + cuda.member()
+            results = cuda.apply(forward, cuda.load(row, forward, column))
+            cuda.store(row, forward, column, results)
+            start += cuda.part_count() * cuda.team_size()
+        cuda.close_pass(row, forward)
+        start = cuda.part() * cuda.team_size()
+        while start < cuda.column_count(row, tangent):
+            column = start + cuda.member()
+            results = cuda.apply(tangent, cuda.load(row, tangent, column))
+            cuda.store(row, tangent, column, results)
+            start += cuda.part_count() * cuda.team_size()
+        cuda.close_pass(row, tangent)
+        first += cuda.block_count() * cuda.teams_per_block()
 
 
 def gradient_of_factor(grad: Any, logit: Any) -> Any:
@@ -100,6 +149,7 @@ class LogisticGateSlopeOperation(FusedOp):
                 reads=("factor", "logit"),
                 writes=(Write("out"),),
                 cpu=forward_cpu,
+                cuda=forward_cuda,
             ),
         ),
         backward=(
@@ -108,6 +158,7 @@ class LogisticGateSlopeOperation(FusedOp):
                 reads=("out.grad", "logit", "factor"),
                 writes=(Write("factor.grad", needs=("out.grad", "logit")), Write("logit.grad")),
                 cpu=backward_cpu,
+                cuda=backward_cuda,
             ),
         ),
         tangent=(
@@ -116,6 +167,7 @@ class LogisticGateSlopeOperation(FusedOp):
                 reads=("logit.dot", "factor", "logit", "factor.dot"),
                 writes=(Write("out.dot"),),
                 cpu=tangent_cpu,
+                cuda=tangent_cuda,
             ),
         ),
         saved=("factor", "logit"),

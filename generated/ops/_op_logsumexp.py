@@ -7,7 +7,7 @@ from typing import Any
 
 from numpy import ndarray as _ndarray
 
-from opsmith import cpu
+from opsmith import cpu, cuda
 from opsmith.annotations import Array, ArrayLike, Pullback
 from opsmith.fused import FusedOp
 from opsmith.program import Kernels, Pass, Rule, Write
@@ -15,7 +15,7 @@ from opsmith.scalar import abs, exp, log1p, times_slope, traced, where
 from opsmith.signature import Attr, Input, Output, Signature
 from opsmith.standard import ops
 
-DIGEST = "68a1c62feee37655"
+DIGEST = "29d2d19044f46616"
 
 
 @traced
@@ -77,6 +77,29 @@ def forward_4_cpu(tile: int) -> None:
         cpu.close_row(row)
 
 
+def forward_cuda(words: Any) -> None:
+    first = cuda.block() * cuda.teams_per_block()
+    while first < cuda.row_count(words):
+        row = cuda.open_row(words, first + cuda.team())
+        start = cuda.part() * cuda.team_size()
+        while start < cuda.column_count(row, forward_1):
+            column = start + cuda.member()
+            results = cuda.apply(forward_1, cuda.load(row, forward_1, column))
+            cuda.store(row, forward_1, column, results)
+            start += cuda.part_count() * cuda.team_size()
+        cuda.close_pass(row, forward_1)
+        cuda.once(row, forward_2)
+        start = cuda.part() * cuda.team_size()
+        while start < cuda.column_count(row, forward_3):
+            column = start + cuda.member()
+            results = cuda.apply(forward_3, cuda.load(row, forward_3, column))
+            cuda.store(row, forward_3, column, results)
+            start += cuda.part_count() * cuda.team_size()
+        cuda.close_pass(row, forward_3)
+        cuda.once(row, forward_4)
+        first += cuda.block_count() * cuda.teams_per_block()
+
+
 @traced
 def backward_1(grad: Any, statistic: Any) -> Any:
     return times_slope(grad, statistic, False)
@@ -105,6 +128,21 @@ def backward_2_cpu(tile: int) -> None:
         cpu.close_row(row)
 
 
+def backward_cuda(words: Any) -> None:
+    first = cuda.block() * cuda.teams_per_block()
+    while first < cuda.row_count(words):
+        row = cuda.open_row(words, first + cuda.team())
+        cuda.once(row, backward_1)
+        start = cuda.part() * cuda.team_size()
+        while start < cuda.column_count(row, backward_2):
+            column = start + cuda.member()
+            results = cuda.apply(backward_2, cuda.load(row, backward_2, column))
+            cuda.store(row, backward_2, column, results)
+            start += cuda.part_count() * cuda.team_size()
+        cuda.close_pass(row, backward_2)
+        first += cuda.block_count() * cuda.teams_per_block()
+
+
 @traced
 def tangent_1(x_dot: Any, x: Any, peak: Any) -> Any:
     return times_slope(x_dot, exp(x - peak), False)
@@ -131,6 +169,37 @@ def tangent_2_cpu(tile: int) -> None:
             total_3, statistic = cpu.load(row, vector)
             cpu.store(row, vector, tangent_2(total_3, statistic))
         cpu.close_row(row)
+
+
+def tangent_cuda(words: Any) -> None:
+    first = cuda.block() * cuda.teams_per_block()
+    while first < cuda.row_count(words):
+        row = cuda.open_row(words, first + cuda.team())
+        start = cuda.part() * cuda.team_size()
+        while start < cuda.column_count(row, forward_1):
+            column = start + cuda.member()
+            results = cuda.apply(forward_1, cuda.load(row, forward_1, column))
+            cuda.store(row, forward_1, column, results)
+            start += cuda.part_count() * cuda.team_size()
+        cuda.close_pass(row, forward_1)
+        cuda.once(row, forward_2)
+        start = cuda.part() * cuda.team_size()
+        while start < cuda.column_count(row, forward_3):
+            column = start + cuda.member()
+            results = cuda.apply(forward_3, cuda.load(row, forward_3, column))
+            cuda.store(row, forward_3, column, results)
+            start += cuda.part_count() * cuda.team_size()
+        cuda.close_pass(row, forward_3)
+        cuda.once(row, forward_4)
+        start = cuda.part() * cuda.team_size()
+        while start < cuda.column_count(row, tangent_1):
+            column = start + cuda.member()
+            results = cuda.apply(tangent_1, cuda.load(row, tangent_1, column))
+            cuda.store(row, tangent_1, column, results)
+            start += cuda.part_count() * cuda.team_size()
+        cuda.close_pass(row, tangent_1)
+        cuda.once(row, tangent_2)
+        first += cuda.block_count() * cuda.teams_per_block()
 
 
 def gradient_of_x(grad: Any, x: Any, frame: Any) -> Any:
@@ -164,12 +233,14 @@ class LogsumexpOperation(FusedOp):
                 reads=("x",),
                 writes=(Write("highest", reduce="max"),),
                 cpu=forward_1_cpu,
+                cuda=forward_cuda,
             ),
             Pass(
                 forward_2,
                 reads=("highest",),
                 writes=(Write("peak"),),
                 cpu=forward_2_cpu,
+                cuda=forward_cuda,
                 per_row=True,
             ),
             Pass(
@@ -177,12 +248,14 @@ class LogsumexpOperation(FusedOp):
                 reads=("x", "peak"),
                 writes=(Write("total", reduce="sum"), Write("total_2", reduce="sum")),
                 cpu=forward_3_cpu,
+                cuda=forward_cuda,
             ),
             Pass(
                 forward_4,
                 reads=("total", "total_2", "peak"),
                 writes=(Write("out"), Write("statistic", needs=("total", "total_2"))),
                 cpu=forward_4_cpu,
+                cuda=forward_cuda,
                 per_row=True,
             ),
         ),
@@ -192,6 +265,7 @@ class LogsumexpOperation(FusedOp):
                 reads=("out.grad", "statistic"),
                 writes=(Write("row_value"),),
                 cpu=backward_1_cpu,
+                cuda=backward_cuda,
                 per_row=True,
             ),
             Pass(
@@ -199,6 +273,7 @@ class LogsumexpOperation(FusedOp):
                 reads=("row_value", "x", "peak"),
                 writes=(Write("x.grad"),),
                 cpu=backward_2_cpu,
+                cuda=backward_cuda,
             ),
         ),
         tangent=(
@@ -207,12 +282,14 @@ class LogsumexpOperation(FusedOp):
                 reads=("x.dot", "x", "peak"),
                 writes=(Write("total_3", reduce="sum"),),
                 cpu=tangent_1_cpu,
+                cuda=tangent_cuda,
             ),
             Pass(
                 tangent_2,
                 reads=("total_3", "statistic"),
                 writes=(Write("out.dot"),),
                 cpu=tangent_2_cpu,
+                cuda=tangent_cuda,
                 per_row=True,
             ),
         ),

@@ -6,7 +6,7 @@ from typing import Any
 
 from numpy import ndarray as _ndarray
 
-from opsmith import cpu, host
+from opsmith import cpu, cuda, host
 from opsmith.annotations import Array, ArrayLike, Pullback
 from opsmith.fused import FusedOp
 from opsmith.program import Kernels, Pass, Rule, Write
@@ -14,7 +14,7 @@ from opsmith.scalar import logical_or, over_slope, traced, where
 from opsmith.signature import Attr, Input, Output, Signature
 from opsmith.standard import ops
 
-DIGEST = "c93790f318d24489"
+DIGEST = "2d091eeb0d24b18e"
 
 
 @traced
@@ -43,6 +43,21 @@ def forward_2_cpu(tile: int) -> None:
             (lowest,) = cpu.load(row, vector)
             cpu.store(row, vector, forward_2(lowest))
         cpu.close_row(row)
+
+
+def forward_cuda(words: Any) -> None:
+    first = cuda.block() * cuda.teams_per_block()
+    while first < cuda.row_count(words):
+        row = cuda.open_row(words, first + cuda.team())
+        start = cuda.part() * cuda.team_size()
+        while start < cuda.column_count(row, forward_1):
+            column = start + cuda.member()
+            results = cuda.apply(forward_1, cuda.load(row, forward_1, column))
+            cuda.store(row, forward_1, column, results)
+            start += cuda.part_count() * cuda.team_size()
+        cuda.close_pass(row, forward_1)
+        cuda.once(row, forward_2)
+        first += cuda.block_count() * cuda.teams_per_block()
 
 
 @traced
@@ -87,6 +102,28 @@ def backward_3_cpu(tile: int) -> None:
         cpu.close_row(row)
 
 
+def backward_cuda(words: Any) -> None:
+    first = cuda.block() * cuda.teams_per_block()
+    while first < cuda.row_count(words):
+        row = cuda.open_row(words, first + cuda.team())
+        start = cuda.part() * cuda.team_size()
+        while start < cuda.column_count(row, backward_1):
+            column = start + cuda.member()
+            results = cuda.apply(backward_1, cuda.load(row, backward_1, column))
+            cuda.store(row, backward_1, column, results)
+            start += cuda.part_count() * cuda.team_size()
+        cuda.close_pass(row, backward_1)
+        cuda.once(row, backward_2)
+        start = cuda.part() * cuda.team_size()
+        while start < cuda.column_count(row, backward_3):
+            column = start + cuda.member()
+            results = cuda.apply(backward_3, cuda.load(row, backward_3, column))
+            cuda.store(row, backward_3, column, results)
+            start += cuda.part_count() * cuda.team_size()
+        cuda.close_pass(row, backward_3)
+        first += cuda.block_count() * cuda.teams_per_block()
+
+
 @traced
 def tangent_1(x: Any, out: Any, x_dot: Any) -> Any:
     condition = logical_or(x == out, x != x)
@@ -114,6 +151,29 @@ def tangent_2_cpu(tile: int) -> None:
             total_2, total_3 = cpu.load(row, vector)
             cpu.store(row, vector, tangent_2(total_2, total_3))
         cpu.close_row(row)
+
+
+def tangent_cuda(words: Any) -> None:
+    first = cuda.block() * cuda.teams_per_block()
+    while first < cuda.row_count(words):
+        row = cuda.open_row(words, first + cuda.team())
+        start = cuda.part() * cuda.team_size()
+        while start < cuda.column_count(row, forward_1):
+            column = start + cuda.member()
+            results = cuda.apply(forward_1, cuda.load(row, forward_1, column))
+            cuda.store(row, forward_1, column, results)
+            start += cuda.part_count() * cuda.team_size()
+        cuda.close_pass(row, forward_1)
+        cuda.once(row, forward_2)
+        start = cuda.part() * cuda.team_size()
+        while start < cuda.column_count(row, tangent_1):
+            column = start + cuda.member()
+            results = cuda.apply(tangent_1, cuda.load(row, tangent_1, column))
+            cuda.store(row, tangent_1, column, results)
+            start += cuda.part_count() * cuda.team_size()
+        cuda.close_pass(row, tangent_1)
+        cuda.once(row, tangent_2)
+        first += cuda.block_count() * cuda.teams_per_block()
 
 
 def settings(length: Any, axis: Any, keepdims: Any) -> Any:
@@ -149,12 +209,14 @@ class MinOperation(FusedOp):
                 reads=("x",),
                 writes=(Write("lowest", reduce="min"),),
                 cpu=forward_1_cpu,
+                cuda=forward_cuda,
             ),
             Pass(
                 forward_2,
                 reads=("lowest",),
                 writes=(Write("out"),),
                 cpu=forward_2_cpu,
+                cuda=forward_cuda,
                 per_row=True,
             ),
         ),
@@ -164,12 +226,14 @@ class MinOperation(FusedOp):
                 reads=("x", "out"),
                 writes=(Write("total", reduce="sum"),),
                 cpu=backward_1_cpu,
+                cuda=backward_cuda,
             ),
             Pass(
                 backward_2,
                 reads=("out.grad", "total"),
                 writes=(Write("row_value"),),
                 cpu=backward_2_cpu,
+                cuda=backward_cuda,
                 per_row=True,
             ),
             Pass(
@@ -177,6 +241,7 @@ class MinOperation(FusedOp):
                 reads=("x", "out", "row_value"),
                 writes=(Write("x.grad"),),
                 cpu=backward_3_cpu,
+                cuda=backward_cuda,
             ),
         ),
         tangent=(
@@ -188,12 +253,14 @@ class MinOperation(FusedOp):
                     Write("total_3", reduce="sum", needs=("x", "out")),
                 ),
                 cpu=tangent_1_cpu,
+                cuda=tangent_cuda,
             ),
             Pass(
                 tangent_2,
                 reads=("total_2", "total_3"),
                 writes=(Write("out.dot"),),
                 cpu=tangent_2_cpu,
+                cuda=tangent_cuda,
                 per_row=True,
             ),
         ),

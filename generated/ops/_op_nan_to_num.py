@@ -7,7 +7,7 @@ from typing import Any
 
 from numpy import ndarray as _ndarray
 
-from opsmith import cpu, host
+from opsmith import cpu, cuda, host
 from opsmith.annotations import Array, ArrayLike, Pullback
 from opsmith.fused import FusedOp
 from opsmith.program import Kernels, Pass, Rule, Write
@@ -15,7 +15,7 @@ from opsmith.scalar import abs, highest_finite, lowest_finite, traced, where
 from opsmith.signature import Attr, Input, Output, Signature
 from opsmith.standard import ops
 
-DIGEST = "3a9070e097060c14"
+DIGEST = "2161660bd4a7e10a"
 
 
 @traced
@@ -33,6 +33,20 @@ def forward_cpu(tile: int) -> None:
         cpu.close_row(row)
 
 
+def forward_cuda(words: Any) -> None:
+    first = cuda.block() * cuda.teams_per_block()
+    while first < cuda.row_count(words):
+        row = cuda.open_row(words, first + cuda.team())
+        start = cuda.part() * cuda.team_size()
+        while start < cuda.column_count(row, forward):
+            column = start + cuda.member()
+            results = cuda.apply(forward, cuda.load(row, forward, column))
+            cuda.store(row, forward, column, results)
+            start += cuda.part_count() * cuda.team_size()
+        cuda.close_pass(row, forward)
+        first += cuda.block_count() * cuda.teams_per_block()
+
+
 @traced
 def backward(x: Any, grad: Any) -> Any:
     return where(abs(x) < inf, grad, 0)
@@ -47,6 +61,20 @@ def backward_cpu(tile: int) -> None:
         cpu.close_row(row)
 
 
+def backward_cuda(words: Any) -> None:
+    first = cuda.block() * cuda.teams_per_block()
+    while first < cuda.row_count(words):
+        row = cuda.open_row(words, first + cuda.team())
+        start = cuda.part() * cuda.team_size()
+        while start < cuda.column_count(row, backward):
+            column = start + cuda.member()
+            results = cuda.apply(backward, cuda.load(row, backward, column))
+            cuda.store(row, backward, column, results)
+            start += cuda.part_count() * cuda.team_size()
+        cuda.close_pass(row, backward)
+        first += cuda.block_count() * cuda.teams_per_block()
+
+
 @traced
 def tangent(x: Any, x_dot: Any) -> Any:
     return where(abs(x) < inf, x_dot, 0)
@@ -59,6 +87,27 @@ def tangent_cpu(tile: int) -> None:
             x, x_dot = cpu.load(row, vector)
             cpu.store(row, vector, tangent(x, x_dot))
         cpu.close_row(row)
+
+
+def tangent_cuda(words: Any) -> None:
+    first = cuda.block() * cuda.teams_per_block()
+    while first < cuda.row_count(words):
+        row = cuda.open_row(words, first + cuda.team())
+        start = cuda.part() * cuda.team_size()
+        while start < cuda.column_count(row, forward):
+            column = start + cuda.member()
+            results = cuda.apply(forward, cuda.load(row, forward, column))
+            cuda.store(row, forward, column, results)
+            start += cuda.part_count() * cuda.team_size()
+        cuda.close_pass(row, forward)
+        start = cuda.part() * cuda.team_size()
+        while start < cuda.column_count(row, tangent):
+            column = start + cuda.member()
+            results = cuda.apply(tangent, cuda.load(row, tangent, column))
+            cuda.store(row, tangent, column, results)
+            start += cuda.part_count() * cuda.team_size()
+        cuda.close_pass(row, tangent)
+        first += cuda.block_count() * cuda.teams_per_block()
 
 
 def settings(length: Any, nan_2: Any, posinf: Any, neginf: Any) -> Any:
@@ -95,6 +144,7 @@ class NanToNumOperation(FusedOp):
                 reads=("x", "nan", "setting", "posinf", "setting_2", "neginf"),
                 writes=(Write("out"),),
                 cpu=forward_cpu,
+                cuda=forward_cuda,
             ),
         ),
         backward=(
@@ -103,6 +153,7 @@ class NanToNumOperation(FusedOp):
                 reads=("x", "out.grad"),
                 writes=(Write("x.grad"),),
                 cpu=backward_cpu,
+                cuda=backward_cuda,
             ),
         ),
         tangent=(
@@ -111,6 +162,7 @@ class NanToNumOperation(FusedOp):
                 reads=("x", "x.dot"),
                 writes=(Write("out.dot"),),
                 cpu=tangent_cpu,
+                cuda=tangent_cuda,
             ),
         ),
         saved=("x",),

@@ -7,7 +7,7 @@ from typing import Any
 
 from numpy import ndarray as _ndarray
 
-from opsmith import cpu
+from opsmith import cpu, cuda
 from opsmith.annotations import Array, ArrayLike, Pullback
 from opsmith.fused import FusedOp
 from opsmith.program import Kernels, Pass, Rule, Write
@@ -29,7 +29,7 @@ from opsmith.scalar import (
 from opsmith.signature import Attr, Input, Output, Signature
 from opsmith.standard import ops
 
-DIGEST = "008dc527804abf2f"
+DIGEST = "99efbeb5e10881ae"
 
 
 @traced
@@ -61,6 +61,21 @@ def forward_2_cpu(tile: int) -> None:
             (peak_2,) = cpu.load(row, vector)
             cpu.store(row, vector, forward_2(peak_2))
         cpu.close_row(row)
+
+
+def forward_cuda(words: Any) -> None:
+    first = cuda.block() * cuda.teams_per_block()
+    while first < cuda.row_count(words):
+        row = cuda.open_row(words, first + cuda.team())
+        start = cuda.part() * cuda.team_size()
+        while start < cuda.column_count(row, forward_1):
+            column = start + cuda.member()
+            results = cuda.apply(forward_1, cuda.load(row, forward_1, column))
+            cuda.store(row, forward_1, column, results)
+            start += cuda.part_count() * cuda.team_size()
+        cuda.close_pass(row, forward_1)
+        cuda.once(row, forward_2)
+        first += cuda.block_count() * cuda.teams_per_block()
 
 
 @traced
@@ -135,6 +150,29 @@ def backward_4_cpu(tile: int) -> None:
         cpu.close_row(row)
 
 
+def backward_cuda(words: Any) -> None:
+    first = cuda.block() * cuda.teams_per_block()
+    while first < cuda.row_count(words):
+        row = cuda.open_row(words, first + cuda.team())
+        cuda.once(row, backward_1)
+        start = cuda.part() * cuda.team_size()
+        while start < cuda.column_count(row, backward_2):
+            column = start + cuda.member()
+            results = cuda.apply(backward_2, cuda.load(row, backward_2, column))
+            cuda.store(row, backward_2, column, results)
+            start += cuda.part_count() * cuda.team_size()
+        cuda.close_pass(row, backward_2)
+        cuda.once(row, backward_3)
+        start = cuda.part() * cuda.team_size()
+        while start < cuda.column_count(row, backward_4):
+            column = start + cuda.member()
+            results = cuda.apply(backward_4, cuda.load(row, backward_4, column))
+            cuda.store(row, backward_4, column, results)
+            start += cuda.part_count() * cuda.team_size()
+        cuda.close_pass(row, backward_4)
+        first += cuda.block_count() * cuda.teams_per_block()
+
+
 @traced
 def tangent_1(x: Any, peak: Any, x_dot: Any) -> Any:
     condition = is_complex(x)
@@ -176,6 +214,29 @@ def tangent_2_cpu(tile: int) -> None:
             statistic, total_2, total_3 = cpu.load(row, vector)
             cpu.store(row, vector, tangent_2(statistic, total_2, total_3))
         cpu.close_row(row)
+
+
+def tangent_cuda(words: Any) -> None:
+    first = cuda.block() * cuda.teams_per_block()
+    while first < cuda.row_count(words):
+        row = cuda.open_row(words, first + cuda.team())
+        start = cuda.part() * cuda.team_size()
+        while start < cuda.column_count(row, forward_1):
+            column = start + cuda.member()
+            results = cuda.apply(forward_1, cuda.load(row, forward_1, column))
+            cuda.store(row, forward_1, column, results)
+            start += cuda.part_count() * cuda.team_size()
+        cuda.close_pass(row, forward_1)
+        cuda.once(row, forward_2)
+        start = cuda.part() * cuda.team_size()
+        while start < cuda.column_count(row, tangent_1):
+            column = start + cuda.member()
+            results = cuda.apply(tangent_1, cuda.load(row, tangent_1, column))
+            cuda.store(row, tangent_1, column, results)
+            start += cuda.part_count() * cuda.team_size()
+        cuda.close_pass(row, tangent_1)
+        cuda.once(row, tangent_2)
+        first += cuda.block_count() * cuda.teams_per_block()
 
 
 def gradient_of_x(x: Any, grad: Any, frame: Any) -> Any:
@@ -225,12 +286,14 @@ class NormScaleOperation(FusedOp):
                 reads=("x",),
                 writes=(Write("peak_2", reduce="max"),),
                 cpu=forward_1_cpu,
+                cuda=forward_cuda,
             ),
             Pass(
                 forward_2,
                 reads=("peak_2",),
                 writes=(Write("out"), Write("peak"), Write("statistic")),
                 cpu=forward_2_cpu,
+                cuda=forward_cuda,
                 per_row=True,
             ),
         ),
@@ -240,6 +303,7 @@ class NormScaleOperation(FusedOp):
                 reads=("statistic", "out.grad"),
                 writes=(Write("row_value_2"),),
                 cpu=backward_1_cpu,
+                cuda=backward_cuda,
                 per_row=True,
             ),
             Pass(
@@ -247,12 +311,14 @@ class NormScaleOperation(FusedOp):
                 reads=("x", "peak"),
                 writes=(Write("total", reduce="sum"),),
                 cpu=backward_2_cpu,
+                cuda=backward_cuda,
             ),
             Pass(
                 backward_3,
                 reads=("row_value_2", "total"),
                 writes=(Write("row_value"),),
                 cpu=backward_3_cpu,
+                cuda=backward_cuda,
                 per_row=True,
             ),
             Pass(
@@ -260,6 +326,7 @@ class NormScaleOperation(FusedOp):
                 reads=("x", "peak", "row_value"),
                 writes=(Write("x.grad"),),
                 cpu=backward_4_cpu,
+                cuda=backward_cuda,
             ),
         ),
         tangent=(
@@ -271,12 +338,14 @@ class NormScaleOperation(FusedOp):
                     Write("total_3", reduce="sum", needs=("x", "peak")),
                 ),
                 cpu=tangent_1_cpu,
+                cuda=tangent_cuda,
             ),
             Pass(
                 tangent_2,
                 reads=("statistic", "total_2", "total_3"),
                 writes=(Write("out.dot"),),
                 cpu=tangent_2_cpu,
+                cuda=tangent_cuda,
                 per_row=True,
             ),
         ),

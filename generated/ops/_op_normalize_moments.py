@@ -6,7 +6,7 @@ from typing import Any
 
 from numpy import ndarray as _ndarray
 
-from opsmith import cpu
+from opsmith import cpu, cuda
 from opsmith.annotations import Array, ArrayLike, Pullback
 from opsmith.fused import FusedOp
 from opsmith.program import Kernels, Pass, Rule, Write
@@ -14,7 +14,7 @@ from opsmith.scalar import maximum, over_slope, times_slope, traced
 from opsmith.signature import Input, Output, Signature
 from opsmith.standard import ops
 
-DIGEST = "002534fb5a94f226"
+DIGEST = "5efe1dd099532a33"
 
 
 @traced
@@ -31,6 +31,20 @@ def forward_cpu(tile: int) -> None:
             mean_ss, counts, shift_2, variance_ss = cpu.load(row, vector)
             cpu.store(row, vector, forward(mean_ss, counts, shift_2, variance_ss))
         cpu.close_row(row)
+
+
+def forward_cuda(words: Any) -> None:
+    first = cuda.block() * cuda.teams_per_block()
+    while first < cuda.row_count(words):
+        row = cuda.open_row(words, first + cuda.team())
+        start = cuda.part() * cuda.team_size()
+        while start < cuda.column_count(row, forward):
+            column = start + cuda.member()
+            results = cuda.apply(forward, cuda.load(row, forward, column))
+            cuda.store(row, forward, column, results)
+            start += cuda.part_count() * cuda.team_size()
+        cuda.close_pass(row, forward)
+        first += cuda.block_count() * cuda.teams_per_block()
 
 
 @traced
@@ -57,6 +71,20 @@ def backward_cpu(tile: int) -> None:
             grad_variance, mean_ss, counts, variance_ss, grad_mean = cpu.load(row, vector)
             cpu.store(row, vector, backward(grad_variance, mean_ss, counts, variance_ss, grad_mean))
         cpu.close_row(row)
+
+
+def backward_cuda(words: Any) -> None:
+    first = cuda.block() * cuda.teams_per_block()
+    while first < cuda.row_count(words):
+        row = cuda.open_row(words, first + cuda.team())
+        start = cuda.part() * cuda.team_size()
+        while start < cuda.column_count(row, backward):
+            column = start + cuda.member()
+            results = cuda.apply(backward, cuda.load(row, backward, column))
+            cuda.store(row, backward, column, results)
+            start += cuda.part_count() * cuda.team_size()
+        cuda.close_pass(row, backward)
+        first += cuda.block_count() * cuda.teams_per_block()
 
 
 @traced
@@ -87,6 +115,27 @@ def tangent_cpu(tile: int) -> None:
             shift_dot, mean_ss_dot, counts, counts_dot, mean_ss, variance_ss_dot, variance_ss = cpu.load(row, vector)
             cpu.store(row, vector, tangent(shift_dot, mean_ss_dot, counts, counts_dot, mean_ss, variance_ss_dot, variance_ss))
         cpu.close_row(row)
+
+
+def tangent_cuda(words: Any) -> None:
+    first = cuda.block() * cuda.teams_per_block()
+    while first < cuda.row_count(words):
+        row = cuda.open_row(words, first + cuda.team())
+        start = cuda.part() * cuda.team_size()
+        while start < cuda.column_count(row, forward):
+            column = start + cuda.member()
+            results = cuda.apply(forward, cuda.load(row, forward, column))
+            cuda.store(row, forward, column, results)
+            start += cuda.part_count() * cuda.team_size()
+        cuda.close_pass(row, forward)
+        start = cuda.part() * cuda.team_size()
+        while start < cuda.column_count(row, tangent):
+            column = start + cuda.member()
+            results = cuda.apply(tangent, cuda.load(row, tangent, column))
+            cuda.store(row, tangent, column, results)
+            start += cuda.part_count() * cuda.team_size()
+        cuda.close_pass(row, tangent)
+        first += cuda.block_count() * cuda.teams_per_block()
 
 
 def gradient_of_counts(
@@ -142,6 +191,7 @@ class NormalizeMomentsOperation(FusedOp):
                     Write("variance", needs=("variance_ss", "counts", "mean_ss")),
                 ),
                 cpu=forward_cpu,
+                cuda=forward_cuda,
             ),
         ),
         backward=(
@@ -155,6 +205,7 @@ class NormalizeMomentsOperation(FusedOp):
                     Write("shift.grad", needs=("mean.grad",)),
                 ),
                 cpu=backward_cpu,
+                cuda=backward_cuda,
             ),
         ),
         tangent=(
@@ -166,6 +217,7 @@ class NormalizeMomentsOperation(FusedOp):
                     Write("variance.dot", needs=("variance_ss.dot", "counts", "mean_ss.dot", "mean_ss", "counts.dot", "variance_ss")),
                 ),
                 cpu=tangent_cpu,
+                cuda=tangent_cuda,
             ),
         ),
         saved=("counts", "mean_ss", "variance_ss"),

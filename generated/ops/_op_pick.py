@@ -6,7 +6,7 @@ from typing import Any
 
 from numpy import ndarray as _ndarray
 
-from opsmith import cpu
+from opsmith import cpu, cuda
 from opsmith.annotations import Array, ArrayLike, Pullback
 from opsmith.fused import FusedOp
 from opsmith.program import Kernels, Pass, Rule, Write
@@ -14,7 +14,7 @@ from opsmith.scalar import on_axis, traced, where
 from opsmith.signature import Attr, Input, Output, Signature
 from opsmith.standard import ops
 
-DIGEST = "8ab11787d3a1ac3f"
+DIGEST = "9f23694d7d89d3ab"
 
 
 @traced
@@ -59,6 +59,22 @@ def forward_3_cpu(tile: int) -> None:
         cpu.close_row(row)
 
 
+def forward_cuda(words: Any) -> None:
+    first = cuda.block() * cuda.teams_per_block()
+    while first < cuda.row_count(words):
+        row = cuda.open_row(words, first + cuda.team())
+        cuda.once(row, forward_1)
+        start = cuda.part() * cuda.team_size()
+        while start < cuda.column_count(row, forward_2):
+            column = start + cuda.member()
+            results = cuda.apply(forward_2, cuda.load(row, forward_2, column))
+            cuda.store(row, forward_2, column, results)
+            start += cuda.part_count() * cuda.team_size()
+        cuda.close_pass(row, forward_2)
+        cuda.once(row, forward_3)
+        first += cuda.block_count() * cuda.teams_per_block()
+
+
 @traced
 def backward_1(index: Any) -> Any:
     return on_axis(index)
@@ -85,6 +101,21 @@ def backward_2_cpu(tile: int) -> None:
             position, row_value_2, grad = cpu.load(row, vector)
             cpu.store(row, vector, backward_2(position, row_value_2, grad))
         cpu.close_row(row)
+
+
+def backward_cuda(words: Any) -> None:
+    first = cuda.block() * cuda.teams_per_block()
+    while first < cuda.row_count(words):
+        row = cuda.open_row(words, first + cuda.team())
+        cuda.once(row, backward_1)
+        start = cuda.part() * cuda.team_size()
+        while start < cuda.column_count(row, backward_2):
+            column = start + cuda.member()
+            results = cuda.apply(backward_2, cuda.load(row, backward_2, column))
+            cuda.store(row, backward_2, column, results)
+            start += cuda.part_count() * cuda.team_size()
+        cuda.close_pass(row, backward_2)
+        first += cuda.block_count() * cuda.teams_per_block()
 
 
 @traced
@@ -129,6 +160,31 @@ def tangent_3_cpu(tile: int) -> None:
         cpu.close_row(row)
 
 
+def tangent_cuda(words: Any) -> None:
+    first = cuda.block() * cuda.teams_per_block()
+    while first < cuda.row_count(words):
+        row = cuda.open_row(words, first + cuda.team())
+        cuda.once(row, forward_1)
+        start = cuda.part() * cuda.team_size()
+        while start < cuda.column_count(row, forward_2):
+            column = start + cuda.member()
+            results = cuda.apply(forward_2, cuda.load(row, forward_2, column))
+            cuda.store(row, forward_2, column, results)
+            start += cuda.part_count() * cuda.team_size()
+        cuda.close_pass(row, forward_2)
+        cuda.once(row, forward_3)
+        cuda.once(row, tangent_1)
+        start = cuda.part() * cuda.team_size()
+        while start < cuda.column_count(row, tangent_2):
+            column = start + cuda.member()
+            results = cuda.apply(tangent_2, cuda.load(row, tangent_2, column))
+            cuda.store(row, tangent_2, column, results)
+            start += cuda.part_count() * cuda.team_size()
+        cuda.close_pass(row, tangent_2)
+        cuda.once(row, tangent_3)
+        first += cuda.block_count() * cuda.teams_per_block()
+
+
 def gradient_of_x(index: Any, grad: Any, frame: Any) -> Any:
     condition = ops.equal(frame.position(grad), ops.on_axis(index))
     return ops.where(condition, grad, 0)
@@ -159,6 +215,7 @@ class PickOperation(FusedOp):
                 reads=("index",),
                 writes=(Write("row_value"),),
                 cpu=forward_1_cpu,
+                cuda=forward_cuda,
                 per_row=True,
             ),
             Pass(
@@ -166,12 +223,14 @@ class PickOperation(FusedOp):
                 reads=(".position", "row_value", "x"),
                 writes=(Write("total", reduce="sum"),),
                 cpu=forward_2_cpu,
+                cuda=forward_cuda,
             ),
             Pass(
                 forward_3,
                 reads=("total",),
                 writes=(Write("out"),),
                 cpu=forward_3_cpu,
+                cuda=forward_cuda,
                 per_row=True,
             ),
         ),
@@ -181,6 +240,7 @@ class PickOperation(FusedOp):
                 reads=("index",),
                 writes=(Write("row_value_2"),),
                 cpu=backward_1_cpu,
+                cuda=backward_cuda,
                 per_row=True,
             ),
             Pass(
@@ -188,6 +248,7 @@ class PickOperation(FusedOp):
                 reads=(".position", "row_value_2", "out.grad"),
                 writes=(Write("x.grad"),),
                 cpu=backward_2_cpu,
+                cuda=backward_cuda,
             ),
         ),
         tangent=(
@@ -196,6 +257,7 @@ class PickOperation(FusedOp):
                 reads=("index",),
                 writes=(Write("row_value_3"),),
                 cpu=tangent_1_cpu,
+                cuda=tangent_cuda,
                 per_row=True,
             ),
             Pass(
@@ -203,12 +265,14 @@ class PickOperation(FusedOp):
                 reads=(".position", "row_value_3", "x.dot"),
                 writes=(Write("total_2", reduce="sum"),),
                 cpu=tangent_2_cpu,
+                cuda=tangent_cuda,
             ),
             Pass(
                 tangent_3,
                 reads=("total_2",),
                 writes=(Write("out.dot"),),
                 cpu=tangent_3_cpu,
+                cuda=tangent_cuda,
                 per_row=True,
             ),
         ),

@@ -6,7 +6,7 @@ from typing import Any
 
 from numpy import ndarray as _ndarray
 
-from opsmith import cpu
+from opsmith import cpu, cuda
 from opsmith.annotations import Array, ArrayLike, Pullback
 from opsmith.fused import FusedOp
 from opsmith.program import Kernels, Pass, Rule, Write
@@ -14,7 +14,7 @@ from opsmith.scalar import conj, times_slope, traced, where
 from opsmith.signature import Attr, Input, Output, Signature
 from opsmith.standard import ops
 
-DIGEST = "827d1d3a89bc4056"
+DIGEST = "6b1b5a94c974e759"
 
 
 @traced
@@ -43,6 +43,21 @@ def forward_2_cpu(tile: int) -> None:
             (product,) = cpu.load(row, vector)
             cpu.store(row, vector, forward_2(product))
         cpu.close_row(row)
+
+
+def forward_cuda(words: Any) -> None:
+    first = cuda.block() * cuda.teams_per_block()
+    while first < cuda.row_count(words):
+        row = cuda.open_row(words, first + cuda.team())
+        start = cuda.part() * cuda.team_size()
+        while start < cuda.column_count(row, forward_1):
+            column = start + cuda.member()
+            results = cuda.apply(forward_1, cuda.load(row, forward_1, column))
+            cuda.store(row, forward_1, column, results)
+            start += cuda.part_count() * cuda.team_size()
+        cuda.close_pass(row, forward_1)
+        cuda.once(row, forward_2)
+        first += cuda.block_count() * cuda.teams_per_block()
 
 
 @traced
@@ -97,6 +112,28 @@ def backward_3_cpu(tile: int) -> None:
             grad, x, row_value, row_value_2, total, zero_product, product_2 = cpu.load(row, vector)
             cpu.store(row, vector, backward_3(grad, x, row_value, row_value_2, total, zero_product, product_2))
         cpu.close_row(row)
+
+
+def backward_cuda(words: Any) -> None:
+    first = cuda.block() * cuda.teams_per_block()
+    while first < cuda.row_count(words):
+        row = cuda.open_row(words, first + cuda.team())
+        start = cuda.part() * cuda.team_size()
+        while start < cuda.column_count(row, backward_1):
+            column = start + cuda.member()
+            results = cuda.apply(backward_1, cuda.load(row, backward_1, column))
+            cuda.store(row, backward_1, column, results)
+            start += cuda.part_count() * cuda.team_size()
+        cuda.close_pass(row, backward_1)
+        cuda.once(row, backward_2)
+        start = cuda.part() * cuda.team_size()
+        while start < cuda.column_count(row, backward_3):
+            column = start + cuda.member()
+            results = cuda.apply(backward_3, cuda.load(row, backward_3, column))
+            cuda.store(row, backward_3, column, results)
+            start += cuda.part_count() * cuda.team_size()
+        cuda.close_pass(row, backward_3)
+        first += cuda.block_count() * cuda.teams_per_block()
 
 
 @traced
@@ -167,6 +204,37 @@ def tangent_4_cpu(tile: int) -> None:
         cpu.close_row(row)
 
 
+def tangent_cuda(words: Any) -> None:
+    first = cuda.block() * cuda.teams_per_block()
+    while first < cuda.row_count(words):
+        row = cuda.open_row(words, first + cuda.team())
+        start = cuda.part() * cuda.team_size()
+        while start < cuda.column_count(row, forward_1):
+            column = start + cuda.member()
+            results = cuda.apply(forward_1, cuda.load(row, forward_1, column))
+            cuda.store(row, forward_1, column, results)
+            start += cuda.part_count() * cuda.team_size()
+        cuda.close_pass(row, forward_1)
+        cuda.once(row, forward_2)
+        start = cuda.part() * cuda.team_size()
+        while start < cuda.column_count(row, tangent_1):
+            column = start + cuda.member()
+            results = cuda.apply(tangent_1, cuda.load(row, tangent_1, column))
+            cuda.store(row, tangent_1, column, results)
+            start += cuda.part_count() * cuda.team_size()
+        cuda.close_pass(row, tangent_1)
+        cuda.once(row, tangent_2)
+        start = cuda.part() * cuda.team_size()
+        while start < cuda.column_count(row, tangent_3):
+            column = start + cuda.member()
+            results = cuda.apply(tangent_3, cuda.load(row, tangent_3, column))
+            cuda.store(row, tangent_3, column, results)
+            start += cuda.part_count() * cuda.team_size()
+        cuda.close_pass(row, tangent_3)
+        cuda.once(row, tangent_4)
+        first += cuda.block_count() * cuda.teams_per_block()
+
+
 def gradient_of_x(grad: Any, x: Any, frame: Any) -> Any:
     condition = ops.equal(x, 0)
     sum_value = ops.sum(frame.full(condition), axis=frame.axis, keepdims=True)
@@ -198,12 +266,14 @@ class ProdOperation(FusedOp):
                 reads=("x",),
                 writes=(Write("product", reduce="prod"),),
                 cpu=forward_1_cpu,
+                cuda=forward_cuda,
             ),
             Pass(
                 forward_2,
                 reads=("product",),
                 writes=(Write("out"),),
                 cpu=forward_2_cpu,
+                cuda=forward_cuda,
                 per_row=True,
             ),
         ),
@@ -218,12 +288,14 @@ class ProdOperation(FusedOp):
                     Write("zeros", reduce="sum"),
                 ),
                 cpu=backward_1_cpu,
+                cuda=backward_cuda,
             ),
             Pass(
                 backward_2,
                 reads=("zeros",),
                 writes=(Write("row_value"), Write("row_value_2")),
                 cpu=backward_2_cpu,
+                cuda=backward_cuda,
                 per_row=True,
             ),
             Pass(
@@ -231,6 +303,7 @@ class ProdOperation(FusedOp):
                 reads=("out.grad", "x", "row_value", "row_value_2", "total", "zero_product", "product_2"),
                 writes=(Write("x.grad"),),
                 cpu=backward_3_cpu,
+                cuda=backward_cuda,
             ),
         ),
         tangent=(
@@ -244,12 +317,14 @@ class ProdOperation(FusedOp):
                     Write("zeros_2", reduce="sum"),
                 ),
                 cpu=tangent_1_cpu,
+                cuda=tangent_cuda,
             ),
             Pass(
                 tangent_2,
                 reads=("zeros_2",),
                 writes=(Write("row_value_3"), Write("row_value_4")),
                 cpu=tangent_2_cpu,
+                cuda=tangent_cuda,
                 per_row=True,
             ),
             Pass(
@@ -257,12 +332,14 @@ class ProdOperation(FusedOp):
                 reads=("x.dot", "x", "row_value_3", "row_value_4", "total_3", "zero_product_2", "product_3"),
                 writes=(Write("total_2", reduce="sum"),),
                 cpu=tangent_3_cpu,
+                cuda=tangent_cuda,
             ),
             Pass(
                 tangent_4,
                 reads=("total_2",),
                 writes=(Write("out.dot"),),
                 cpu=tangent_4_cpu,
+                cuda=tangent_cuda,
                 per_row=True,
             ),
         ),

@@ -6,7 +6,7 @@ from typing import Any
 
 from numpy import ndarray as _ndarray
 
-from opsmith import cpu
+from opsmith import cpu, cuda
 from opsmith.annotations import Array, ArrayLike, Pullback
 from opsmith.fused import FusedOp
 from opsmith.program import Kernels, Pass, Rule, Write
@@ -14,7 +14,7 @@ from opsmith.scalar import logical_or, over_slope, traced, where
 from opsmith.signature import Attr, Input, Output, Signature
 from opsmith.standard import ops
 
-DIGEST = "623067e80a49ca73"
+DIGEST = "65f602ec4cdd4c30"
 
 
 @traced
@@ -43,6 +43,21 @@ def forward_2_cpu(tile: int) -> None:
             (highest,) = cpu.load(row, vector)
             cpu.store(row, vector, forward_2(highest))
         cpu.close_row(row)
+
+
+def forward_cuda(words: Any) -> None:
+    first = cuda.block() * cuda.teams_per_block()
+    while first < cuda.row_count(words):
+        row = cuda.open_row(words, first + cuda.team())
+        start = cuda.part() * cuda.team_size()
+        while start < cuda.column_count(row, forward_1):
+            column = start + cuda.member()
+            results = cuda.apply(forward_1, cuda.load(row, forward_1, column))
+            cuda.store(row, forward_1, column, results)
+            start += cuda.part_count() * cuda.team_size()
+        cuda.close_pass(row, forward_1)
+        cuda.once(row, forward_2)
+        first += cuda.block_count() * cuda.teams_per_block()
 
 
 @traced
@@ -101,6 +116,35 @@ def backward_4_cpu(tile: int) -> None:
         cpu.close_row(row)
 
 
+def backward_cuda(words: Any) -> None:
+    first = cuda.block() * cuda.teams_per_block()
+    while first < cuda.row_count(words):
+        row = cuda.open_row(words, first + cuda.team())
+        start = cuda.part() * cuda.team_size()
+        while start < cuda.column_count(row, backward_1):
+            column = start + cuda.member()
+            results = cuda.apply(backward_1, cuda.load(row, backward_1, column))
+            cuda.store(row, backward_1, column, results)
+            start += cuda.part_count() * cuda.team_size()
+        cuda.close_pass(row, backward_1)
+        start = cuda.part() * cuda.team_size()
+        while start < cuda.column_count(row, backward_2):
+            column = start + cuda.member()
+            results = cuda.apply(backward_2, cuda.load(row, backward_2, column))
+            cuda.store(row, backward_2, column, results)
+            start += cuda.part_count() * cuda.team_size()
+        cuda.close_pass(row, backward_2)
+        cuda.once(row, backward_3)
+        start = cuda.part() * cuda.team_size()
+        while start < cuda.column_count(row, backward_4):
+            column = start + cuda.member()
+            results = cuda.apply(backward_4, cuda.load(row, backward_4, column))
+            cuda.store(row, backward_4, column, results)
+            start += cuda.part_count() * cuda.team_size()
+        cuda.close_pass(row, backward_4)
+        first += cuda.block_count() * cuda.teams_per_block()
+
+
 @traced
 def tangent_1(x: Any) -> Any:
     return x
@@ -144,6 +188,36 @@ def tangent_3_cpu(tile: int) -> None:
         cpu.close_row(row)
 
 
+def tangent_cuda(words: Any) -> None:
+    first = cuda.block() * cuda.teams_per_block()
+    while first < cuda.row_count(words):
+        row = cuda.open_row(words, first + cuda.team())
+        start = cuda.part() * cuda.team_size()
+        while start < cuda.column_count(row, forward_1):
+            column = start + cuda.member()
+            results = cuda.apply(forward_1, cuda.load(row, forward_1, column))
+            cuda.store(row, forward_1, column, results)
+            start += cuda.part_count() * cuda.team_size()
+        cuda.close_pass(row, forward_1)
+        cuda.once(row, forward_2)
+        start = cuda.part() * cuda.team_size()
+        while start < cuda.column_count(row, tangent_1):
+            column = start + cuda.member()
+            results = cuda.apply(tangent_1, cuda.load(row, tangent_1, column))
+            cuda.store(row, tangent_1, column, results)
+            start += cuda.part_count() * cuda.team_size()
+        cuda.close_pass(row, tangent_1)
+        start = cuda.part() * cuda.team_size()
+        while start < cuda.column_count(row, tangent_2):
+            column = start + cuda.member()
+            results = cuda.apply(tangent_2, cuda.load(row, tangent_2, column))
+            cuda.store(row, tangent_2, column, results)
+            start += cuda.part_count() * cuda.team_size()
+        cuda.close_pass(row, tangent_2)
+        cuda.once(row, tangent_3)
+        first += cuda.block_count() * cuda.teams_per_block()
+
+
 def gradient_of_x(x: Any, grad: Any, frame: Any) -> Any:
     reduce_max_value = ops.reduce_max(frame.full(x), axis=frame.axis, keepdims=True)
     condition = ops.logical_or(ops.equal(x, reduce_max_value), ops.isnan(x))
@@ -169,12 +243,14 @@ class ReduceMaxOperation(FusedOp):
                 reads=("x",),
                 writes=(Write("highest", reduce="max"),),
                 cpu=forward_1_cpu,
+                cuda=forward_cuda,
             ),
             Pass(
                 forward_2,
                 reads=("highest",),
                 writes=(Write("out"),),
                 cpu=forward_2_cpu,
+                cuda=forward_cuda,
                 per_row=True,
             ),
         ),
@@ -184,18 +260,21 @@ class ReduceMaxOperation(FusedOp):
                 reads=("x",),
                 writes=(Write("highest_2", reduce="max"),),
                 cpu=backward_1_cpu,
+                cuda=backward_cuda,
             ),
             Pass(
                 backward_2,
                 reads=("x", "highest_2"),
                 writes=(Write("total", reduce="sum"),),
                 cpu=backward_2_cpu,
+                cuda=backward_cuda,
             ),
             Pass(
                 backward_3,
                 reads=("out.grad", "total"),
                 writes=(Write("row_value"),),
                 cpu=backward_3_cpu,
+                cuda=backward_cuda,
                 per_row=True,
             ),
             Pass(
@@ -203,6 +282,7 @@ class ReduceMaxOperation(FusedOp):
                 reads=("x", "highest_2", "row_value"),
                 writes=(Write("x.grad"),),
                 cpu=backward_4_cpu,
+                cuda=backward_cuda,
             ),
         ),
         tangent=(
@@ -211,6 +291,7 @@ class ReduceMaxOperation(FusedOp):
                 reads=("x",),
                 writes=(Write("highest_3", reduce="max"),),
                 cpu=tangent_1_cpu,
+                cuda=tangent_cuda,
             ),
             Pass(
                 tangent_2,
@@ -220,12 +301,14 @@ class ReduceMaxOperation(FusedOp):
                     Write("total_3", reduce="sum", needs=("x", "highest_3")),
                 ),
                 cpu=tangent_2_cpu,
+                cuda=tangent_cuda,
             ),
             Pass(
                 tangent_3,
                 reads=("total_2", "total_3"),
                 writes=(Write("out.dot"),),
                 cpu=tangent_3_cpu,
+                cuda=tangent_cuda,
                 per_row=True,
             ),
         ),

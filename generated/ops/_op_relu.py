@@ -6,7 +6,7 @@ from typing import Any
 
 from numpy import ndarray as _ndarray
 
-from opsmith import cpu
+from opsmith import cpu, cuda
 from opsmith.annotations import Array, ArrayLike, Pullback
 from opsmith.fused import FusedOp
 from opsmith.program import Kernels, Pass, Rule, Write
@@ -14,7 +14,7 @@ from opsmith.scalar import traced, where
 from opsmith.signature import Input, Output, Signature
 from opsmith.standard import ops
 
-DIGEST = "6ffd2721eaad4b84"
+DIGEST = "cd14b1ab273b9a24"
 
 
 @traced
@@ -31,6 +31,20 @@ def forward_cpu(tile: int) -> None:
         cpu.close_row(row)
 
 
+def forward_cuda(words: Any) -> None:
+    first = cuda.block() * cuda.teams_per_block()
+    while first < cuda.row_count(words):
+        row = cuda.open_row(words, first + cuda.team())
+        start = cuda.part() * cuda.team_size()
+        while start < cuda.column_count(row, forward):
+            column = start + cuda.member()
+            results = cuda.apply(forward, cuda.load(row, forward, column))
+            cuda.store(row, forward, column, results)
+            start += cuda.part_count() * cuda.team_size()
+        cuda.close_pass(row, forward)
+        first += cuda.block_count() * cuda.teams_per_block()
+
+
 @traced
 def backward(x: Any, grad: Any) -> Any:
     return where(x <= 0, 0, grad)
@@ -45,6 +59,20 @@ def backward_cpu(tile: int) -> None:
         cpu.close_row(row)
 
 
+def backward_cuda(words: Any) -> None:
+    first = cuda.block() * cuda.teams_per_block()
+    while first < cuda.row_count(words):
+        row = cuda.open_row(words, first + cuda.team())
+        start = cuda.part() * cuda.team_size()
+        while start < cuda.column_count(row, backward):
+            column = start + cuda.member()
+            results = cuda.apply(backward, cuda.load(row, backward, column))
+            cuda.store(row, backward, column, results)
+            start += cuda.part_count() * cuda.team_size()
+        cuda.close_pass(row, backward)
+        first += cuda.block_count() * cuda.teams_per_block()
+
+
 @traced
 def tangent(x: Any, x_dot: Any) -> Any:
     return where(x <= 0, 0, x_dot)
@@ -57,6 +85,27 @@ def tangent_cpu(tile: int) -> None:
             x, x_dot = cpu.load(row, vector)
             cpu.store(row, vector, tangent(x, x_dot))
         cpu.close_row(row)
+
+
+def tangent_cuda(words: Any) -> None:
+    first = cuda.block() * cuda.teams_per_block()
+    while first < cuda.row_count(words):
+        row = cuda.open_row(words, first + cuda.team())
+        start = cuda.part() * cuda.team_size()
+        while start < cuda.column_count(row, forward):
+            column = start + cuda.member()
+            results = cuda.apply(forward, cuda.load(row, forward, column))
+            cuda.store(row, forward, column, results)
+            start += cuda.part_count() * cuda.team_size()
+        cuda.close_pass(row, forward)
+        start = cuda.part() * cuda.team_size()
+        while start < cuda.column_count(row, tangent):
+            column = start + cuda.member()
+            results = cuda.apply(tangent, cuda.load(row, tangent, column))
+            cuda.store(row, tangent, column, results)
+            start += cuda.part_count() * cuda.team_size()
+        cuda.close_pass(row, tangent)
+        first += cuda.block_count() * cuda.teams_per_block()
 
 
 def gradient_of_x(x: Any, grad: Any) -> Any:
@@ -82,6 +131,7 @@ class ReluOperation(FusedOp):
                 reads=("x",),
                 writes=(Write("out"),),
                 cpu=forward_cpu,
+                cuda=forward_cuda,
             ),
         ),
         backward=(
@@ -90,6 +140,7 @@ class ReluOperation(FusedOp):
                 reads=("x", "out.grad"),
                 writes=(Write("x.grad"),),
                 cpu=backward_cpu,
+                cuda=backward_cuda,
             ),
         ),
         tangent=(
@@ -98,6 +149,7 @@ class ReluOperation(FusedOp):
                 reads=("x", "x.dot"),
                 writes=(Write("out.dot"),),
                 cpu=tangent_cpu,
+                cuda=tangent_cuda,
             ),
         ),
         saved=("x",),

@@ -13,7 +13,7 @@ from opsmith.program import Rule
 from opsmith.signature import Attr, Input, Output, Signature
 from opsmith.standard import ops
 
-DIGEST = "5eb91dd77aeff438"
+DIGEST = "7818fe4946406b67"
 
 
 def forward(x: Any, shape: Any) -> Any:
@@ -25,7 +25,7 @@ def gradient_of_x(grad: Any, x_spec: Any) -> Any:
 
 
 class ReshapeOperation(CompositeOp):
-    """The same elements in another shape."""
+    """The same elements in another shape, in which one size may be -1."""
 
     signature = Signature(
         "reshape",

@@ -6,7 +6,7 @@ from typing import Any
 
 from numpy import ndarray as _ndarray
 
-from opsmith import cpu
+from opsmith import cpu, cuda
 from opsmith.annotations import Array, ArrayLike, Pullback
 from opsmith.fused import FusedOp
 from opsmith.program import Kernels, Pass, Rule, Write
@@ -14,7 +14,7 @@ from opsmith.scalar import over_slope, sqrt, times_slope, traced
 from opsmith.signature import Attr, Input, Output, Signature
 from opsmith.standard import ops
 
-DIGEST = "d6186475b4d4cbb7"
+DIGEST = "999669d39e798616"
 
 
 @traced
@@ -57,6 +57,28 @@ def forward_3_cpu(tile: int) -> None:
             x, scale, weight = cpu.load(row, vector)
             cpu.store(row, vector, forward_3(x, scale, weight))
         cpu.close_row(row)
+
+
+def forward_cuda(words: Any) -> None:
+    first = cuda.block() * cuda.teams_per_block()
+    while first < cuda.row_count(words):
+        row = cuda.open_row(words, first + cuda.team())
+        start = cuda.part() * cuda.team_size()
+        while start < cuda.column_count(row, forward_1):
+            column = start + cuda.member()
+            results = cuda.apply(forward_1, cuda.load(row, forward_1, column))
+            cuda.store(row, forward_1, column, results)
+            start += cuda.part_count() * cuda.team_size()
+        cuda.close_pass(row, forward_1)
+        cuda.once(row, forward_2)
+        start = cuda.part() * cuda.team_size()
+        while start < cuda.column_count(row, forward_3):
+            column = start + cuda.member()
+            results = cuda.apply(forward_3, cuda.load(row, forward_3, column))
+            cuda.store(row, forward_3, column, results)
+            start += cuda.part_count() * cuda.team_size()
+        cuda.close_pass(row, forward_3)
+        first += cuda.block_count() * cuda.teams_per_block()
 
 
 @traced
@@ -102,6 +124,28 @@ def backward_3_cpu(tile: int) -> None:
             grad, weight, row_value, x, scale = cpu.load(row, vector)
             cpu.store(row, vector, backward_3(grad, weight, row_value, x, scale))
         cpu.close_row(row)
+
+
+def backward_cuda(words: Any) -> None:
+    first = cuda.block() * cuda.teams_per_block()
+    while first < cuda.row_count(words):
+        row = cuda.open_row(words, first + cuda.team())
+        start = cuda.part() * cuda.team_size()
+        while start < cuda.column_count(row, backward_1):
+            column = start + cuda.member()
+            results = cuda.apply(backward_1, cuda.load(row, backward_1, column))
+            cuda.store(row, backward_1, column, results)
+            start += cuda.part_count() * cuda.team_size()
+        cuda.close_pass(row, backward_1)
+        cuda.once(row, backward_2)
+        start = cuda.part() * cuda.team_size()
+        while start < cuda.column_count(row, backward_3):
+            column = start + cuda.member()
+            results = cuda.apply(backward_3, cuda.load(row, backward_3, column))
+            cuda.store(row, backward_3, column, results)
+            start += cuda.part_count() * cuda.team_size()
+        cuda.close_pass(row, backward_3)
+        first += cuda.block_count() * cuda.teams_per_block()
 
 
 @traced
@@ -155,6 +199,43 @@ def tangent_3_cpu(tile: int) -> None:
         cpu.close_row(row)
 
 
+def tangent_cuda(words: Any) -> None:
+    first = cuda.block() * cuda.teams_per_block()
+    while first < cuda.row_count(words):
+        row = cuda.open_row(words, first + cuda.team())
+        start = cuda.part() * cuda.team_size()
+        while start < cuda.column_count(row, forward_1):
+            column = start + cuda.member()
+            results = cuda.apply(forward_1, cuda.load(row, forward_1, column))
+            cuda.store(row, forward_1, column, results)
+            start += cuda.part_count() * cuda.team_size()
+        cuda.close_pass(row, forward_1)
+        cuda.once(row, forward_2)
+        start = cuda.part() * cuda.team_size()
+        while start < cuda.column_count(row, forward_3):
+            column = start + cuda.member()
+            results = cuda.apply(forward_3, cuda.load(row, forward_3, column))
+            cuda.store(row, forward_3, column, results)
+            start += cuda.part_count() * cuda.team_size()
+        cuda.close_pass(row, forward_3)
+        start = cuda.part() * cuda.team_size()
+        while start < cuda.column_count(row, tangent_1):
+            column = start + cuda.member()
+            results = cuda.apply(tangent_1, cuda.load(row, tangent_1, column))
+            cuda.store(row, tangent_1, column, results)
+            start += cuda.part_count() * cuda.team_size()
+        cuda.close_pass(row, tangent_1)
+        cuda.once(row, tangent_2)
+        start = cuda.part() * cuda.team_size()
+        while start < cuda.column_count(row, tangent_3):
+            column = start + cuda.member()
+            results = cuda.apply(tangent_3, cuda.load(row, tangent_3, column))
+            cuda.store(row, tangent_3, column, results)
+            start += cuda.part_count() * cuda.team_size()
+        cuda.close_pass(row, tangent_3)
+        first += cuda.block_count() * cuda.teams_per_block()
+
+
 def settings(length: Any, axis: Any, eps: Any) -> Any:
     return {"length": length, "eps": eps}
 
@@ -198,12 +279,14 @@ class RmsNormOperation(FusedOp):
                 reads=("x",),
                 writes=(Write("total", reduce="sum"),),
                 cpu=forward_1_cpu,
+                cuda=forward_cuda,
             ),
             Pass(
                 forward_2,
                 reads=("total", "length", "eps"),
                 writes=(Write("scale"),),
                 cpu=forward_2_cpu,
+                cuda=forward_cuda,
                 per_row=True,
             ),
             Pass(
@@ -211,6 +294,7 @@ class RmsNormOperation(FusedOp):
                 reads=("x", "scale", "weight"),
                 writes=(Write("out"),),
                 cpu=forward_3_cpu,
+                cuda=forward_cuda,
             ),
         ),
         backward=(
@@ -222,12 +306,14 @@ class RmsNormOperation(FusedOp):
                     Write("total_2", reduce="sum"),
                 ),
                 cpu=backward_1_cpu,
+                cuda=backward_cuda,
             ),
             Pass(
                 backward_2,
                 reads=("total_2", "length"),
                 writes=(Write("row_value"),),
                 cpu=backward_2_cpu,
+                cuda=backward_cuda,
                 per_row=True,
             ),
             Pass(
@@ -235,6 +321,7 @@ class RmsNormOperation(FusedOp):
                 reads=("out.grad", "weight", "row_value", "x", "scale"),
                 writes=(Write("x.grad"),),
                 cpu=backward_3_cpu,
+                cuda=backward_cuda,
             ),
         ),
         tangent=(
@@ -243,12 +330,14 @@ class RmsNormOperation(FusedOp):
                 reads=("x.dot", "scale", "x"),
                 writes=(Write("total_3", reduce="sum"),),
                 cpu=tangent_1_cpu,
+                cuda=tangent_cuda,
             ),
             Pass(
                 tangent_2,
                 reads=("total_3", "length"),
                 writes=(Write("row_value_2"),),
                 cpu=tangent_2_cpu,
+                cuda=tangent_cuda,
                 per_row=True,
             ),
             Pass(
@@ -256,6 +345,7 @@ class RmsNormOperation(FusedOp):
                 reads=("weight.dot", "x", "scale", "x.dot", "row_value_2", "weight"),
                 writes=(Write("out.dot"),),
                 cpu=tangent_3_cpu,
+                cuda=tangent_cuda,
             ),
         ),
         saved=("x", "weight", "scale"),

@@ -6,7 +6,7 @@ from typing import Any
 
 from numpy import ndarray as _ndarray
 
-from opsmith import cpu
+from opsmith import cpu, cuda
 from opsmith.annotations import Array, ArrayLike, Pullback
 from opsmith.composite import CompositeOp, Steps
 from opsmith.fused import Stretch
@@ -15,7 +15,7 @@ from opsmith.scalar import logical_or, traced, where
 from opsmith.signature import Attr, Input, Output, Signature
 from opsmith.standard import ops
 
-DIGEST = "689844983db49e27"
+DIGEST = "6664766a5c596844"
 
 
 @traced
@@ -30,6 +30,20 @@ def stretch_1_forward_cpu(tile: int) -> None:
             data, segment_ids = cpu.load(row, vector)
             cpu.store(row, vector, stretch_1_forward(data, segment_ids))
         cpu.close_row(row)
+
+
+def stretch_1_forward_cuda(words: Any) -> None:
+    first = cuda.block() * cuda.teams_per_block()
+    while first < cuda.row_count(words):
+        row = cuda.open_row(words, first + cuda.team())
+        start = cuda.part() * cuda.team_size()
+        while start < cuda.column_count(row, stretch_1_forward):
+            column = start + cuda.member()
+            results = cuda.apply(stretch_1_forward, cuda.load(row, stretch_1_forward, column))
+            cuda.store(row, stretch_1_forward, column, results)
+            start += cuda.part_count() * cuda.team_size()
+        cuda.close_pass(row, stretch_1_forward)
+        first += cuda.block_count() * cuda.teams_per_block()
 
 
 class Stretch1(Stretch):
@@ -47,6 +61,7 @@ class Stretch1(Stretch):
                 reads=("data", "segment_ids"),
                 writes=(Write("out", reduce="max"),),
                 cpu=stretch_1_forward_cpu,
+                cuda=stretch_1_forward_cuda,
             ),
         ),
     )
@@ -69,6 +84,20 @@ def stretch_2_forward_cpu(tile: int) -> None:
         cpu.close_row(row)
 
 
+def stretch_2_forward_cuda(words: Any) -> None:
+    first = cuda.block() * cuda.teams_per_block()
+    while first < cuda.row_count(words):
+        row = cuda.open_row(words, first + cuda.team())
+        start = cuda.part() * cuda.team_size()
+        while start < cuda.column_count(row, stretch_2_forward):
+            column = start + cuda.member()
+            results = cuda.apply(stretch_2_forward, cuda.load(row, stretch_2_forward, column))
+            cuda.store(row, stretch_2_forward, column, results)
+            start += cuda.part_count() * cuda.team_size()
+        cuda.close_pass(row, stretch_2_forward)
+        first += cuda.block_count() * cuda.teams_per_block()
+
+
 class Stretch2(Stretch):
     signature = Signature(
         "scatter_max",
@@ -89,6 +118,7 @@ class Stretch2(Stretch):
                 reads=("data", "out_2", "segment_ids", "segment_ids_2"),
                 writes=(Write("out", reduce="sum"),),
                 cpu=stretch_2_forward_cpu,
+                cuda=stretch_2_forward_cuda,
             ),
         ),
         predicate=True,
@@ -118,6 +148,20 @@ def stretch_3_forward_cpu(tile: int) -> None:
         cpu.close_row(row)
 
 
+def stretch_3_forward_cuda(words: Any) -> None:
+    first = cuda.block() * cuda.teams_per_block()
+    while first < cuda.row_count(words):
+        row = cuda.open_row(words, first + cuda.team())
+        start = cuda.part() * cuda.team_size()
+        while start < cuda.column_count(row, stretch_3_forward):
+            column = start + cuda.member()
+            results = cuda.apply(stretch_3_forward, cuda.load(row, stretch_3_forward, column))
+            cuda.store(row, stretch_3_forward, column, results)
+            start += cuda.part_count() * cuda.team_size()
+        cuda.close_pass(row, stretch_3_forward)
+        first += cuda.block_count() * cuda.teams_per_block()
+
+
 @traced
 def stretch_3_backward(
     segment_ids: Any,
@@ -139,6 +183,20 @@ def stretch_3_backward_cpu(tile: int) -> None:
         cpu.close_row(row)
 
 
+def stretch_3_backward_cuda(words: Any) -> None:
+    first = cuda.block() * cuda.teams_per_block()
+    while first < cuda.row_count(words):
+        row = cuda.open_row(words, first + cuda.team())
+        start = cuda.part() * cuda.team_size()
+        while start < cuda.column_count(row, stretch_3_backward):
+            column = start + cuda.member()
+            results = cuda.apply(stretch_3_backward, cuda.load(row, stretch_3_backward, column))
+            cuda.store(row, stretch_3_backward, column, results)
+            start += cuda.part_count() * cuda.team_size()
+        cuda.close_pass(row, stretch_3_backward)
+        first += cuda.block_count() * cuda.teams_per_block()
+
+
 @traced
 def stretch_3_tangent(
     data: Any,
@@ -157,6 +215,27 @@ def stretch_3_tangent_cpu(tile: int) -> None:
             data, out_2, values_dot, segment_ids, segment_ids_2 = cpu.load(row, vector)
             cpu.store(row, vector, stretch_3_tangent(data, out_2, values_dot, segment_ids, segment_ids_2))
         cpu.close_row(row)
+
+
+def stretch_3_tangent_cuda(words: Any) -> None:
+    first = cuda.block() * cuda.teams_per_block()
+    while first < cuda.row_count(words):
+        row = cuda.open_row(words, first + cuda.team())
+        start = cuda.part() * cuda.team_size()
+        while start < cuda.column_count(row, stretch_3_forward):
+            column = start + cuda.member()
+            results = cuda.apply(stretch_3_forward, cuda.load(row, stretch_3_forward, column))
+            cuda.store(row, stretch_3_forward, column, results)
+            start += cuda.part_count() * cuda.team_size()
+        cuda.close_pass(row, stretch_3_forward)
+        start = cuda.part() * cuda.team_size()
+        while start < cuda.column_count(row, stretch_3_tangent):
+            column = start + cuda.member()
+            results = cuda.apply(stretch_3_tangent, cuda.load(row, stretch_3_tangent, column))
+            cuda.store(row, stretch_3_tangent, column, results)
+            start += cuda.part_count() * cuda.team_size()
+        cuda.close_pass(row, stretch_3_tangent)
+        first += cuda.block_count() * cuda.teams_per_block()
 
 
 def stretch_3_gradient_of_data(grad: Any) -> Any:
@@ -193,6 +272,7 @@ class Stretch3(Stretch):
                 reads=("data", "out_2", "values", "segment_ids", "segment_ids_2"),
                 writes=(Write("out"),),
                 cpu=stretch_3_forward_cpu,
+                cuda=stretch_3_forward_cuda,
             ),
         ),
         backward=(
@@ -205,6 +285,7 @@ class Stretch3(Stretch):
                     Write("values.grad"),
                 ),
                 cpu=stretch_3_backward_cpu,
+                cuda=stretch_3_backward_cuda,
             ),
         ),
         tangent=(
@@ -213,6 +294,7 @@ class Stretch3(Stretch):
                 reads=("data", "out_2", "values.dot", "segment_ids", "segment_ids_2"),
                 writes=(Write("out.dot"),),
                 cpu=stretch_3_tangent_cpu,
+                cuda=stretch_3_tangent_cuda,
             ),
         ),
         saved=("data", "out_2", "segment_ids", "segment_ids_2"),

@@ -12,7 +12,7 @@ from opsmith.composite import CompositeOp, Steps
 from opsmith.signature import Attr, Input, Output, Signature
 from opsmith.standard import ops
 
-DIGEST = "1fc3360ff5bc9b72"
+DIGEST = "2189fc48496612f8"
 
 
 def forward(data: Any, segment_ids: Any, num_segments: Any, check: Any) -> Any:
@@ -35,7 +35,6 @@ class SegmentProdOperation(CompositeOp):
     )
     steps = Steps(
         forward,
-        widens=True,
     )
 
     def __call__(

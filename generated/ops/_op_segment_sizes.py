@@ -6,7 +6,7 @@ from typing import Any
 
 from numpy import ndarray as _ndarray
 
-from opsmith import cpu, host
+from opsmith import cpu, cuda, host
 from opsmith.annotations import Array, ArrayLike, Pullback
 from opsmith.composite import CompositeOp, Steps
 from opsmith.fused import Stretch
@@ -15,7 +15,7 @@ from opsmith.scalar import filled_like, traced
 from opsmith.signature import Attr, Input, Output, Signature
 from opsmith.standard import ops
 
-DIGEST = "a57a4636b00efd41"
+DIGEST = "7c14e5a98b258748"
 
 
 @traced
@@ -30,6 +30,20 @@ def stretch_1_forward_cpu(tile: int) -> None:
             segment_ids, segment_ids_2 = cpu.load(row, vector)
             cpu.store(row, vector, stretch_1_forward(segment_ids, segment_ids_2))
         cpu.close_row(row)
+
+
+def stretch_1_forward_cuda(words: Any) -> None:
+    first = cuda.block() * cuda.teams_per_block()
+    while first < cuda.row_count(words):
+        row = cuda.open_row(words, first + cuda.team())
+        start = cuda.part() * cuda.team_size()
+        while start < cuda.column_count(row, stretch_1_forward):
+            column = start + cuda.member()
+            results = cuda.apply(stretch_1_forward, cuda.load(row, stretch_1_forward, column))
+            cuda.store(row, stretch_1_forward, column, results)
+            start += cuda.part_count() * cuda.team_size()
+        cuda.close_pass(row, stretch_1_forward)
+        first += cuda.block_count() * cuda.teams_per_block()
 
 
 class Stretch1(Stretch):
@@ -47,6 +61,7 @@ class Stretch1(Stretch):
                 reads=("segment_ids", "segment_ids_2"),
                 writes=(Write("out", reduce="sum"),),
                 cpu=stretch_1_forward_cpu,
+                cuda=stretch_1_forward_cuda,
             ),
         ),
     )
@@ -77,7 +92,6 @@ class SegmentSizesOperation(CompositeOp):
     )
     steps = Steps(
         forward,
-        widens=True,
     )
 
     def __call__(self, segment_ids: ArrayLike, like: ArrayLike, *, out: Any = None) -> Array:

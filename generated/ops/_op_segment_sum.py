@@ -12,7 +12,7 @@ from opsmith.composite import CompositeOp, Steps
 from opsmith.signature import Attr, Input, Output, Signature
 from opsmith.standard import ops
 
-DIGEST = "84a2d9b5e0fa17d4"
+DIGEST = "dfaf8eb34aa2010b"
 
 
 def forward(data: Any, segment_ids: Any, num_segments: Any, check: Any) -> Any:
@@ -35,7 +35,6 @@ class SegmentSumOperation(CompositeOp):
     )
     steps = Steps(
         forward,
-        widens=True,
     )
 
     def __call__(

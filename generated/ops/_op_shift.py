@@ -6,7 +6,7 @@ from typing import Any
 
 from numpy import ndarray as _ndarray
 
-from opsmith import cpu, host
+from opsmith import cpu, cuda, host
 from opsmith.annotations import Array, ArrayLike, Pullback
 from opsmith.fused import FusedOp
 from opsmith.program import Kernels, Pass, Rule, Write
@@ -14,7 +14,7 @@ from opsmith.scalar import shift, traced
 from opsmith.signature import Attr, Input, Output, Signature
 from opsmith.standard import ops
 
-DIGEST = "592ae7f6b9ba5dea"
+DIGEST = "c6ab89b1616a69ed"
 
 
 @traced
@@ -32,6 +32,20 @@ def forward_cpu(tile: int) -> None:
         cpu.close_row(row)
 
 
+def forward_cuda(words: Any) -> None:
+    first = cuda.block() * cuda.teams_per_block()
+    while first < cuda.row_count(words):
+        row = cuda.open_row(words, first + cuda.team())
+        start = cuda.part() * cuda.team_size()
+        while start < cuda.column_count(row, forward):
+            column = start + cuda.member()
+            results = cuda.apply(forward, cuda.load(row, forward, column))
+            cuda.store(row, forward, column, results)
+            start += cuda.part_count() * cuda.team_size()
+        cuda.close_pass(row, forward)
+        first += cuda.block_count() * cuda.teams_per_block()
+
+
 @traced
 def backward(carry_2: Any, grad: Any) -> Any:
     shift_value = shift(carry_2, grad)
@@ -47,6 +61,20 @@ def backward_cpu(tile: int) -> None:
         cpu.close_row(row)
 
 
+def backward_cuda(words: Any) -> None:
+    first = cuda.block() * cuda.teams_per_block()
+    while first < cuda.row_count(words):
+        row = cuda.open_row(words, first + cuda.team())
+        start = cuda.part() * cuda.team_size()
+        while start < cuda.column_count(row, backward):
+            column = start + cuda.member()
+            results = cuda.apply(backward, cuda.load(row, backward, column))
+            cuda.store(row, backward, column, results)
+            start += cuda.part_count() * cuda.team_size()
+        cuda.close_pass(row, backward)
+        first += cuda.block_count() * cuda.teams_per_block()
+
+
 @traced
 def tangent(carry_3: Any, x_dot: Any) -> Any:
     shift_value = shift(carry_3, x_dot)
@@ -60,6 +88,27 @@ def tangent_cpu(tile: int) -> None:
             carry_3, x_dot = cpu.load(row, vector)
             cpu.store(row, vector, tangent(carry_3, x_dot))
         cpu.close_row(row)
+
+
+def tangent_cuda(words: Any) -> None:
+    first = cuda.block() * cuda.teams_per_block()
+    while first < cuda.row_count(words):
+        row = cuda.open_row(words, first + cuda.team())
+        start = cuda.part() * cuda.team_size()
+        while start < cuda.column_count(row, forward):
+            column = start + cuda.member()
+            results = cuda.apply(forward, cuda.load(row, forward, column))
+            cuda.store(row, forward, column, results)
+            start += cuda.part_count() * cuda.team_size()
+        cuda.close_pass(row, forward)
+        start = cuda.part() * cuda.team_size()
+        while start < cuda.column_count(row, tangent):
+            column = start + cuda.member()
+            results = cuda.apply(tangent, cuda.load(row, tangent, column))
+            cuda.store(row, tangent, column, results)
+            start += cuda.part_count() * cuda.team_size()
+        cuda.close_pass(row, tangent)
+        first += cuda.block_count() * cuda.teams_per_block()
 
 
 def settings(length: Any, axis: Any, reverse: Any) -> Any:
@@ -89,6 +138,7 @@ class ShiftOperation(FusedOp):
                 reads=("carry", "x"),
                 writes=(Write("out"), Write("carry", reduce="sum", carry=True)),
                 cpu=forward_cpu,
+                cuda=forward_cuda,
                 reverse="reverse",
             ),
         ),
@@ -98,6 +148,7 @@ class ShiftOperation(FusedOp):
                 reads=("carry_2", "out.grad"),
                 writes=(Write("x.grad"), Write("carry_2", reduce="sum", carry=True)),
                 cpu=backward_cpu,
+                cuda=backward_cuda,
                 reverse="setting",
             ),
         ),
@@ -107,6 +158,7 @@ class ShiftOperation(FusedOp):
                 reads=("carry_3", "x.dot"),
                 writes=(Write("out.dot"), Write("carry_3", reduce="sum", carry=True)),
                 cpu=tangent_cpu,
+                cuda=tangent_cuda,
                 reverse="setting_2",
             ),
         ),

@@ -6,7 +6,7 @@ from typing import Any
 
 from numpy import ndarray as _ndarray
 
-from opsmith import cpu
+from opsmith import cpu, cuda
 from opsmith.annotations import Array, ArrayLike, Pullback
 from opsmith.fused import FusedOp
 from opsmith.program import Kernels, Pass, Rule, Write
@@ -14,14 +14,15 @@ from opsmith.scalar import abs, conj, cosh, exp, is_complex, real, tanh, times_s
 from opsmith.signature import Input, Output, Signature
 from opsmith.standard import ops
 
-DIGEST = "21f1af2dfa36b1d5"
+DIGEST = "1c57f1b27503c2cd"
 
 
 @traced
 def forward(x: Any) -> Any:
-    left = real(x) < 0
+    real_value = real(x)
+    left = real_value < 0
     right_half = 0.5 + 0.5 * tanh(0.5 * where(left, -x, x))
-    decay = exp(-abs(x))
+    decay = exp(-abs(real_value))
     return where(is_complex(x), where(left, exp(x) * right_half, right_half), where(left, decay, 1) / (1 + decay))
 
 
@@ -32,6 +33,20 @@ def forward_cpu(tile: int) -> None:
             (x,) = cpu.load(row, vector)
             cpu.store(row, vector, forward(x))
         cpu.close_row(row)
+
+
+def forward_cuda(words: Any) -> None:
+    first = cuda.block() * cuda.teams_per_block()
+    while first < cuda.row_count(words):
+        row = cuda.open_row(words, first + cuda.team())
+        start = cuda.part() * cuda.team_size()
+        while start < cuda.column_count(row, forward):
+            column = start + cuda.member()
+            results = cuda.apply(forward, cuda.load(row, forward, column))
+            cuda.store(row, forward, column, results)
+            start += cuda.part_count() * cuda.team_size()
+        cuda.close_pass(row, forward)
+        first += cuda.block_count() * cuda.teams_per_block()
 
 
 @traced
@@ -56,6 +71,20 @@ def backward_cpu(tile: int) -> None:
         cpu.close_row(row)
 
 
+def backward_cuda(words: Any) -> None:
+    first = cuda.block() * cuda.teams_per_block()
+    while first < cuda.row_count(words):
+        row = cuda.open_row(words, first + cuda.team())
+        start = cuda.part() * cuda.team_size()
+        while start < cuda.column_count(row, backward):
+            column = start + cuda.member()
+            results = cuda.apply(backward, cuda.load(row, backward, column))
+            cuda.store(row, backward, column, results)
+            start += cuda.part_count() * cuda.team_size()
+        cuda.close_pass(row, backward)
+        first += cuda.block_count() * cuda.teams_per_block()
+
+
 @traced
 def tangent(x_dot: Any, x: Any) -> Any:
     product = 0.5 * x
@@ -78,6 +107,27 @@ def tangent_cpu(tile: int) -> None:
         cpu.close_row(row)
 
 
+def tangent_cuda(words: Any) -> None:
+    first = cuda.block() * cuda.teams_per_block()
+    while first < cuda.row_count(words):
+        row = cuda.open_row(words, first + cuda.team())
+        start = cuda.part() * cuda.team_size()
+        while start < cuda.column_count(row, forward):
+            column = start + cuda.member()
+            results = cuda.apply(forward, cuda.load(row, forward, column))
+            cuda.store(row, forward, column, results)
+            start += cuda.part_count() * cuda.team_size()
+        cuda.close_pass(row, forward)
+        start = cuda.part() * cuda.team_size()
+        while start < cuda.column_count(row, tangent):
+            column = start + cuda.member()
+            results = cuda.apply(tangent, cuda.load(row, tangent, column))
+            cuda.store(row, tangent, column, results)
+            start += cuda.part_count() * cuda.team_size()
+        cuda.close_pass(row, tangent)
+        first += cuda.block_count() * cuda.teams_per_block()
+
+
 def gradient_of_x(grad: Any, x: Any) -> Any:
     product = ops.multiply(0.25, ops.sech_squared(ops.multiply(0.5, x)))
     chosen = ops.where(ops.is_complex(x), product, ops.sigmoid_slope(ops.real(x)))
@@ -88,7 +138,7 @@ class SigmoidOperation(FusedOp):
     """The logistic function, `1 / (1 + exp(-x))`.
 
         left = real(x) < 0
-        decay = exp(-abs(x))
+        decay = exp(-abs(real(x)))
         right_half = 0.5 + 0.5 * tanh(0.5 * (-x if left else x))
         out = (exp(x) * right_half if left else right_half) if is_complex(x) else (decay if left else 1) / (1 + decay)
     """
@@ -106,6 +156,7 @@ class SigmoidOperation(FusedOp):
                 reads=("x",),
                 writes=(Write("out"),),
                 cpu=forward_cpu,
+                cuda=forward_cuda,
             ),
         ),
         backward=(
@@ -114,6 +165,7 @@ class SigmoidOperation(FusedOp):
                 reads=("out.grad", "x"),
                 writes=(Write("x.grad"),),
                 cpu=backward_cpu,
+                cuda=backward_cuda,
             ),
         ),
         tangent=(
@@ -122,6 +174,7 @@ class SigmoidOperation(FusedOp):
                 reads=("x.dot", "x"),
                 writes=(Write("out.dot"),),
                 cpu=tangent_cpu,
+                cuda=tangent_cuda,
             ),
         ),
         saved=("x",),

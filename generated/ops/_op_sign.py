@@ -6,7 +6,7 @@ from typing import Any
 
 from numpy import ndarray as _ndarray
 
-from opsmith import cpu
+from opsmith import cpu, cuda
 from opsmith.annotations import Array, ArrayLike, Pullback
 from opsmith.fused import FusedOp
 from opsmith.program import Kernels, Pass, Rule, Write
@@ -27,7 +27,7 @@ from opsmith.scalar import (
 from opsmith.signature import Input, Output, Signature
 from opsmith.standard import ops
 
-DIGEST = "0f730b023c666f52"
+DIGEST = "8a1a2d2125e81182"
 
 
 @traced
@@ -42,6 +42,20 @@ def forward_cpu(tile: int) -> None:
             (x,) = cpu.load(row, vector)
             cpu.store(row, vector, forward(x))
         cpu.close_row(row)
+
+
+def forward_cuda(words: Any) -> None:
+    first = cuda.block() * cuda.teams_per_block()
+    while first < cuda.row_count(words):
+        row = cuda.open_row(words, first + cuda.team())
+        start = cuda.part() * cuda.team_size()
+        while start < cuda.column_count(row, forward):
+            column = start + cuda.member()
+            results = cuda.apply(forward, cuda.load(row, forward, column))
+            cuda.store(row, forward, column, results)
+            start += cuda.part_count() * cuda.team_size()
+        cuda.close_pass(row, forward)
+        first += cuda.block_count() * cuda.teams_per_block()
 
 
 @traced
@@ -63,6 +77,20 @@ def backward_cpu(tile: int) -> None:
         cpu.close_row(row)
 
 
+def backward_cuda(words: Any) -> None:
+    first = cuda.block() * cuda.teams_per_block()
+    while first < cuda.row_count(words):
+        row = cuda.open_row(words, first + cuda.team())
+        start = cuda.part() * cuda.team_size()
+        while start < cuda.column_count(row, backward):
+            column = start + cuda.member()
+            results = cuda.apply(backward, cuda.load(row, backward, column))
+            cuda.store(row, backward, column, results)
+            start += cuda.part_count() * cuda.team_size()
+        cuda.close_pass(row, backward)
+        first += cuda.block_count() * cuda.teams_per_block()
+
+
 @traced
 def tangent(grad: Any, x: Any, x_dot: Any) -> Any:
     sign_value = sign(x)
@@ -82,6 +110,27 @@ def tangent_cpu(tile: int) -> None:
             grad, x, x_dot = cpu.load(row, vector)
             cpu.store(row, vector, tangent(grad, x, x_dot))
         cpu.close_row(row)
+
+
+def tangent_cuda(words: Any) -> None:
+    first = cuda.block() * cuda.teams_per_block()
+    while first < cuda.row_count(words):
+        row = cuda.open_row(words, first + cuda.team())
+        start = cuda.part() * cuda.team_size()
+        while start < cuda.column_count(row, forward):
+            column = start + cuda.member()
+            results = cuda.apply(forward, cuda.load(row, forward, column))
+            cuda.store(row, forward, column, results)
+            start += cuda.part_count() * cuda.team_size()
+        cuda.close_pass(row, forward)
+        start = cuda.part() * cuda.team_size()
+        while start < cuda.column_count(row, tangent):
+            column = start + cuda.member()
+            results = cuda.apply(tangent, cuda.load(row, tangent, column))
+            cuda.store(row, tangent, column, results)
+            start += cuda.part_count() * cuda.team_size()
+        cuda.close_pass(row, tangent)
+        first += cuda.block_count() * cuda.teams_per_block()
 
 
 def gradient_of_x(x: Any, grad: Any, out: Any) -> Any:
@@ -106,6 +155,7 @@ class SignOperation(FusedOp):
                 reads=("x",),
                 writes=(Write("out"),),
                 cpu=forward_cpu,
+                cuda=forward_cuda,
             ),
         ),
         backward=(
@@ -114,6 +164,7 @@ class SignOperation(FusedOp):
                 reads=("x", "out.grad"),
                 writes=(Write("x.grad"),),
                 cpu=backward_cpu,
+                cuda=backward_cuda,
             ),
         ),
         tangent=(
@@ -122,6 +173,7 @@ class SignOperation(FusedOp):
                 reads=("out.grad", "x", "x.dot"),
                 writes=(Write("out.dot"),),
                 cpu=tangent_cpu,
+                cuda=tangent_cuda,
             ),
         ),
         saved=("x",),

@@ -6,7 +6,7 @@ from typing import Any
 
 from numpy import ndarray as _ndarray
 
-from opsmith import cpu
+from opsmith import cpu, cuda
 from opsmith.annotations import Array, ArrayLike, Pullback
 from opsmith.composite import CompositeOp, Steps
 from opsmith.fused import Stretch
@@ -14,7 +14,7 @@ from opsmith.program import Kernels, Pass, Write
 from opsmith.scalar import cast, highest_finite, maximum, shift, traced, where
 from opsmith.signature import Attr, Input, Output, Signature
 
-DIGEST = "d663e8cc7e9faf20"
+DIGEST = "fcd93c65667586cb"
 
 
 @traced
@@ -34,6 +34,20 @@ def stretch_1_forward_cpu(tile: int) -> None:
         cpu.close_row(row)
 
 
+def stretch_1_forward_cuda(words: Any) -> None:
+    first = cuda.block() * cuda.teams_per_block()
+    while first < cuda.row_count(words):
+        row = cuda.open_row(words, first + cuda.team())
+        start = cuda.part() * cuda.team_size()
+        while start < cuda.column_count(row, stretch_1_forward):
+            column = start + cuda.member()
+            results = cuda.apply(stretch_1_forward, cuda.load(row, stretch_1_forward, column))
+            cuda.store(row, stretch_1_forward, column, results)
+            start += cuda.part_count() * cuda.team_size()
+        cuda.close_pass(row, stretch_1_forward)
+        first += cuda.block_count() * cuda.teams_per_block()
+
+
 class Stretch1(Stretch):
     signature = Signature(
         "sorted_ids",
@@ -50,6 +64,7 @@ class Stretch1(Stretch):
                 reads=("segment_ids", "carry"),
                 writes=(Write("out"), Write("carry", reduce="sum", carry=True)),
                 cpu=stretch_1_forward_cpu,
+                cuda=stretch_1_forward_cuda,
             ),
         ),
     )

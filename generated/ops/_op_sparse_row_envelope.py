@@ -6,7 +6,7 @@ from typing import Any
 
 from numpy import ndarray as _ndarray
 
-from opsmith import cpu
+from opsmith import cpu, cuda
 from opsmith.annotations import Array, ArrayLike, Pullback
 from opsmith.composite import CompositeOp, Steps
 from opsmith.fused import Stretch
@@ -15,7 +15,7 @@ from opsmith.scalar import cast, highest_finite, logical_or, maximum, traced, wh
 from opsmith.signature import Attr, Input, Output, Signature
 from opsmith.standard import ops
 
-DIGEST = "1ca99a68344dc2b0"
+DIGEST = "4d7453cc75af220c"
 
 
 @traced
@@ -32,6 +32,20 @@ def stretch_1_forward_cpu(tile: int) -> None:
         cpu.close_row(row)
 
 
+def stretch_1_forward_cuda(words: Any) -> None:
+    first = cuda.block() * cuda.teams_per_block()
+    while first < cuda.row_count(words):
+        row = cuda.open_row(words, first + cuda.team())
+        start = cuda.part() * cuda.team_size()
+        while start < cuda.column_count(row, stretch_1_forward):
+            column = start + cuda.member()
+            results = cuda.apply(stretch_1_forward, cuda.load(row, stretch_1_forward, column))
+            cuda.store(row, stretch_1_forward, column, results)
+            start += cuda.part_count() * cuda.team_size()
+        cuda.close_pass(row, stretch_1_forward)
+        first += cuda.block_count() * cuda.teams_per_block()
+
+
 class Stretch1(Stretch):
     signature = Signature(
         "sparse_row_envelope",
@@ -46,6 +60,7 @@ class Stretch1(Stretch):
                 reads=("col_indices",),
                 writes=(Write("out"),),
                 cpu=stretch_1_forward_cpu,
+                cuda=stretch_1_forward_cuda,
             ),
         ),
     )
@@ -69,6 +84,20 @@ def stretch_2_forward_cpu(tile: int) -> None:
         cpu.close_row(row)
 
 
+def stretch_2_forward_cuda(words: Any) -> None:
+    first = cuda.block() * cuda.teams_per_block()
+    while first < cuda.row_count(words):
+        row = cuda.open_row(words, first + cuda.team())
+        start = cuda.part() * cuda.team_size()
+        while start < cuda.column_count(row, stretch_2_forward):
+            column = start + cuda.member()
+            results = cuda.apply(stretch_2_forward, cuda.load(row, stretch_2_forward, column))
+            cuda.store(row, stretch_2_forward, column, results)
+            start += cuda.part_count() * cuda.team_size()
+        cuda.close_pass(row, stretch_2_forward)
+        first += cuda.block_count() * cuda.teams_per_block()
+
+
 class Stretch2(Stretch):
     signature = Signature(
         "sparse_row_envelope",
@@ -83,6 +112,7 @@ class Stretch2(Stretch):
                 reads=("row_indices", "col_indices"),
                 writes=(Write("out"),),
                 cpu=stretch_2_forward_cpu,
+                cuda=stretch_2_forward_cuda,
             ),
         ),
     )
@@ -105,6 +135,20 @@ def stretch_3_forward_cpu(tile: int) -> None:
         cpu.close_row(row)
 
 
+def stretch_3_forward_cuda(words: Any) -> None:
+    first = cuda.block() * cuda.teams_per_block()
+    while first < cuda.row_count(words):
+        row = cuda.open_row(words, first + cuda.team())
+        start = cuda.part() * cuda.team_size()
+        while start < cuda.column_count(row, stretch_3_forward):
+            column = start + cuda.member()
+            results = cuda.apply(stretch_3_forward, cuda.load(row, stretch_3_forward, column))
+            cuda.store(row, stretch_3_forward, column, results)
+            start += cuda.part_count() * cuda.team_size()
+        cuda.close_pass(row, stretch_3_forward)
+        first += cuda.block_count() * cuda.teams_per_block()
+
+
 class Stretch3(Stretch):
     signature = Signature(
         "sparse_row_envelope",
@@ -119,6 +163,7 @@ class Stretch3(Stretch):
                 reads=("values",),
                 writes=(Write("out"),),
                 cpu=stretch_3_forward_cpu,
+                cuda=stretch_3_forward_cuda,
             ),
         ),
     )
@@ -152,7 +197,6 @@ class SparseRowEnvelopeOperation(CompositeOp):
     )
     steps = Steps(
         forward,
-        widens=True,
     )
 
     def __call__(

@@ -6,7 +6,7 @@ from typing import Any
 
 from numpy import ndarray as _ndarray
 
-from opsmith import cpu, host
+from opsmith import cpu, cuda, host
 from opsmith.annotations import Array, ArrayLike, Pullback
 from opsmith.composite import CompositeOp, Steps
 from opsmith.fused import Stretch
@@ -15,7 +15,7 @@ from opsmith.scalar import traced
 from opsmith.signature import Attr, Input, Output, Signature
 from opsmith.standard import ops
 
-DIGEST = "46ff2c1e4926a96a"
+DIGEST = "bf025b03e86c4b86"
 
 
 @traced
@@ -32,6 +32,20 @@ def stretch_1_forward_cpu(tile: int) -> None:
         cpu.close_row(row)
 
 
+def stretch_1_forward_cuda(words: Any) -> None:
+    first = cuda.block() * cuda.teams_per_block()
+    while first < cuda.row_count(words):
+        row = cuda.open_row(words, first + cuda.team())
+        start = cuda.part() * cuda.team_size()
+        while start < cuda.column_count(row, stretch_1_forward):
+            column = start + cuda.member()
+            results = cuda.apply(stretch_1_forward, cuda.load(row, stretch_1_forward, column))
+            cuda.store(row, stretch_1_forward, column, results)
+            start += cuda.part_count() * cuda.team_size()
+        cuda.close_pass(row, stretch_1_forward)
+        first += cuda.block_count() * cuda.teams_per_block()
+
+
 @traced
 def stretch_1_backward(grad: Any, indices_2: Any, indices: Any) -> Any:
     return grad
@@ -46,6 +60,20 @@ def stretch_1_backward_cpu(tile: int) -> None:
         cpu.close_row(row)
 
 
+def stretch_1_backward_cuda(words: Any) -> None:
+    first = cuda.block() * cuda.teams_per_block()
+    while first < cuda.row_count(words):
+        row = cuda.open_row(words, first + cuda.team())
+        start = cuda.part() * cuda.team_size()
+        while start < cuda.column_count(row, stretch_1_backward):
+            column = start + cuda.member()
+            results = cuda.apply(stretch_1_backward, cuda.load(row, stretch_1_backward, column))
+            cuda.store(row, stretch_1_backward, column, results)
+            start += cuda.part_count() * cuda.team_size()
+        cuda.close_pass(row, stretch_1_backward)
+        first += cuda.block_count() * cuda.teams_per_block()
+
+
 @traced
 def stretch_1_tangent(data_dot: Any, indices: Any, indices_2: Any) -> Any:
     return data_dot
@@ -58,6 +86,27 @@ def stretch_1_tangent_cpu(tile: int) -> None:
             data_dot, indices, indices_2 = cpu.load(row, vector)
             cpu.store(row, vector, stretch_1_tangent(data_dot, indices, indices_2))
         cpu.close_row(row)
+
+
+def stretch_1_tangent_cuda(words: Any) -> None:
+    first = cuda.block() * cuda.teams_per_block()
+    while first < cuda.row_count(words):
+        row = cuda.open_row(words, first + cuda.team())
+        start = cuda.part() * cuda.team_size()
+        while start < cuda.column_count(row, stretch_1_forward):
+            column = start + cuda.member()
+            results = cuda.apply(stretch_1_forward, cuda.load(row, stretch_1_forward, column))
+            cuda.store(row, stretch_1_forward, column, results)
+            start += cuda.part_count() * cuda.team_size()
+        cuda.close_pass(row, stretch_1_forward)
+        start = cuda.part() * cuda.team_size()
+        while start < cuda.column_count(row, stretch_1_tangent):
+            column = start + cuda.member()
+            results = cuda.apply(stretch_1_tangent, cuda.load(row, stretch_1_tangent, column))
+            cuda.store(row, stretch_1_tangent, column, results)
+            start += cuda.part_count() * cuda.team_size()
+        cuda.close_pass(row, stretch_1_tangent)
+        first += cuda.block_count() * cuda.teams_per_block()
 
 
 def stretch_1_gradient_of_data(grad: Any) -> Any:
@@ -83,6 +132,7 @@ class Stretch1(Stretch):
                 reads=("data", "indices", "indices_2"),
                 writes=(Write("out", reduce="sum"),),
                 cpu=stretch_1_forward_cpu,
+                cuda=stretch_1_forward_cuda,
             ),
         ),
         backward=(
@@ -91,6 +141,7 @@ class Stretch1(Stretch):
                 reads=("out.grad", "indices_2", "indices"),
                 writes=(Write("data.grad"),),
                 cpu=stretch_1_backward_cpu,
+                cuda=stretch_1_backward_cuda,
             ),
         ),
         tangent=(
@@ -99,6 +150,7 @@ class Stretch1(Stretch):
                 reads=("data.dot", "indices", "indices_2"),
                 writes=(Write("out.dot", reduce="sum"),),
                 cpu=stretch_1_tangent_cpu,
+                cuda=stretch_1_tangent_cuda,
             ),
         ),
         saved=("indices", "indices_2"),
@@ -131,7 +183,6 @@ class SparseSegmentSumOperation(CompositeOp):
     )
     steps = Steps(
         forward,
-        widens=True,
     )
 
     def __call__(

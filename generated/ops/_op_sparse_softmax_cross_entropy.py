@@ -6,7 +6,7 @@ from typing import Any
 
 from numpy import ndarray as _ndarray
 
-from opsmith import cpu
+from opsmith import cpu, cuda
 from opsmith.annotations import Array, ArrayLike, Pullback
 from opsmith.fused import FusedOp
 from opsmith.program import Kernels, Pass, Rule, Write
@@ -14,7 +14,7 @@ from opsmith.scalar import exp, expm1, log1p, on_axis, over_slope, times_slope, 
 from opsmith.signature import Attr, Input, Output, Signature
 from opsmith.standard import ops
 
-DIGEST = "9d775fc1d5ab51fc"
+DIGEST = "c388469e5377e31d"
 
 
 @traced
@@ -91,6 +91,30 @@ def forward_5_cpu(tile: int) -> None:
         cpu.close_row(row)
 
 
+def forward_cuda(words: Any) -> None:
+    first = cuda.block() * cuda.teams_per_block()
+    while first < cuda.row_count(words):
+        row = cuda.open_row(words, first + cuda.team())
+        cuda.once(row, forward_1)
+        start = cuda.part() * cuda.team_size()
+        while start < cuda.column_count(row, forward_2):
+            column = start + cuda.member()
+            results = cuda.apply(forward_2, cuda.load(row, forward_2, column))
+            cuda.store(row, forward_2, column, results)
+            start += cuda.part_count() * cuda.team_size()
+        cuda.close_pass(row, forward_2)
+        cuda.once(row, forward_3)
+        start = cuda.part() * cuda.team_size()
+        while start < cuda.column_count(row, forward_4):
+            column = start + cuda.member()
+            results = cuda.apply(forward_4, cuda.load(row, forward_4, column))
+            cuda.store(row, forward_4, column, results)
+            start += cuda.part_count() * cuda.team_size()
+        cuda.close_pass(row, forward_4)
+        cuda.once(row, forward_5)
+        first += cuda.block_count() * cuda.teams_per_block()
+
+
 @traced
 def backward_1(grad: Any, statistic: Any) -> Any:
     return over_slope(grad, statistic)
@@ -127,6 +151,21 @@ def backward_2_cpu(tile: int) -> None:
         cpu.close_row(row)
 
 
+def backward_cuda(words: Any) -> None:
+    first = cuda.block() * cuda.teams_per_block()
+    while first < cuda.row_count(words):
+        row = cuda.open_row(words, first + cuda.team())
+        cuda.once(row, backward_1)
+        start = cuda.part() * cuda.team_size()
+        while start < cuda.column_count(row, backward_2):
+            column = start + cuda.member()
+            results = cuda.apply(backward_2, cuda.load(row, backward_2, column))
+            cuda.store(row, backward_2, column, results)
+            start += cuda.part_count() * cuda.team_size()
+        cuda.close_pass(row, backward_2)
+        first += cuda.block_count() * cuda.teams_per_block()
+
+
 @traced
 def tangent_1(
     logits_dot: Any,
@@ -161,6 +200,38 @@ def tangent_2_cpu(tile: int) -> None:
             total_3, statistic = cpu.load(row, vector)
             cpu.store(row, vector, tangent_2(total_3, statistic))
         cpu.close_row(row)
+
+
+def tangent_cuda(words: Any) -> None:
+    first = cuda.block() * cuda.teams_per_block()
+    while first < cuda.row_count(words):
+        row = cuda.open_row(words, first + cuda.team())
+        cuda.once(row, forward_1)
+        start = cuda.part() * cuda.team_size()
+        while start < cuda.column_count(row, forward_2):
+            column = start + cuda.member()
+            results = cuda.apply(forward_2, cuda.load(row, forward_2, column))
+            cuda.store(row, forward_2, column, results)
+            start += cuda.part_count() * cuda.team_size()
+        cuda.close_pass(row, forward_2)
+        cuda.once(row, forward_3)
+        start = cuda.part() * cuda.team_size()
+        while start < cuda.column_count(row, forward_4):
+            column = start + cuda.member()
+            results = cuda.apply(forward_4, cuda.load(row, forward_4, column))
+            cuda.store(row, forward_4, column, results)
+            start += cuda.part_count() * cuda.team_size()
+        cuda.close_pass(row, forward_4)
+        cuda.once(row, forward_5)
+        start = cuda.part() * cuda.team_size()
+        while start < cuda.column_count(row, tangent_1):
+            column = start + cuda.member()
+            results = cuda.apply(tangent_1, cuda.load(row, tangent_1, column))
+            cuda.store(row, tangent_1, column, results)
+            start += cuda.part_count() * cuda.team_size()
+        cuda.close_pass(row, tangent_1)
+        cuda.once(row, tangent_2)
+        first += cuda.block_count() * cuda.teams_per_block()
 
 
 def gradient_of_logits(grad: Any, logits: Any, labels: Any, frame: Any) -> Any:
@@ -203,6 +274,7 @@ class SparseSoftmaxCrossEntropyOperation(FusedOp):
                 reads=("labels",),
                 writes=(Write("row_value_2"),),
                 cpu=forward_1_cpu,
+                cuda=forward_cuda,
                 per_row=True,
             ),
             Pass(
@@ -213,12 +285,14 @@ class SparseSoftmaxCrossEntropyOperation(FusedOp):
                     Write("pick_logits", reduce="sum"),
                 ),
                 cpu=forward_2_cpu,
+                cuda=forward_cuda,
             ),
             Pass(
                 forward_3,
                 reads=("peak_2", "pick_logits"),
                 writes=(Write("peak", needs=("peak_2",)), Write("labelled"), Write("row_value")),
                 cpu=forward_3_cpu,
+                cuda=forward_cuda,
                 per_row=True,
             ),
             Pass(
@@ -226,6 +300,7 @@ class SparseSoftmaxCrossEntropyOperation(FusedOp):
                 reads=("logits", "peak_2"),
                 writes=(Write("total", reduce="sum"), Write("total_2", reduce="sum")),
                 cpu=forward_4_cpu,
+                cuda=forward_cuda,
             ),
             Pass(
                 forward_5,
@@ -236,6 +311,7 @@ class SparseSoftmaxCrossEntropyOperation(FusedOp):
                     Write("statistic_2", needs=("row_value", "total", "total_2")),
                 ),
                 cpu=forward_5_cpu,
+                cuda=forward_cuda,
                 per_row=True,
             ),
         ),
@@ -245,6 +321,7 @@ class SparseSoftmaxCrossEntropyOperation(FusedOp):
                 reads=("out.grad", "statistic"),
                 writes=(Write("row_value_3"),),
                 cpu=backward_1_cpu,
+                cuda=backward_cuda,
                 per_row=True,
             ),
             Pass(
@@ -252,6 +329,7 @@ class SparseSoftmaxCrossEntropyOperation(FusedOp):
                 reads=("row_value_3", ".position", "labels", "statistic_2", "logits", "peak"),
                 writes=(Write("logits.grad"),),
                 cpu=backward_2_cpu,
+                cuda=backward_cuda,
             ),
         ),
         tangent=(
@@ -260,12 +338,14 @@ class SparseSoftmaxCrossEntropyOperation(FusedOp):
                 reads=("logits.dot", ".position", "labels", "statistic_2", "logits", "peak"),
                 writes=(Write("total_3", reduce="sum"),),
                 cpu=tangent_1_cpu,
+                cuda=tangent_cuda,
             ),
             Pass(
                 tangent_2,
                 reads=("total_3", "statistic"),
                 writes=(Write("out.dot"),),
                 cpu=tangent_2_cpu,
+                cuda=tangent_cuda,
                 per_row=True,
             ),
         ),

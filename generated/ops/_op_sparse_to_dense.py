@@ -6,7 +6,7 @@ from typing import Any
 
 from numpy import ndarray as _ndarray
 
-from opsmith import cpu, host
+from opsmith import cpu, cuda, host
 from opsmith.annotations import Array, ArrayLike, Pullback
 from opsmith.composite import CompositeOp, Steps
 from opsmith.fused import Stretch
@@ -15,7 +15,7 @@ from opsmith.scalar import filled_like, traced, where
 from opsmith.signature import Attr, Input, Output, Signature
 from opsmith.standard import ops
 
-DIGEST = "f198f7a960bbed7e"
+DIGEST = "94082a1361b0d786"
 
 
 @traced
@@ -30,6 +30,20 @@ def stretch_1_forward_cpu(tile: int) -> None:
             places, places_2 = cpu.load(row, vector)
             cpu.store(row, vector, stretch_1_forward(places, places_2))
         cpu.close_row(row)
+
+
+def stretch_1_forward_cuda(words: Any) -> None:
+    first = cuda.block() * cuda.teams_per_block()
+    while first < cuda.row_count(words):
+        row = cuda.open_row(words, first + cuda.team())
+        start = cuda.part() * cuda.team_size()
+        while start < cuda.column_count(row, stretch_1_forward):
+            column = start + cuda.member()
+            results = cuda.apply(stretch_1_forward, cuda.load(row, stretch_1_forward, column))
+            cuda.store(row, stretch_1_forward, column, results)
+            start += cuda.part_count() * cuda.team_size()
+        cuda.close_pass(row, stretch_1_forward)
+        first += cuda.block_count() * cuda.teams_per_block()
 
 
 class Stretch1(Stretch):
@@ -47,6 +61,7 @@ class Stretch1(Stretch):
                 reads=("places", "places_2"),
                 writes=(Write("out", reduce="sum"),),
                 cpu=stretch_1_forward_cpu,
+                cuda=stretch_1_forward_cuda,
             ),
         ),
     )
@@ -69,6 +84,20 @@ def stretch_2_forward_cpu(tile: int) -> None:
         cpu.close_row(row)
 
 
+def stretch_2_forward_cuda(words: Any) -> None:
+    first = cuda.block() * cuda.teams_per_block()
+    while first < cuda.row_count(words):
+        row = cuda.open_row(words, first + cuda.team())
+        start = cuda.part() * cuda.team_size()
+        while start < cuda.column_count(row, stretch_2_forward):
+            column = start + cuda.member()
+            results = cuda.apply(stretch_2_forward, cuda.load(row, stretch_2_forward, column))
+            cuda.store(row, stretch_2_forward, column, results)
+            start += cuda.part_count() * cuda.team_size()
+        cuda.close_pass(row, stretch_2_forward)
+        first += cuda.block_count() * cuda.teams_per_block()
+
+
 @traced
 def stretch_2_backward(values: Any, grad: Any) -> Any:
     return where(values == 0, 0, grad)
@@ -83,6 +112,20 @@ def stretch_2_backward_cpu(tile: int) -> None:
         cpu.close_row(row)
 
 
+def stretch_2_backward_cuda(words: Any) -> None:
+    first = cuda.block() * cuda.teams_per_block()
+    while first < cuda.row_count(words):
+        row = cuda.open_row(words, first + cuda.team())
+        start = cuda.part() * cuda.team_size()
+        while start < cuda.column_count(row, stretch_2_backward):
+            column = start + cuda.member()
+            results = cuda.apply(stretch_2_backward, cuda.load(row, stretch_2_backward, column))
+            cuda.store(row, stretch_2_backward, column, results)
+            start += cuda.part_count() * cuda.team_size()
+        cuda.close_pass(row, stretch_2_backward)
+        first += cuda.block_count() * cuda.teams_per_block()
+
+
 @traced
 def stretch_2_tangent(values: Any, sums_dot: Any) -> Any:
     return where(values == 0, 0, sums_dot)
@@ -95,6 +138,27 @@ def stretch_2_tangent_cpu(tile: int) -> None:
             values, sums_dot = cpu.load(row, vector)
             cpu.store(row, vector, stretch_2_tangent(values, sums_dot))
         cpu.close_row(row)
+
+
+def stretch_2_tangent_cuda(words: Any) -> None:
+    first = cuda.block() * cuda.teams_per_block()
+    while first < cuda.row_count(words):
+        row = cuda.open_row(words, first + cuda.team())
+        start = cuda.part() * cuda.team_size()
+        while start < cuda.column_count(row, stretch_2_forward):
+            column = start + cuda.member()
+            results = cuda.apply(stretch_2_forward, cuda.load(row, stretch_2_forward, column))
+            cuda.store(row, stretch_2_forward, column, results)
+            start += cuda.part_count() * cuda.team_size()
+        cuda.close_pass(row, stretch_2_forward)
+        start = cuda.part() * cuda.team_size()
+        while start < cuda.column_count(row, stretch_2_tangent):
+            column = start + cuda.member()
+            results = cuda.apply(stretch_2_tangent, cuda.load(row, stretch_2_tangent, column))
+            cuda.store(row, stretch_2_tangent, column, results)
+            start += cuda.part_count() * cuda.team_size()
+        cuda.close_pass(row, stretch_2_tangent)
+        first += cuda.block_count() * cuda.teams_per_block()
 
 
 def stretch_2_settings(length: Any, default: Any) -> Any:
@@ -120,6 +184,7 @@ class Stretch2(Stretch):
                 reads=("values", "default", "sums"),
                 writes=(Write("out"),),
                 cpu=stretch_2_forward_cpu,
+                cuda=stretch_2_forward_cuda,
             ),
         ),
         backward=(
@@ -128,6 +193,7 @@ class Stretch2(Stretch):
                 reads=("values", "out.grad"),
                 writes=(Write("sums.grad"),),
                 cpu=stretch_2_backward_cpu,
+                cuda=stretch_2_backward_cuda,
             ),
         ),
         tangent=(
@@ -136,6 +202,7 @@ class Stretch2(Stretch):
                 reads=("values", "sums.dot"),
                 writes=(Write("out.dot"),),
                 cpu=stretch_2_tangent_cpu,
+                cuda=stretch_2_tangent_cuda,
             ),
         ),
         saved=("values",),

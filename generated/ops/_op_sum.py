@@ -6,14 +6,14 @@ from typing import Any
 
 from numpy import ndarray as _ndarray
 
-from opsmith import cpu
+from opsmith import cpu, cuda
 from opsmith.annotations import Array, ArrayLike, Pullback
 from opsmith.fused import FusedOp
 from opsmith.program import Kernels, Pass, Rule, Write
 from opsmith.scalar import traced
 from opsmith.signature import Attr, Input, Output, Signature
 
-DIGEST = "16db39e66ac79849"
+DIGEST = "fd8e6347f8aa72c8"
 
 
 @traced
@@ -44,6 +44,21 @@ def forward_2_cpu(tile: int) -> None:
         cpu.close_row(row)
 
 
+def forward_cuda(words: Any) -> None:
+    first = cuda.block() * cuda.teams_per_block()
+    while first < cuda.row_count(words):
+        row = cuda.open_row(words, first + cuda.team())
+        start = cuda.part() * cuda.team_size()
+        while start < cuda.column_count(row, forward_1):
+            column = start + cuda.member()
+            results = cuda.apply(forward_1, cuda.load(row, forward_1, column))
+            cuda.store(row, forward_1, column, results)
+            start += cuda.part_count() * cuda.team_size()
+        cuda.close_pass(row, forward_1)
+        cuda.once(row, forward_2)
+        first += cuda.block_count() * cuda.teams_per_block()
+
+
 @traced
 def backward(grad: Any) -> Any:
     return grad
@@ -56,6 +71,20 @@ def backward_cpu(tile: int) -> None:
             (grad,) = cpu.load(row, vector)
             cpu.store(row, vector, backward(grad))
         cpu.close_row(row)
+
+
+def backward_cuda(words: Any) -> None:
+    first = cuda.block() * cuda.teams_per_block()
+    while first < cuda.row_count(words):
+        row = cuda.open_row(words, first + cuda.team())
+        start = cuda.part() * cuda.team_size()
+        while start < cuda.column_count(row, backward):
+            column = start + cuda.member()
+            results = cuda.apply(backward, cuda.load(row, backward, column))
+            cuda.store(row, backward, column, results)
+            start += cuda.part_count() * cuda.team_size()
+        cuda.close_pass(row, backward)
+        first += cuda.block_count() * cuda.teams_per_block()
 
 
 @traced
@@ -86,6 +115,29 @@ def tangent_2_cpu(tile: int) -> None:
         cpu.close_row(row)
 
 
+def tangent_cuda(words: Any) -> None:
+    first = cuda.block() * cuda.teams_per_block()
+    while first < cuda.row_count(words):
+        row = cuda.open_row(words, first + cuda.team())
+        start = cuda.part() * cuda.team_size()
+        while start < cuda.column_count(row, forward_1):
+            column = start + cuda.member()
+            results = cuda.apply(forward_1, cuda.load(row, forward_1, column))
+            cuda.store(row, forward_1, column, results)
+            start += cuda.part_count() * cuda.team_size()
+        cuda.close_pass(row, forward_1)
+        cuda.once(row, forward_2)
+        start = cuda.part() * cuda.team_size()
+        while start < cuda.column_count(row, tangent_1):
+            column = start + cuda.member()
+            results = cuda.apply(tangent_1, cuda.load(row, tangent_1, column))
+            cuda.store(row, tangent_1, column, results)
+            start += cuda.part_count() * cuda.team_size()
+        cuda.close_pass(row, tangent_1)
+        cuda.once(row, tangent_2)
+        first += cuda.block_count() * cuda.teams_per_block()
+
+
 def gradient_of_x(grad: Any) -> Any:
     return grad
 
@@ -108,12 +160,14 @@ class SumOperation(FusedOp):
                 reads=("x",),
                 writes=(Write("total", reduce="sum"),),
                 cpu=forward_1_cpu,
+                cuda=forward_cuda,
             ),
             Pass(
                 forward_2,
                 reads=("total",),
                 writes=(Write("out"),),
                 cpu=forward_2_cpu,
+                cuda=forward_cuda,
                 per_row=True,
             ),
         ),
@@ -123,6 +177,7 @@ class SumOperation(FusedOp):
                 reads=("out.grad",),
                 writes=(Write("x.grad"),),
                 cpu=backward_cpu,
+                cuda=backward_cuda,
             ),
         ),
         tangent=(
@@ -131,12 +186,14 @@ class SumOperation(FusedOp):
                 reads=("x.dot",),
                 writes=(Write("total_2", reduce="sum"),),
                 cpu=tangent_1_cpu,
+                cuda=tangent_cuda,
             ),
             Pass(
                 tangent_2,
                 reads=("total_2",),
                 writes=(Write("out.dot"),),
                 cpu=tangent_2_cpu,
+                cuda=tangent_cuda,
                 per_row=True,
             ),
         ),

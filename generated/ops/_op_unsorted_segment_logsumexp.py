@@ -7,7 +7,7 @@ from typing import Any
 
 from numpy import ndarray as _ndarray
 
-from opsmith import cpu, host
+from opsmith import cpu, cuda, host
 from opsmith.annotations import Array, ArrayLike, Pullback
 from opsmith.composite import CompositeOp, Steps
 from opsmith.fused import Stretch
@@ -16,7 +16,7 @@ from opsmith.scalar import abs, exp, filled_like, log, over_slope, times_slope, 
 from opsmith.signature import Attr, Input, Output, Signature
 from opsmith.standard import ops
 
-DIGEST = "7d1e22bc5d73dbe8"
+DIGEST = "3f11fa5a91a120ce"
 
 
 @traced
@@ -33,6 +33,20 @@ def stretch_1_forward_cpu(tile: int) -> None:
         cpu.close_row(row)
 
 
+def stretch_1_forward_cuda(words: Any) -> None:
+    first = cuda.block() * cuda.teams_per_block()
+    while first < cuda.row_count(words):
+        row = cuda.open_row(words, first + cuda.team())
+        start = cuda.part() * cuda.team_size()
+        while start < cuda.column_count(row, stretch_1_forward):
+            column = start + cuda.member()
+            results = cuda.apply(stretch_1_forward, cuda.load(row, stretch_1_forward, column))
+            cuda.store(row, stretch_1_forward, column, results)
+            start += cuda.part_count() * cuda.team_size()
+        cuda.close_pass(row, stretch_1_forward)
+        first += cuda.block_count() * cuda.teams_per_block()
+
+
 @traced
 def stretch_1_backward(highest: Any, grad: Any) -> Any:
     return where(abs(highest) < inf, grad, 0)
@@ -47,6 +61,20 @@ def stretch_1_backward_cpu(tile: int) -> None:
         cpu.close_row(row)
 
 
+def stretch_1_backward_cuda(words: Any) -> None:
+    first = cuda.block() * cuda.teams_per_block()
+    while first < cuda.row_count(words):
+        row = cuda.open_row(words, first + cuda.team())
+        start = cuda.part() * cuda.team_size()
+        while start < cuda.column_count(row, stretch_1_backward):
+            column = start + cuda.member()
+            results = cuda.apply(stretch_1_backward, cuda.load(row, stretch_1_backward, column))
+            cuda.store(row, stretch_1_backward, column, results)
+            start += cuda.part_count() * cuda.team_size()
+        cuda.close_pass(row, stretch_1_backward)
+        first += cuda.block_count() * cuda.teams_per_block()
+
+
 @traced
 def stretch_1_tangent(highest: Any, highest_dot: Any) -> Any:
     return where(abs(highest) < inf, highest_dot, 0)
@@ -59,6 +87,27 @@ def stretch_1_tangent_cpu(tile: int) -> None:
             highest, highest_dot = cpu.load(row, vector)
             cpu.store(row, vector, stretch_1_tangent(highest, highest_dot))
         cpu.close_row(row)
+
+
+def stretch_1_tangent_cuda(words: Any) -> None:
+    first = cuda.block() * cuda.teams_per_block()
+    while first < cuda.row_count(words):
+        row = cuda.open_row(words, first + cuda.team())
+        start = cuda.part() * cuda.team_size()
+        while start < cuda.column_count(row, stretch_1_forward):
+            column = start + cuda.member()
+            results = cuda.apply(stretch_1_forward, cuda.load(row, stretch_1_forward, column))
+            cuda.store(row, stretch_1_forward, column, results)
+            start += cuda.part_count() * cuda.team_size()
+        cuda.close_pass(row, stretch_1_forward)
+        start = cuda.part() * cuda.team_size()
+        while start < cuda.column_count(row, stretch_1_tangent):
+            column = start + cuda.member()
+            results = cuda.apply(stretch_1_tangent, cuda.load(row, stretch_1_tangent, column))
+            cuda.store(row, stretch_1_tangent, column, results)
+            start += cuda.part_count() * cuda.team_size()
+        cuda.close_pass(row, stretch_1_tangent)
+        first += cuda.block_count() * cuda.teams_per_block()
 
 
 def stretch_1_gradient_of_highest(highest: Any, grad: Any) -> Any:
@@ -79,6 +128,7 @@ class Stretch1(Stretch):
                 reads=("highest",),
                 writes=(Write("out"),),
                 cpu=stretch_1_forward_cpu,
+                cuda=stretch_1_forward_cuda,
             ),
         ),
         backward=(
@@ -87,6 +137,7 @@ class Stretch1(Stretch):
                 reads=("highest", "out.grad"),
                 writes=(Write("highest.grad"),),
                 cpu=stretch_1_backward_cpu,
+                cuda=stretch_1_backward_cuda,
             ),
         ),
         tangent=(
@@ -95,6 +146,7 @@ class Stretch1(Stretch):
                 reads=("highest", "highest.dot"),
                 writes=(Write("out.dot"),),
                 cpu=stretch_1_tangent_cpu,
+                cuda=stretch_1_tangent_cuda,
             ),
         ),
         saved=("highest",),
@@ -121,6 +173,20 @@ def stretch_2_forward_cpu(tile: int) -> None:
         cpu.close_row(row)
 
 
+def stretch_2_forward_cuda(words: Any) -> None:
+    first = cuda.block() * cuda.teams_per_block()
+    while first < cuda.row_count(words):
+        row = cuda.open_row(words, first + cuda.team())
+        start = cuda.part() * cuda.team_size()
+        while start < cuda.column_count(row, stretch_2_forward):
+            column = start + cuda.member()
+            results = cuda.apply(stretch_2_forward, cuda.load(row, stretch_2_forward, column))
+            cuda.store(row, stretch_2_forward, column, results)
+            start += cuda.part_count() * cuda.team_size()
+        cuda.close_pass(row, stretch_2_forward)
+        first += cuda.block_count() * cuda.teams_per_block()
+
+
 @traced
 def stretch_2_backward(
     grad: Any,
@@ -142,6 +208,20 @@ def stretch_2_backward_cpu(tile: int) -> None:
         cpu.close_row(row)
 
 
+def stretch_2_backward_cuda(words: Any) -> None:
+    first = cuda.block() * cuda.teams_per_block()
+    while first < cuda.row_count(words):
+        row = cuda.open_row(words, first + cuda.team())
+        start = cuda.part() * cuda.team_size()
+        while start < cuda.column_count(row, stretch_2_backward):
+            column = start + cuda.member()
+            results = cuda.apply(stretch_2_backward, cuda.load(row, stretch_2_backward, column))
+            cuda.store(row, stretch_2_backward, column, results)
+            start += cuda.part_count() * cuda.team_size()
+        cuda.close_pass(row, stretch_2_backward)
+        first += cuda.block_count() * cuda.teams_per_block()
+
+
 @traced
 def stretch_2_tangent(
     data_dot: Any,
@@ -161,6 +241,27 @@ def stretch_2_tangent_cpu(tile: int) -> None:
             data_dot, peak_dot, data, peak, segment_ids, segment_ids_2 = cpu.load(row, vector)
             cpu.store(row, vector, stretch_2_tangent(data_dot, peak_dot, data, peak, segment_ids, segment_ids_2))
         cpu.close_row(row)
+
+
+def stretch_2_tangent_cuda(words: Any) -> None:
+    first = cuda.block() * cuda.teams_per_block()
+    while first < cuda.row_count(words):
+        row = cuda.open_row(words, first + cuda.team())
+        start = cuda.part() * cuda.team_size()
+        while start < cuda.column_count(row, stretch_2_forward):
+            column = start + cuda.member()
+            results = cuda.apply(stretch_2_forward, cuda.load(row, stretch_2_forward, column))
+            cuda.store(row, stretch_2_forward, column, results)
+            start += cuda.part_count() * cuda.team_size()
+        cuda.close_pass(row, stretch_2_forward)
+        start = cuda.part() * cuda.team_size()
+        while start < cuda.column_count(row, stretch_2_tangent):
+            column = start + cuda.member()
+            results = cuda.apply(stretch_2_tangent, cuda.load(row, stretch_2_tangent, column))
+            cuda.store(row, stretch_2_tangent, column, results)
+            start += cuda.part_count() * cuda.team_size()
+        cuda.close_pass(row, stretch_2_tangent)
+        first += cuda.block_count() * cuda.teams_per_block()
 
 
 def stretch_2_gradient_of_data(grad: Any, data: Any, peak: Any) -> Any:
@@ -192,6 +293,7 @@ class Stretch2(Stretch):
                 reads=("data", "peak", "segment_ids", "segment_ids_2"),
                 writes=(Write("out", reduce="sum"),),
                 cpu=stretch_2_forward_cpu,
+                cuda=stretch_2_forward_cuda,
             ),
         ),
         backward=(
@@ -200,6 +302,7 @@ class Stretch2(Stretch):
                 reads=("out.grad", "data", "peak", "segment_ids_2", "segment_ids"),
                 writes=(Write("data.grad"), Write("peak.grad")),
                 cpu=stretch_2_backward_cpu,
+                cuda=stretch_2_backward_cuda,
             ),
         ),
         tangent=(
@@ -208,6 +311,7 @@ class Stretch2(Stretch):
                 reads=("data.dot", "peak.dot", "data", "peak", "segment_ids", "segment_ids_2"),
                 writes=(Write("out.dot", reduce="sum"),),
                 cpu=stretch_2_tangent_cpu,
+                cuda=stretch_2_tangent_cuda,
             ),
         ),
         saved=("data", "peak", "segment_ids", "segment_ids_2"),
@@ -235,6 +339,20 @@ def stretch_3_forward_cpu(tile: int) -> None:
         cpu.close_row(row)
 
 
+def stretch_3_forward_cuda(words: Any) -> None:
+    first = cuda.block() * cuda.teams_per_block()
+    while first < cuda.row_count(words):
+        row = cuda.open_row(words, first + cuda.team())
+        start = cuda.part() * cuda.team_size()
+        while start < cuda.column_count(row, stretch_3_forward):
+            column = start + cuda.member()
+            results = cuda.apply(stretch_3_forward, cuda.load(row, stretch_3_forward, column))
+            cuda.store(row, stretch_3_forward, column, results)
+            start += cuda.part_count() * cuda.team_size()
+        cuda.close_pass(row, stretch_3_forward)
+        first += cuda.block_count() * cuda.teams_per_block()
+
+
 class Stretch3(Stretch):
     signature = Signature(
         "unsorted_segment_logsumexp",
@@ -250,6 +368,7 @@ class Stretch3(Stretch):
                 reads=("segment_ids", "segment_ids_2"),
                 writes=(Write("out", reduce="sum"),),
                 cpu=stretch_3_forward_cpu,
+                cuda=stretch_3_forward_cuda,
             ),
         ),
     )
@@ -272,6 +391,20 @@ def stretch_4_forward_cpu(tile: int) -> None:
         cpu.close_row(row)
 
 
+def stretch_4_forward_cuda(words: Any) -> None:
+    first = cuda.block() * cuda.teams_per_block()
+    while first < cuda.row_count(words):
+        row = cuda.open_row(words, first + cuda.team())
+        start = cuda.part() * cuda.team_size()
+        while start < cuda.column_count(row, stretch_4_forward):
+            column = start + cuda.member()
+            results = cuda.apply(stretch_4_forward, cuda.load(row, stretch_4_forward, column))
+            cuda.store(row, stretch_4_forward, column, results)
+            start += cuda.part_count() * cuda.team_size()
+        cuda.close_pass(row, stretch_4_forward)
+        first += cuda.block_count() * cuda.teams_per_block()
+
+
 @traced
 def stretch_4_backward(total: Any, values: Any, grad: Any) -> Any:
     chosen = where(total == 0, 0, where(values == 0, 0, grad))
@@ -287,6 +420,20 @@ def stretch_4_backward_cpu(tile: int) -> None:
         cpu.close_row(row)
 
 
+def stretch_4_backward_cuda(words: Any) -> None:
+    first = cuda.block() * cuda.teams_per_block()
+    while first < cuda.row_count(words):
+        row = cuda.open_row(words, first + cuda.team())
+        start = cuda.part() * cuda.team_size()
+        while start < cuda.column_count(row, stretch_4_backward):
+            column = start + cuda.member()
+            results = cuda.apply(stretch_4_backward, cuda.load(row, stretch_4_backward, column))
+            cuda.store(row, stretch_4_backward, column, results)
+            start += cuda.part_count() * cuda.team_size()
+        cuda.close_pass(row, stretch_4_backward)
+        first += cuda.block_count() * cuda.teams_per_block()
+
+
 @traced
 def stretch_4_tangent(values: Any, total: Any, peak_dot: Any, total_dot: Any) -> Any:
     chosen = where(total == 0, 0, peak_dot + over_slope(total_dot, total))
@@ -300,6 +447,27 @@ def stretch_4_tangent_cpu(tile: int) -> None:
             values, total, peak_dot, total_dot = cpu.load(row, vector)
             cpu.store(row, vector, stretch_4_tangent(values, total, peak_dot, total_dot))
         cpu.close_row(row)
+
+
+def stretch_4_tangent_cuda(words: Any) -> None:
+    first = cuda.block() * cuda.teams_per_block()
+    while first < cuda.row_count(words):
+        row = cuda.open_row(words, first + cuda.team())
+        start = cuda.part() * cuda.team_size()
+        while start < cuda.column_count(row, stretch_4_forward):
+            column = start + cuda.member()
+            results = cuda.apply(stretch_4_forward, cuda.load(row, stretch_4_forward, column))
+            cuda.store(row, stretch_4_forward, column, results)
+            start += cuda.part_count() * cuda.team_size()
+        cuda.close_pass(row, stretch_4_forward)
+        start = cuda.part() * cuda.team_size()
+        while start < cuda.column_count(row, stretch_4_tangent):
+            column = start + cuda.member()
+            results = cuda.apply(stretch_4_tangent, cuda.load(row, stretch_4_tangent, column))
+            cuda.store(row, stretch_4_tangent, column, results)
+            start += cuda.part_count() * cuda.team_size()
+        cuda.close_pass(row, stretch_4_tangent)
+        first += cuda.block_count() * cuda.teams_per_block()
 
 
 def stretch_4_gradient_of_total(total: Any, values: Any, grad: Any) -> Any:
@@ -325,6 +493,7 @@ class Stretch4(Stretch):
                 reads=("values", "total", "peak"),
                 writes=(Write("out"),),
                 cpu=stretch_4_forward_cpu,
+                cuda=stretch_4_forward_cuda,
             ),
         ),
         backward=(
@@ -333,6 +502,7 @@ class Stretch4(Stretch):
                 reads=("total", "values", "out.grad"),
                 writes=(Write("total.grad"), Write("peak.grad")),
                 cpu=stretch_4_backward_cpu,
+                cuda=stretch_4_backward_cuda,
             ),
         ),
         tangent=(
@@ -341,6 +511,7 @@ class Stretch4(Stretch):
                 reads=("values", "total", "peak.dot", "total.dot"),
                 writes=(Write("out.dot"),),
                 cpu=stretch_4_tangent_cpu,
+                cuda=stretch_4_tangent_cuda,
             ),
         ),
         saved=("values", "total"),
@@ -368,6 +539,20 @@ def stretch_5_forward_cpu(tile: int) -> None:
         cpu.close_row(row)
 
 
+def stretch_5_forward_cuda(words: Any) -> None:
+    first = cuda.block() * cuda.teams_per_block()
+    while first < cuda.row_count(words):
+        row = cuda.open_row(words, first + cuda.team())
+        start = cuda.part() * cuda.team_size()
+        while start < cuda.column_count(row, stretch_5_forward):
+            column = start + cuda.member()
+            results = cuda.apply(stretch_5_forward, cuda.load(row, stretch_5_forward, column))
+            cuda.store(row, stretch_5_forward, column, results)
+            start += cuda.part_count() * cuda.team_size()
+        cuda.close_pass(row, stretch_5_forward)
+        first += cuda.block_count() * cuda.teams_per_block()
+
+
 @traced
 def stretch_5_backward(
     data: Any,
@@ -387,6 +572,20 @@ def stretch_5_backward_cpu(tile: int) -> None:
             data, grad, out_2, segment_ids_2, segment_ids = cpu.load(row, vector)
             cpu.store(row, vector, stretch_5_backward(data, grad, out_2, segment_ids_2, segment_ids))
         cpu.close_row(row)
+
+
+def stretch_5_backward_cuda(words: Any) -> None:
+    first = cuda.block() * cuda.teams_per_block()
+    while first < cuda.row_count(words):
+        row = cuda.open_row(words, first + cuda.team())
+        start = cuda.part() * cuda.team_size()
+        while start < cuda.column_count(row, stretch_5_backward):
+            column = start + cuda.member()
+            results = cuda.apply(stretch_5_backward, cuda.load(row, stretch_5_backward, column))
+            cuda.store(row, stretch_5_backward, column, results)
+            start += cuda.part_count() * cuda.team_size()
+        cuda.close_pass(row, stretch_5_backward)
+        first += cuda.block_count() * cuda.teams_per_block()
 
 
 @traced
@@ -409,6 +608,27 @@ def stretch_5_tangent_cpu(tile: int) -> None:
             data, data_dot, out_2_dot, out_2, segment_ids, segment_ids_2 = cpu.load(row, vector)
             cpu.store(row, vector, stretch_5_tangent(data, data_dot, out_2_dot, out_2, segment_ids, segment_ids_2))
         cpu.close_row(row)
+
+
+def stretch_5_tangent_cuda(words: Any) -> None:
+    first = cuda.block() * cuda.teams_per_block()
+    while first < cuda.row_count(words):
+        row = cuda.open_row(words, first + cuda.team())
+        start = cuda.part() * cuda.team_size()
+        while start < cuda.column_count(row, stretch_5_forward):
+            column = start + cuda.member()
+            results = cuda.apply(stretch_5_forward, cuda.load(row, stretch_5_forward, column))
+            cuda.store(row, stretch_5_forward, column, results)
+            start += cuda.part_count() * cuda.team_size()
+        cuda.close_pass(row, stretch_5_forward)
+        start = cuda.part() * cuda.team_size()
+        while start < cuda.column_count(row, stretch_5_tangent):
+            column = start + cuda.member()
+            results = cuda.apply(stretch_5_tangent, cuda.load(row, stretch_5_tangent, column))
+            cuda.store(row, stretch_5_tangent, column, results)
+            start += cuda.part_count() * cuda.team_size()
+        cuda.close_pass(row, stretch_5_tangent)
+        first += cuda.block_count() * cuda.teams_per_block()
 
 
 def stretch_5_gradient_of_data(data: Any, grad: Any, out_2: Any) -> Any:
@@ -440,6 +660,7 @@ class Stretch5(Stretch):
                 reads=("data", "out_2", "segment_ids", "segment_ids_2"),
                 writes=(Write("out", reduce="sum"),),
                 cpu=stretch_5_forward_cpu,
+                cuda=stretch_5_forward_cuda,
             ),
         ),
         backward=(
@@ -448,6 +669,7 @@ class Stretch5(Stretch):
                 reads=("data", "out.grad", "out_2", "segment_ids_2", "segment_ids"),
                 writes=(Write("data.grad"), Write("out_2.grad")),
                 cpu=stretch_5_backward_cpu,
+                cuda=stretch_5_backward_cuda,
             ),
         ),
         tangent=(
@@ -456,6 +678,7 @@ class Stretch5(Stretch):
                 reads=("data", "data.dot", "out_2.dot", "out_2", "segment_ids", "segment_ids_2"),
                 writes=(Write("out.dot", reduce="sum"),),
                 cpu=stretch_5_tangent_cpu,
+                cuda=stretch_5_tangent_cuda,
             ),
         ),
         saved=("data", "out_2", "segment_ids", "segment_ids_2"),
@@ -490,6 +713,20 @@ def stretch_6_forward_cpu(tile: int) -> None:
         cpu.close_row(row)
 
 
+def stretch_6_forward_cuda(words: Any) -> None:
+    first = cuda.block() * cuda.teams_per_block()
+    while first < cuda.row_count(words):
+        row = cuda.open_row(words, first + cuda.team())
+        start = cuda.part() * cuda.team_size()
+        while start < cuda.column_count(row, stretch_6_forward):
+            column = start + cuda.member()
+            results = cuda.apply(stretch_6_forward, cuda.load(row, stretch_6_forward, column))
+            cuda.store(row, stretch_6_forward, column, results)
+            start += cuda.part_count() * cuda.team_size()
+        cuda.close_pass(row, stretch_6_forward)
+        first += cuda.block_count() * cuda.teams_per_block()
+
+
 @traced
 def stretch_6_backward(
     data: Any,
@@ -512,6 +749,20 @@ def stretch_6_backward_cpu(tile: int) -> None:
             data, grad, values, out_2, segment_ids, segment_ids_2 = cpu.load(row, vector)
             cpu.store(row, vector, stretch_6_backward(data, grad, values, out_2, segment_ids, segment_ids_2))
         cpu.close_row(row)
+
+
+def stretch_6_backward_cuda(words: Any) -> None:
+    first = cuda.block() * cuda.teams_per_block()
+    while first < cuda.row_count(words):
+        row = cuda.open_row(words, first + cuda.team())
+        start = cuda.part() * cuda.team_size()
+        while start < cuda.column_count(row, stretch_6_backward):
+            column = start + cuda.member()
+            results = cuda.apply(stretch_6_backward, cuda.load(row, stretch_6_backward, column))
+            cuda.store(row, stretch_6_backward, column, results)
+            start += cuda.part_count() * cuda.team_size()
+        cuda.close_pass(row, stretch_6_backward)
+        first += cuda.block_count() * cuda.teams_per_block()
 
 
 @traced
@@ -538,6 +789,27 @@ def stretch_6_tangent_cpu(tile: int) -> None:
             data, values_dot, out_2, data_dot, out_2_dot, values, segment_ids, segment_ids_2 = cpu.load(row, vector)
             cpu.store(row, vector, stretch_6_tangent(data, values_dot, out_2, data_dot, out_2_dot, values, segment_ids, segment_ids_2))
         cpu.close_row(row)
+
+
+def stretch_6_tangent_cuda(words: Any) -> None:
+    first = cuda.block() * cuda.teams_per_block()
+    while first < cuda.row_count(words):
+        row = cuda.open_row(words, first + cuda.team())
+        start = cuda.part() * cuda.team_size()
+        while start < cuda.column_count(row, stretch_6_forward):
+            column = start + cuda.member()
+            results = cuda.apply(stretch_6_forward, cuda.load(row, stretch_6_forward, column))
+            cuda.store(row, stretch_6_forward, column, results)
+            start += cuda.part_count() * cuda.team_size()
+        cuda.close_pass(row, stretch_6_forward)
+        start = cuda.part() * cuda.team_size()
+        while start < cuda.column_count(row, stretch_6_tangent):
+            column = start + cuda.member()
+            results = cuda.apply(stretch_6_tangent, cuda.load(row, stretch_6_tangent, column))
+            cuda.store(row, stretch_6_tangent, column, results)
+            start += cuda.part_count() * cuda.team_size()
+        cuda.close_pass(row, stretch_6_tangent)
+        first += cuda.block_count() * cuda.teams_per_block()
 
 
 def stretch_6_gradient_of_data(data: Any, grad: Any, values: Any, out_2: Any) -> Any:
@@ -576,6 +848,7 @@ class Stretch6(Stretch):
                 reads=("data", "values", "out_2", "segment_ids", "segment_ids_2"),
                 writes=(Write("out"),),
                 cpu=stretch_6_forward_cpu,
+                cuda=stretch_6_forward_cuda,
             ),
         ),
         backward=(
@@ -588,6 +861,7 @@ class Stretch6(Stretch):
                     Write("out_2.grad"),
                 ),
                 cpu=stretch_6_backward_cpu,
+                cuda=stretch_6_backward_cuda,
             ),
         ),
         tangent=(
@@ -596,6 +870,7 @@ class Stretch6(Stretch):
                 reads=("data", "values.dot", "out_2", "data.dot", "out_2.dot", "values", "segment_ids", "segment_ids_2"),
                 writes=(Write("out.dot"),),
                 cpu=stretch_6_tangent_cpu,
+                cuda=stretch_6_tangent_cuda,
             ),
         ),
         saved=("data", "values", "segment_ids", "out_2", "segment_ids_2"),

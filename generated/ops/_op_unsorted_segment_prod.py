@@ -6,7 +6,7 @@ from typing import Any
 
 from numpy import ndarray as _ndarray
 
-from opsmith import cpu
+from opsmith import cpu, cuda
 from opsmith.annotations import Array, ArrayLike, Pullback
 from opsmith.composite import CompositeOp, Steps
 from opsmith.fused import Stretch
@@ -15,7 +15,7 @@ from opsmith.scalar import conj, over_slope, times_slope, traced, where
 from opsmith.signature import Attr, Input, Output, Signature
 from opsmith.standard import ops
 
-DIGEST = "ae123fc8a1250dc5"
+DIGEST = "08ceaba95ee19348"
 
 
 @traced
@@ -30,6 +30,20 @@ def stretch_1_forward_cpu(tile: int) -> None:
             data, segment_ids = cpu.load(row, vector)
             cpu.store(row, vector, stretch_1_forward(data, segment_ids))
         cpu.close_row(row)
+
+
+def stretch_1_forward_cuda(words: Any) -> None:
+    first = cuda.block() * cuda.teams_per_block()
+    while first < cuda.row_count(words):
+        row = cuda.open_row(words, first + cuda.team())
+        start = cuda.part() * cuda.team_size()
+        while start < cuda.column_count(row, stretch_1_forward):
+            column = start + cuda.member()
+            results = cuda.apply(stretch_1_forward, cuda.load(row, stretch_1_forward, column))
+            cuda.store(row, stretch_1_forward, column, results)
+            start += cuda.part_count() * cuda.team_size()
+        cuda.close_pass(row, stretch_1_forward)
+        first += cuda.block_count() * cuda.teams_per_block()
 
 
 class Stretch1(Stretch):
@@ -47,6 +61,7 @@ class Stretch1(Stretch):
                 reads=("data", "segment_ids"),
                 writes=(Write("out", reduce="prod"),),
                 cpu=stretch_1_forward_cpu,
+                cuda=stretch_1_forward_cuda,
             ),
         ),
     )
@@ -69,6 +84,20 @@ def stretch_2_forward_cpu(tile: int) -> None:
         cpu.close_row(row)
 
 
+def stretch_2_forward_cuda(words: Any) -> None:
+    first = cuda.block() * cuda.teams_per_block()
+    while first < cuda.row_count(words):
+        row = cuda.open_row(words, first + cuda.team())
+        start = cuda.part() * cuda.team_size()
+        while start < cuda.column_count(row, stretch_2_forward):
+            column = start + cuda.member()
+            results = cuda.apply(stretch_2_forward, cuda.load(row, stretch_2_forward, column))
+            cuda.store(row, stretch_2_forward, column, results)
+            start += cuda.part_count() * cuda.team_size()
+        cuda.close_pass(row, stretch_2_forward)
+        first += cuda.block_count() * cuda.teams_per_block()
+
+
 @traced
 def stretch_2_backward(data: Any, grad: Any) -> Any:
     return where(data == 0, 0, grad)
@@ -83,6 +112,20 @@ def stretch_2_backward_cpu(tile: int) -> None:
         cpu.close_row(row)
 
 
+def stretch_2_backward_cuda(words: Any) -> None:
+    first = cuda.block() * cuda.teams_per_block()
+    while first < cuda.row_count(words):
+        row = cuda.open_row(words, first + cuda.team())
+        start = cuda.part() * cuda.team_size()
+        while start < cuda.column_count(row, stretch_2_backward):
+            column = start + cuda.member()
+            results = cuda.apply(stretch_2_backward, cuda.load(row, stretch_2_backward, column))
+            cuda.store(row, stretch_2_backward, column, results)
+            start += cuda.part_count() * cuda.team_size()
+        cuda.close_pass(row, stretch_2_backward)
+        first += cuda.block_count() * cuda.teams_per_block()
+
+
 @traced
 def stretch_2_tangent(data: Any, data_dot: Any) -> Any:
     return where(data == 0, 0, data_dot)
@@ -95,6 +138,27 @@ def stretch_2_tangent_cpu(tile: int) -> None:
             data, data_dot = cpu.load(row, vector)
             cpu.store(row, vector, stretch_2_tangent(data, data_dot))
         cpu.close_row(row)
+
+
+def stretch_2_tangent_cuda(words: Any) -> None:
+    first = cuda.block() * cuda.teams_per_block()
+    while first < cuda.row_count(words):
+        row = cuda.open_row(words, first + cuda.team())
+        start = cuda.part() * cuda.team_size()
+        while start < cuda.column_count(row, stretch_2_forward):
+            column = start + cuda.member()
+            results = cuda.apply(stretch_2_forward, cuda.load(row, stretch_2_forward, column))
+            cuda.store(row, stretch_2_forward, column, results)
+            start += cuda.part_count() * cuda.team_size()
+        cuda.close_pass(row, stretch_2_forward)
+        start = cuda.part() * cuda.team_size()
+        while start < cuda.column_count(row, stretch_2_tangent):
+            column = start + cuda.member()
+            results = cuda.apply(stretch_2_tangent, cuda.load(row, stretch_2_tangent, column))
+            cuda.store(row, stretch_2_tangent, column, results)
+            start += cuda.part_count() * cuda.team_size()
+        cuda.close_pass(row, stretch_2_tangent)
+        first += cuda.block_count() * cuda.teams_per_block()
 
 
 def stretch_2_gradient_of_data(data: Any, grad: Any) -> Any:
@@ -115,6 +179,7 @@ class Stretch2(Stretch):
                 reads=("data",),
                 writes=(Write("out"),),
                 cpu=stretch_2_forward_cpu,
+                cuda=stretch_2_forward_cuda,
             ),
         ),
         backward=(
@@ -123,6 +188,7 @@ class Stretch2(Stretch):
                 reads=("data", "out.grad"),
                 writes=(Write("data.grad"),),
                 cpu=stretch_2_backward_cpu,
+                cuda=stretch_2_backward_cuda,
             ),
         ),
         tangent=(
@@ -131,6 +197,7 @@ class Stretch2(Stretch):
                 reads=("data", "data.dot"),
                 writes=(Write("out.dot"),),
                 cpu=stretch_2_tangent_cpu,
+                cuda=stretch_2_tangent_cuda,
             ),
         ),
         saved=("data",),
@@ -157,6 +224,20 @@ def stretch_3_forward_cpu(tile: int) -> None:
         cpu.close_row(row)
 
 
+def stretch_3_forward_cuda(words: Any) -> None:
+    first = cuda.block() * cuda.teams_per_block()
+    while first < cuda.row_count(words):
+        row = cuda.open_row(words, first + cuda.team())
+        start = cuda.part() * cuda.team_size()
+        while start < cuda.column_count(row, stretch_3_forward):
+            column = start + cuda.member()
+            results = cuda.apply(stretch_3_forward, cuda.load(row, stretch_3_forward, column))
+            cuda.store(row, stretch_3_forward, column, results)
+            start += cuda.part_count() * cuda.team_size()
+        cuda.close_pass(row, stretch_3_forward)
+        first += cuda.block_count() * cuda.teams_per_block()
+
+
 class Stretch3(Stretch):
     signature = Signature(
         "unsorted_segment_prod",
@@ -172,6 +253,7 @@ class Stretch3(Stretch):
                 reads=("nonzero", "segment_ids"),
                 writes=(Write("out", reduce="prod"),),
                 cpu=stretch_3_forward_cpu,
+                cuda=stretch_3_forward_cuda,
             ),
         ),
     )
@@ -194,6 +276,20 @@ def stretch_4_forward_cpu(tile: int) -> None:
         cpu.close_row(row)
 
 
+def stretch_4_forward_cuda(words: Any) -> None:
+    first = cuda.block() * cuda.teams_per_block()
+    while first < cuda.row_count(words):
+        row = cuda.open_row(words, first + cuda.team())
+        start = cuda.part() * cuda.team_size()
+        while start < cuda.column_count(row, stretch_4_forward):
+            column = start + cuda.member()
+            results = cuda.apply(stretch_4_forward, cuda.load(row, stretch_4_forward, column))
+            cuda.store(row, stretch_4_forward, column, results)
+            start += cuda.part_count() * cuda.team_size()
+        cuda.close_pass(row, stretch_4_forward)
+        first += cuda.block_count() * cuda.teams_per_block()
+
+
 class Stretch4(Stretch):
     signature = Signature(
         "unsorted_segment_prod",
@@ -209,6 +305,7 @@ class Stretch4(Stretch):
                 reads=("data", "segment_ids"),
                 writes=(Write("out", reduce="sum"),),
                 cpu=stretch_4_forward_cpu,
+                cuda=stretch_4_forward_cuda,
             ),
         ),
         predicate=True,
@@ -232,6 +329,20 @@ def stretch_5_forward_cpu(tile: int) -> None:
         cpu.close_row(row)
 
 
+def stretch_5_forward_cuda(words: Any) -> None:
+    first = cuda.block() * cuda.teams_per_block()
+    while first < cuda.row_count(words):
+        row = cuda.open_row(words, first + cuda.team())
+        start = cuda.part() * cuda.team_size()
+        while start < cuda.column_count(row, stretch_5_forward):
+            column = start + cuda.member()
+            results = cuda.apply(stretch_5_forward, cuda.load(row, stretch_5_forward, column))
+            cuda.store(row, stretch_5_forward, column, results)
+            start += cuda.part_count() * cuda.team_size()
+        cuda.close_pass(row, stretch_5_forward)
+        first += cuda.block_count() * cuda.teams_per_block()
+
+
 @traced
 def stretch_5_backward(data: Any, grad: Any, segment_ids: Any) -> Any:
     return where(data == 0, grad, 0)
@@ -246,6 +357,20 @@ def stretch_5_backward_cpu(tile: int) -> None:
         cpu.close_row(row)
 
 
+def stretch_5_backward_cuda(words: Any) -> None:
+    first = cuda.block() * cuda.teams_per_block()
+    while first < cuda.row_count(words):
+        row = cuda.open_row(words, first + cuda.team())
+        start = cuda.part() * cuda.team_size()
+        while start < cuda.column_count(row, stretch_5_backward):
+            column = start + cuda.member()
+            results = cuda.apply(stretch_5_backward, cuda.load(row, stretch_5_backward, column))
+            cuda.store(row, stretch_5_backward, column, results)
+            start += cuda.part_count() * cuda.team_size()
+        cuda.close_pass(row, stretch_5_backward)
+        first += cuda.block_count() * cuda.teams_per_block()
+
+
 @traced
 def stretch_5_tangent(data: Any, data_dot: Any, segment_ids: Any) -> Any:
     return where(data == 0, data_dot, 0)
@@ -258,6 +383,27 @@ def stretch_5_tangent_cpu(tile: int) -> None:
             data, data_dot, segment_ids = cpu.load(row, vector)
             cpu.store(row, vector, stretch_5_tangent(data, data_dot, segment_ids))
         cpu.close_row(row)
+
+
+def stretch_5_tangent_cuda(words: Any) -> None:
+    first = cuda.block() * cuda.teams_per_block()
+    while first < cuda.row_count(words):
+        row = cuda.open_row(words, first + cuda.team())
+        start = cuda.part() * cuda.team_size()
+        while start < cuda.column_count(row, stretch_5_forward):
+            column = start + cuda.member()
+            results = cuda.apply(stretch_5_forward, cuda.load(row, stretch_5_forward, column))
+            cuda.store(row, stretch_5_forward, column, results)
+            start += cuda.part_count() * cuda.team_size()
+        cuda.close_pass(row, stretch_5_forward)
+        start = cuda.part() * cuda.team_size()
+        while start < cuda.column_count(row, stretch_5_tangent):
+            column = start + cuda.member()
+            results = cuda.apply(stretch_5_tangent, cuda.load(row, stretch_5_tangent, column))
+            cuda.store(row, stretch_5_tangent, column, results)
+            start += cuda.part_count() * cuda.team_size()
+        cuda.close_pass(row, stretch_5_tangent)
+        first += cuda.block_count() * cuda.teams_per_block()
 
 
 def stretch_5_gradient_of_data(data: Any, grad: Any) -> Any:
@@ -279,6 +425,7 @@ class Stretch5(Stretch):
                 reads=("data", "segment_ids"),
                 writes=(Write("out", reduce="sum"),),
                 cpu=stretch_5_forward_cpu,
+                cuda=stretch_5_forward_cuda,
             ),
         ),
         backward=(
@@ -287,6 +434,7 @@ class Stretch5(Stretch):
                 reads=("data", "out.grad", "segment_ids"),
                 writes=(Write("data.grad"),),
                 cpu=stretch_5_backward_cpu,
+                cuda=stretch_5_backward_cuda,
             ),
         ),
         tangent=(
@@ -295,6 +443,7 @@ class Stretch5(Stretch):
                 reads=("data", "data.dot", "segment_ids"),
                 writes=(Write("out.dot", reduce="sum"),),
                 cpu=stretch_5_tangent_cpu,
+                cuda=stretch_5_tangent_cuda,
             ),
         ),
         saved=("data", "segment_ids"),
@@ -336,6 +485,20 @@ def stretch_6_forward_cpu(tile: int) -> None:
         cpu.close_row(row)
 
 
+def stretch_6_forward_cuda(words: Any) -> None:
+    first = cuda.block() * cuda.teams_per_block()
+    while first < cuda.row_count(words):
+        row = cuda.open_row(words, first + cuda.team())
+        start = cuda.part() * cuda.team_size()
+        while start < cuda.column_count(row, stretch_6_forward):
+            column = start + cuda.member()
+            results = cuda.apply(stretch_6_forward, cuda.load(row, stretch_6_forward, column))
+            cuda.store(row, stretch_6_forward, column, results)
+            start += cuda.part_count() * cuda.team_size()
+        cuda.close_pass(row, stretch_6_forward)
+        first += cuda.block_count() * cuda.teams_per_block()
+
+
 @traced
 def stretch_6_backward(
     grad: Any,
@@ -374,6 +537,20 @@ def stretch_6_backward_cpu(tile: int) -> None:
             grad, data, values, values_2, values_3, out_2, nonzero, segment_ids_2, segment_ids_3, segment_ids_4, segment_ids_5, segment_ids, cotangent = cpu.load(row, vector)
             cpu.store(row, vector, stretch_6_backward(grad, data, values, values_2, values_3, out_2, nonzero, segment_ids_2, segment_ids_3, segment_ids_4, segment_ids_5, segment_ids, cotangent))
         cpu.close_row(row)
+
+
+def stretch_6_backward_cuda(words: Any) -> None:
+    first = cuda.block() * cuda.teams_per_block()
+    while first < cuda.row_count(words):
+        row = cuda.open_row(words, first + cuda.team())
+        start = cuda.part() * cuda.team_size()
+        while start < cuda.column_count(row, stretch_6_backward):
+            column = start + cuda.member()
+            results = cuda.apply(stretch_6_backward, cuda.load(row, stretch_6_backward, column))
+            cuda.store(row, stretch_6_backward, column, results)
+            start += cuda.part_count() * cuda.team_size()
+        cuda.close_pass(row, stretch_6_backward)
+        first += cuda.block_count() * cuda.teams_per_block()
 
 
 @traced
@@ -420,6 +597,27 @@ def stretch_6_tangent_cpu(tile: int) -> None:
             data, nonzero_dot, out_2, nonzero, out_2_dot, values_dot, values_2, values_3, values_3_dot, data_dot, values, cotangent, cotangent_dot, segment_ids_5, segment_ids_2, segment_ids_3, segment_ids_4, segment_ids = cpu.load(row, vector)
             cpu.store(row, vector, stretch_6_tangent(data, nonzero_dot, out_2, nonzero, out_2_dot, values_dot, values_2, values_3, values_3_dot, data_dot, values, cotangent, cotangent_dot, segment_ids_5, segment_ids_2, segment_ids_3, segment_ids_4, segment_ids))
         cpu.close_row(row)
+
+
+def stretch_6_tangent_cuda(words: Any) -> None:
+    first = cuda.block() * cuda.teams_per_block()
+    while first < cuda.row_count(words):
+        row = cuda.open_row(words, first + cuda.team())
+        start = cuda.part() * cuda.team_size()
+        while start < cuda.column_count(row, stretch_6_forward):
+            column = start + cuda.member()
+            results = cuda.apply(stretch_6_forward, cuda.load(row, stretch_6_forward, column))
+            cuda.store(row, stretch_6_forward, column, results)
+            start += cuda.part_count() * cuda.team_size()
+        cuda.close_pass(row, stretch_6_forward)
+        start = cuda.part() * cuda.team_size()
+        while start < cuda.column_count(row, stretch_6_tangent):
+            column = start + cuda.member()
+            results = cuda.apply(stretch_6_tangent, cuda.load(row, stretch_6_tangent, column))
+            cuda.store(row, stretch_6_tangent, column, results)
+            start += cuda.part_count() * cuda.team_size()
+        cuda.close_pass(row, stretch_6_tangent)
+        first += cuda.block_count() * cuda.teams_per_block()
 
 
 def stretch_6_gradient_of_cotangent(
@@ -529,6 +727,7 @@ class Stretch6(Stretch):
                 reads=("cotangent", "data", "values", "values_2", "values_3", "out_2", "nonzero", "segment_ids", "segment_ids_2", "segment_ids_3", "segment_ids_4", "segment_ids_5"),
                 writes=(Write("out"),),
                 cpu=stretch_6_forward_cpu,
+                cuda=stretch_6_forward_cuda,
             ),
         ),
         backward=(
@@ -545,6 +744,7 @@ class Stretch6(Stretch):
                     Write("nonzero.grad", needs=("data", "out.grad", "cotangent", "out_2", "nonzero", "segment_ids", "segment_ids_5")),
                 ),
                 cpu=stretch_6_backward_cpu,
+                cuda=stretch_6_backward_cuda,
             ),
         ),
         tangent=(
@@ -553,6 +753,7 @@ class Stretch6(Stretch):
                 reads=("data", "nonzero.dot", "out_2", "nonzero", "out_2.dot", "values.dot", "values_2", "values_3", "values_3.dot", "data.dot", "values", "cotangent", "cotangent.dot", "segment_ids_5", "segment_ids_2", "segment_ids_3", "segment_ids_4", "segment_ids"),
                 writes=(Write("out.dot"),),
                 cpu=stretch_6_tangent_cpu,
+                cuda=stretch_6_tangent_cuda,
             ),
         ),
         saved=("cotangent", "segment_ids", "data", "values", "segment_ids_2", "values_2", "segment_ids_3", "values_3", "segment_ids_4", "out_2", "segment_ids_5", "nonzero"),

@@ -6,7 +6,7 @@ from typing import Any
 
 from numpy import ndarray as _ndarray
 
-from opsmith import cpu
+from opsmith import cpu, cuda
 from opsmith.annotations import Array, ArrayLike, Pullback
 from opsmith.composite import CompositeOp, Steps
 from opsmith.fused import Stretch
@@ -15,7 +15,7 @@ from opsmith.scalar import exp, over_slope, times_slope, traced, where
 from opsmith.signature import Attr, Input, Output, Signature
 from opsmith.standard import ops
 
-DIGEST = "2f0bd58eb6ab1d77"
+DIGEST = "53aab4c419a1f730"
 
 
 @traced
@@ -30,6 +30,20 @@ def stretch_1_forward_cpu(tile: int) -> None:
             data, values, segment_ids, segment_ids_2 = cpu.load(row, vector)
             cpu.store(row, vector, stretch_1_forward(data, values, segment_ids, segment_ids_2))
         cpu.close_row(row)
+
+
+def stretch_1_forward_cuda(words: Any) -> None:
+    first = cuda.block() * cuda.teams_per_block()
+    while first < cuda.row_count(words):
+        row = cuda.open_row(words, first + cuda.team())
+        start = cuda.part() * cuda.team_size()
+        while start < cuda.column_count(row, stretch_1_forward):
+            column = start + cuda.member()
+            results = cuda.apply(stretch_1_forward, cuda.load(row, stretch_1_forward, column))
+            cuda.store(row, stretch_1_forward, column, results)
+            start += cuda.part_count() * cuda.team_size()
+        cuda.close_pass(row, stretch_1_forward)
+        first += cuda.block_count() * cuda.teams_per_block()
 
 
 @traced
@@ -53,6 +67,20 @@ def stretch_1_backward_cpu(tile: int) -> None:
         cpu.close_row(row)
 
 
+def stretch_1_backward_cuda(words: Any) -> None:
+    first = cuda.block() * cuda.teams_per_block()
+    while first < cuda.row_count(words):
+        row = cuda.open_row(words, first + cuda.team())
+        start = cuda.part() * cuda.team_size()
+        while start < cuda.column_count(row, stretch_1_backward):
+            column = start + cuda.member()
+            results = cuda.apply(stretch_1_backward, cuda.load(row, stretch_1_backward, column))
+            cuda.store(row, stretch_1_backward, column, results)
+            start += cuda.part_count() * cuda.team_size()
+        cuda.close_pass(row, stretch_1_backward)
+        first += cuda.block_count() * cuda.teams_per_block()
+
+
 @traced
 def stretch_1_tangent(
     data_dot: Any,
@@ -72,6 +100,27 @@ def stretch_1_tangent_cpu(tile: int) -> None:
             data_dot, values_dot, data, values, segment_ids, segment_ids_2 = cpu.load(row, vector)
             cpu.store(row, vector, stretch_1_tangent(data_dot, values_dot, data, values, segment_ids, segment_ids_2))
         cpu.close_row(row)
+
+
+def stretch_1_tangent_cuda(words: Any) -> None:
+    first = cuda.block() * cuda.teams_per_block()
+    while first < cuda.row_count(words):
+        row = cuda.open_row(words, first + cuda.team())
+        start = cuda.part() * cuda.team_size()
+        while start < cuda.column_count(row, stretch_1_forward):
+            column = start + cuda.member()
+            results = cuda.apply(stretch_1_forward, cuda.load(row, stretch_1_forward, column))
+            cuda.store(row, stretch_1_forward, column, results)
+            start += cuda.part_count() * cuda.team_size()
+        cuda.close_pass(row, stretch_1_forward)
+        start = cuda.part() * cuda.team_size()
+        while start < cuda.column_count(row, stretch_1_tangent):
+            column = start + cuda.member()
+            results = cuda.apply(stretch_1_tangent, cuda.load(row, stretch_1_tangent, column))
+            cuda.store(row, stretch_1_tangent, column, results)
+            start += cuda.part_count() * cuda.team_size()
+        cuda.close_pass(row, stretch_1_tangent)
+        first += cuda.block_count() * cuda.teams_per_block()
 
 
 def stretch_1_gradient_of_data(grad: Any, data: Any, values: Any) -> Any:
@@ -103,6 +152,7 @@ class Stretch1(Stretch):
                 reads=("data", "values", "segment_ids", "segment_ids_2"),
                 writes=(Write("out", reduce="sum"),),
                 cpu=stretch_1_forward_cpu,
+                cuda=stretch_1_forward_cuda,
             ),
         ),
         backward=(
@@ -111,6 +161,7 @@ class Stretch1(Stretch):
                 reads=("out.grad", "data", "values", "segment_ids_2", "segment_ids"),
                 writes=(Write("data.grad"), Write("values.grad")),
                 cpu=stretch_1_backward_cpu,
+                cuda=stretch_1_backward_cuda,
             ),
         ),
         tangent=(
@@ -119,6 +170,7 @@ class Stretch1(Stretch):
                 reads=("data.dot", "values.dot", "data", "values", "segment_ids", "segment_ids_2"),
                 writes=(Write("out.dot", reduce="sum"),),
                 cpu=stretch_1_tangent_cpu,
+                cuda=stretch_1_tangent_cuda,
             ),
         ),
         saved=("data", "values", "segment_ids", "segment_ids_2"),
@@ -152,6 +204,20 @@ def stretch_2_forward_cpu(tile: int) -> None:
         cpu.close_row(row)
 
 
+def stretch_2_forward_cuda(words: Any) -> None:
+    first = cuda.block() * cuda.teams_per_block()
+    while first < cuda.row_count(words):
+        row = cuda.open_row(words, first + cuda.team())
+        start = cuda.part() * cuda.team_size()
+        while start < cuda.column_count(row, stretch_2_forward):
+            column = start + cuda.member()
+            results = cuda.apply(stretch_2_forward, cuda.load(row, stretch_2_forward, column))
+            cuda.store(row, stretch_2_forward, column, results)
+            start += cuda.part_count() * cuda.team_size()
+        cuda.close_pass(row, stretch_2_forward)
+        first += cuda.block_count() * cuda.teams_per_block()
+
+
 @traced
 def stretch_2_backward(
     values: Any,
@@ -175,6 +241,20 @@ def stretch_2_backward_cpu(tile: int) -> None:
             values, grad, data, values_2, segment_ids, segment_ids_2 = cpu.load(row, vector)
             cpu.store(row, vector, stretch_2_backward(values, grad, data, values_2, segment_ids, segment_ids_2))
         cpu.close_row(row)
+
+
+def stretch_2_backward_cuda(words: Any) -> None:
+    first = cuda.block() * cuda.teams_per_block()
+    while first < cuda.row_count(words):
+        row = cuda.open_row(words, first + cuda.team())
+        start = cuda.part() * cuda.team_size()
+        while start < cuda.column_count(row, stretch_2_backward):
+            column = start + cuda.member()
+            results = cuda.apply(stretch_2_backward, cuda.load(row, stretch_2_backward, column))
+            cuda.store(row, stretch_2_backward, column, results)
+            start += cuda.part_count() * cuda.team_size()
+        cuda.close_pass(row, stretch_2_backward)
+        first += cuda.block_count() * cuda.teams_per_block()
 
 
 @traced
@@ -201,6 +281,27 @@ def stretch_2_tangent_cpu(tile: int) -> None:
             values, data_dot, values_2_dot, data, values_2, values_dot, segment_ids, segment_ids_2 = cpu.load(row, vector)
             cpu.store(row, vector, stretch_2_tangent(values, data_dot, values_2_dot, data, values_2, values_dot, segment_ids, segment_ids_2))
         cpu.close_row(row)
+
+
+def stretch_2_tangent_cuda(words: Any) -> None:
+    first = cuda.block() * cuda.teams_per_block()
+    while first < cuda.row_count(words):
+        row = cuda.open_row(words, first + cuda.team())
+        start = cuda.part() * cuda.team_size()
+        while start < cuda.column_count(row, stretch_2_forward):
+            column = start + cuda.member()
+            results = cuda.apply(stretch_2_forward, cuda.load(row, stretch_2_forward, column))
+            cuda.store(row, stretch_2_forward, column, results)
+            start += cuda.part_count() * cuda.team_size()
+        cuda.close_pass(row, stretch_2_forward)
+        start = cuda.part() * cuda.team_size()
+        while start < cuda.column_count(row, stretch_2_tangent):
+            column = start + cuda.member()
+            results = cuda.apply(stretch_2_tangent, cuda.load(row, stretch_2_tangent, column))
+            cuda.store(row, stretch_2_tangent, column, results)
+            start += cuda.part_count() * cuda.team_size()
+        cuda.close_pass(row, stretch_2_tangent)
+        first += cuda.block_count() * cuda.teams_per_block()
 
 
 def stretch_2_gradient_of_values(values: Any, grad: Any, data: Any, values_2: Any) -> Any:
@@ -241,6 +342,7 @@ class Stretch2(Stretch):
                 reads=("values", "data", "values_2", "segment_ids", "segment_ids_2"),
                 writes=(Write("out"),),
                 cpu=stretch_2_forward_cpu,
+                cuda=stretch_2_forward_cuda,
             ),
         ),
         backward=(
@@ -249,6 +351,7 @@ class Stretch2(Stretch):
                 reads=("values", "out.grad", "data", "values_2", "segment_ids", "segment_ids_2"),
                 writes=(Write("values.grad"), Write("data.grad"), Write("values_2.grad")),
                 cpu=stretch_2_backward_cpu,
+                cuda=stretch_2_backward_cuda,
             ),
         ),
         tangent=(
@@ -257,6 +360,7 @@ class Stretch2(Stretch):
                 reads=("values", "data.dot", "values_2.dot", "data", "values_2", "values.dot", "segment_ids", "segment_ids_2"),
                 writes=(Write("out.dot"),),
                 cpu=stretch_2_tangent_cpu,
+                cuda=stretch_2_tangent_cuda,
             ),
         ),
         saved=("values", "segment_ids", "data", "values_2", "segment_ids_2"),
@@ -285,6 +389,20 @@ def stretch_3_forward_cpu(tile: int) -> None:
         cpu.close_row(row)
 
 
+def stretch_3_forward_cuda(words: Any) -> None:
+    first = cuda.block() * cuda.teams_per_block()
+    while first < cuda.row_count(words):
+        row = cuda.open_row(words, first + cuda.team())
+        start = cuda.part() * cuda.team_size()
+        while start < cuda.column_count(row, stretch_3_forward):
+            column = start + cuda.member()
+            results = cuda.apply(stretch_3_forward, cuda.load(row, stretch_3_forward, column))
+            cuda.store(row, stretch_3_forward, column, results)
+            start += cuda.part_count() * cuda.team_size()
+        cuda.close_pass(row, stretch_3_forward)
+        first += cuda.block_count() * cuda.teams_per_block()
+
+
 @traced
 def stretch_3_backward(grad: Any, out_2: Any, segment_ids: Any, cotangent: Any) -> Any:
     return times_slope(grad, out_2, False), times_slope(grad, cotangent, True)
@@ -297,6 +415,20 @@ def stretch_3_backward_cpu(tile: int) -> None:
             grad, out_2, segment_ids, cotangent = cpu.load(row, vector)
             cpu.store(row, vector, stretch_3_backward(grad, out_2, segment_ids, cotangent))
         cpu.close_row(row)
+
+
+def stretch_3_backward_cuda(words: Any) -> None:
+    first = cuda.block() * cuda.teams_per_block()
+    while first < cuda.row_count(words):
+        row = cuda.open_row(words, first + cuda.team())
+        start = cuda.part() * cuda.team_size()
+        while start < cuda.column_count(row, stretch_3_backward):
+            column = start + cuda.member()
+            results = cuda.apply(stretch_3_backward, cuda.load(row, stretch_3_backward, column))
+            cuda.store(row, stretch_3_backward, column, results)
+            start += cuda.part_count() * cuda.team_size()
+        cuda.close_pass(row, stretch_3_backward)
+        first += cuda.block_count() * cuda.teams_per_block()
 
 
 @traced
@@ -317,6 +449,27 @@ def stretch_3_tangent_cpu(tile: int) -> None:
             out_2_dot, cotangent, cotangent_dot, out_2, segment_ids = cpu.load(row, vector)
             cpu.store(row, vector, stretch_3_tangent(out_2_dot, cotangent, cotangent_dot, out_2, segment_ids))
         cpu.close_row(row)
+
+
+def stretch_3_tangent_cuda(words: Any) -> None:
+    first = cuda.block() * cuda.teams_per_block()
+    while first < cuda.row_count(words):
+        row = cuda.open_row(words, first + cuda.team())
+        start = cuda.part() * cuda.team_size()
+        while start < cuda.column_count(row, stretch_3_forward):
+            column = start + cuda.member()
+            results = cuda.apply(stretch_3_forward, cuda.load(row, stretch_3_forward, column))
+            cuda.store(row, stretch_3_forward, column, results)
+            start += cuda.part_count() * cuda.team_size()
+        cuda.close_pass(row, stretch_3_forward)
+        start = cuda.part() * cuda.team_size()
+        while start < cuda.column_count(row, stretch_3_tangent):
+            column = start + cuda.member()
+            results = cuda.apply(stretch_3_tangent, cuda.load(row, stretch_3_tangent, column))
+            cuda.store(row, stretch_3_tangent, column, results)
+            start += cuda.part_count() * cuda.team_size()
+        cuda.close_pass(row, stretch_3_tangent)
+        first += cuda.block_count() * cuda.teams_per_block()
 
 
 def stretch_3_gradient_of_cotangent(grad: Any, out_2: Any) -> Any:
@@ -342,6 +495,7 @@ class Stretch3(Stretch):
                 reads=("cotangent", "out_2", "segment_ids"),
                 writes=(Write("out", reduce="sum"),),
                 cpu=stretch_3_forward_cpu,
+                cuda=stretch_3_forward_cuda,
             ),
         ),
         backward=(
@@ -353,6 +507,7 @@ class Stretch3(Stretch):
                     Write("out_2.grad", needs=("out.grad", "cotangent", "segment_ids")),
                 ),
                 cpu=stretch_3_backward_cpu,
+                cuda=stretch_3_backward_cuda,
             ),
         ),
         tangent=(
@@ -361,6 +516,7 @@ class Stretch3(Stretch):
                 reads=("out_2.dot", "cotangent", "cotangent.dot", "out_2", "segment_ids"),
                 writes=(Write("out.dot", reduce="sum"),),
                 cpu=stretch_3_tangent_cpu,
+                cuda=stretch_3_tangent_cuda,
             ),
         ),
         saved=("cotangent", "out_2", "segment_ids"),
@@ -389,6 +545,20 @@ def stretch_4_forward_cpu(tile: int) -> None:
         cpu.close_row(row)
 
 
+def stretch_4_forward_cuda(words: Any) -> None:
+    first = cuda.block() * cuda.teams_per_block()
+    while first < cuda.row_count(words):
+        row = cuda.open_row(words, first + cuda.team())
+        start = cuda.part() * cuda.team_size()
+        while start < cuda.column_count(row, stretch_4_forward):
+            column = start + cuda.member()
+            results = cuda.apply(stretch_4_forward, cuda.load(row, stretch_4_forward, column))
+            cuda.store(row, stretch_4_forward, column, results)
+            start += cuda.part_count() * cuda.team_size()
+        cuda.close_pass(row, stretch_4_forward)
+        first += cuda.block_count() * cuda.teams_per_block()
+
+
 @traced
 def stretch_4_backward(out_2: Any, grad: Any, cotangent: Any, values: Any, segment_ids: Any) -> Any:
     chosen = where(out_2 == 0, 0, grad)
@@ -404,6 +574,20 @@ def stretch_4_backward_cpu(tile: int) -> None:
             out_2, grad, cotangent, values, segment_ids = cpu.load(row, vector)
             cpu.store(row, vector, stretch_4_backward(out_2, grad, cotangent, values, segment_ids))
         cpu.close_row(row)
+
+
+def stretch_4_backward_cuda(words: Any) -> None:
+    first = cuda.block() * cuda.teams_per_block()
+    while first < cuda.row_count(words):
+        row = cuda.open_row(words, first + cuda.team())
+        start = cuda.part() * cuda.team_size()
+        while start < cuda.column_count(row, stretch_4_backward):
+            column = start + cuda.member()
+            results = cuda.apply(stretch_4_backward, cuda.load(row, stretch_4_backward, column))
+            cuda.store(row, stretch_4_backward, column, results)
+            start += cuda.part_count() * cuda.team_size()
+        cuda.close_pass(row, stretch_4_backward)
+        first += cuda.block_count() * cuda.teams_per_block()
 
 
 @traced
@@ -428,6 +612,27 @@ def stretch_4_tangent_cpu(tile: int) -> None:
             out_2, cotangent_dot, values_dot, out_2_dot, cotangent, values, segment_ids = cpu.load(row, vector)
             cpu.store(row, vector, stretch_4_tangent(out_2, cotangent_dot, values_dot, out_2_dot, cotangent, values, segment_ids))
         cpu.close_row(row)
+
+
+def stretch_4_tangent_cuda(words: Any) -> None:
+    first = cuda.block() * cuda.teams_per_block()
+    while first < cuda.row_count(words):
+        row = cuda.open_row(words, first + cuda.team())
+        start = cuda.part() * cuda.team_size()
+        while start < cuda.column_count(row, stretch_4_forward):
+            column = start + cuda.member()
+            results = cuda.apply(stretch_4_forward, cuda.load(row, stretch_4_forward, column))
+            cuda.store(row, stretch_4_forward, column, results)
+            start += cuda.part_count() * cuda.team_size()
+        cuda.close_pass(row, stretch_4_forward)
+        start = cuda.part() * cuda.team_size()
+        while start < cuda.column_count(row, stretch_4_tangent):
+            column = start + cuda.member()
+            results = cuda.apply(stretch_4_tangent, cuda.load(row, stretch_4_tangent, column))
+            cuda.store(row, stretch_4_tangent, column, results)
+            start += cuda.part_count() * cuda.team_size()
+        cuda.close_pass(row, stretch_4_tangent)
+        first += cuda.block_count() * cuda.teams_per_block()
 
 
 def stretch_4_gradient_of_out_2(out_2: Any, grad: Any, cotangent: Any, values: Any) -> Any:
@@ -463,6 +668,7 @@ class Stretch4(Stretch):
                 reads=("out_2", "cotangent", "values", "segment_ids"),
                 writes=(Write("out"),),
                 cpu=stretch_4_forward_cpu,
+                cuda=stretch_4_forward_cuda,
             ),
         ),
         backward=(
@@ -475,6 +681,7 @@ class Stretch4(Stretch):
                     Write("values.grad", needs=("out_2", "out.grad", "segment_ids")),
                 ),
                 cpu=stretch_4_backward_cpu,
+                cuda=stretch_4_backward_cuda,
             ),
         ),
         tangent=(
@@ -483,6 +690,7 @@ class Stretch4(Stretch):
                 reads=("out_2", "cotangent.dot", "values.dot", "out_2.dot", "cotangent", "values", "segment_ids"),
                 writes=(Write("out.dot"),),
                 cpu=stretch_4_tangent_cpu,
+                cuda=stretch_4_tangent_cuda,
             ),
         ),
         saved=("out_2", "cotangent", "values", "segment_ids"),

@@ -6,7 +6,7 @@ from typing import Any
 
 from numpy import ndarray as _ndarray
 
-from opsmith import cpu, host
+from opsmith import cpu, cuda, host
 from opsmith.annotations import Array, ArrayLike, Pullback
 from opsmith.fused import FusedOp
 from opsmith.program import Kernels, Pass, Rule, Write
@@ -14,7 +14,7 @@ from opsmith.scalar import maximum, times_slope, traced
 from opsmith.signature import Attr, Input, Output, Signature
 from opsmith.standard import ops
 
-DIGEST = "982bb994f42ddecb"
+DIGEST = "3f62aa1193dc12f1"
 
 
 @traced
@@ -76,6 +76,29 @@ def forward_4_cpu(tile: int) -> None:
         cpu.close_row(row)
 
 
+def forward_cuda(words: Any) -> None:
+    first = cuda.block() * cuda.teams_per_block()
+    while first < cuda.row_count(words):
+        row = cuda.open_row(words, first + cuda.team())
+        start = cuda.part() * cuda.team_size()
+        while start < cuda.column_count(row, forward_1):
+            column = start + cuda.member()
+            results = cuda.apply(forward_1, cuda.load(row, forward_1, column))
+            cuda.store(row, forward_1, column, results)
+            start += cuda.part_count() * cuda.team_size()
+        cuda.close_pass(row, forward_1)
+        cuda.once(row, forward_2)
+        start = cuda.part() * cuda.team_size()
+        while start < cuda.column_count(row, forward_3):
+            column = start + cuda.member()
+            results = cuda.apply(forward_3, cuda.load(row, forward_3, column))
+            cuda.store(row, forward_3, column, results)
+            start += cuda.part_count() * cuda.team_size()
+        cuda.close_pass(row, forward_3)
+        cuda.once(row, forward_4)
+        first += cuda.block_count() * cuda.teams_per_block()
+
+
 @traced
 def backward_1(grad: Any, setting: Any) -> Any:
     return times_slope(grad, setting, False)
@@ -104,6 +127,21 @@ def backward_2_cpu(tile: int) -> None:
         cpu.close_row(row)
 
 
+def backward_cuda(words: Any) -> None:
+    first = cuda.block() * cuda.teams_per_block()
+    while first < cuda.row_count(words):
+        row = cuda.open_row(words, first + cuda.team())
+        cuda.once(row, backward_1)
+        start = cuda.part() * cuda.team_size()
+        while start < cuda.column_count(row, backward_2):
+            column = start + cuda.member()
+            results = cuda.apply(backward_2, cuda.load(row, backward_2, column))
+            cuda.store(row, backward_2, column, results)
+            start += cuda.part_count() * cuda.team_size()
+        cuda.close_pass(row, backward_2)
+        first += cuda.block_count() * cuda.teams_per_block()
+
+
 @traced
 def tangent_1(x_dot: Any, x: Any, mean_x: Any, drift: Any) -> Any:
     return times_slope(x_dot, x - mean_x - drift, False)
@@ -130,6 +168,37 @@ def tangent_2_cpu(tile: int) -> None:
             total_4, setting = cpu.load(row, vector)
             cpu.store(row, vector, tangent_2(total_4, setting))
         cpu.close_row(row)
+
+
+def tangent_cuda(words: Any) -> None:
+    first = cuda.block() * cuda.teams_per_block()
+    while first < cuda.row_count(words):
+        row = cuda.open_row(words, first + cuda.team())
+        start = cuda.part() * cuda.team_size()
+        while start < cuda.column_count(row, forward_1):
+            column = start + cuda.member()
+            results = cuda.apply(forward_1, cuda.load(row, forward_1, column))
+            cuda.store(row, forward_1, column, results)
+            start += cuda.part_count() * cuda.team_size()
+        cuda.close_pass(row, forward_1)
+        cuda.once(row, forward_2)
+        start = cuda.part() * cuda.team_size()
+        while start < cuda.column_count(row, forward_3):
+            column = start + cuda.member()
+            results = cuda.apply(forward_3, cuda.load(row, forward_3, column))
+            cuda.store(row, forward_3, column, results)
+            start += cuda.part_count() * cuda.team_size()
+        cuda.close_pass(row, forward_3)
+        cuda.once(row, forward_4)
+        start = cuda.part() * cuda.team_size()
+        while start < cuda.column_count(row, tangent_1):
+            column = start + cuda.member()
+            results = cuda.apply(tangent_1, cuda.load(row, tangent_1, column))
+            cuda.store(row, tangent_1, column, results)
+            start += cuda.part_count() * cuda.team_size()
+        cuda.close_pass(row, tangent_1)
+        cuda.once(row, tangent_2)
+        first += cuda.block_count() * cuda.teams_per_block()
 
 
 def settings(length: Any, axis: Any, keepdims: Any, correction: Any) -> Any:
@@ -172,12 +241,14 @@ class VarOperation(FusedOp):
                 reads=("x",),
                 writes=(Write("total_3", reduce="sum"),),
                 cpu=forward_1_cpu,
+                cuda=forward_cuda,
             ),
             Pass(
                 forward_2,
                 reads=("total_3", "length"),
                 writes=(Write("mean_x"),),
                 cpu=forward_2_cpu,
+                cuda=forward_cuda,
                 per_row=True,
             ),
             Pass(
@@ -185,12 +256,14 @@ class VarOperation(FusedOp):
                 reads=("x", "mean_x"),
                 writes=(Write("total", reduce="sum"), Write("total_2", reduce="sum")),
                 cpu=forward_3_cpu,
+                cuda=forward_cuda,
             ),
             Pass(
                 forward_4,
                 reads=("total", "total_2", "length", "divisor"),
                 writes=(Write("out"), Write("drift", needs=("total_2", "length"))),
                 cpu=forward_4_cpu,
+                cuda=forward_cuda,
                 per_row=True,
             ),
         ),
@@ -200,6 +273,7 @@ class VarOperation(FusedOp):
                 reads=("out.grad", "setting"),
                 writes=(Write("row_value"),),
                 cpu=backward_1_cpu,
+                cuda=backward_cuda,
                 per_row=True,
             ),
             Pass(
@@ -207,6 +281,7 @@ class VarOperation(FusedOp):
                 reads=("row_value", "x", "mean_x", "drift"),
                 writes=(Write("x.grad"),),
                 cpu=backward_2_cpu,
+                cuda=backward_cuda,
             ),
         ),
         tangent=(
@@ -215,12 +290,14 @@ class VarOperation(FusedOp):
                 reads=("x.dot", "x", "mean_x", "drift"),
                 writes=(Write("total_4", reduce="sum"),),
                 cpu=tangent_1_cpu,
+                cuda=tangent_cuda,
             ),
             Pass(
                 tangent_2,
                 reads=("total_4", "setting"),
                 writes=(Write("out.dot"),),
                 cpu=tangent_2_cpu,
+                cuda=tangent_cuda,
                 per_row=True,
             ),
         ),

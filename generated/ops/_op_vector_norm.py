@@ -7,7 +7,7 @@ from typing import Any
 
 from numpy import ndarray as _ndarray
 
-from opsmith import cpu
+from opsmith import cpu, cuda
 from opsmith.annotations import Array, ArrayLike, Pullback
 from opsmith.fused import FusedOp
 from opsmith.program import Kernels, Pass, Rule, Write
@@ -28,7 +28,7 @@ from opsmith.scalar import (
 from opsmith.signature import Attr, Input, Output, Signature
 from opsmith.standard import ops
 
-DIGEST = "fc1ef6d0bf900fa4"
+DIGEST = "f768330e843ffb09"
 
 
 @traced
@@ -94,6 +94,29 @@ def forward_4_cpu(tile: int) -> None:
         cpu.close_row(row)
 
 
+def forward_cuda(words: Any) -> None:
+    first = cuda.block() * cuda.teams_per_block()
+    while first < cuda.row_count(words):
+        row = cuda.open_row(words, first + cuda.team())
+        start = cuda.part() * cuda.team_size()
+        while start < cuda.column_count(row, forward_1):
+            column = start + cuda.member()
+            results = cuda.apply(forward_1, cuda.load(row, forward_1, column))
+            cuda.store(row, forward_1, column, results)
+            start += cuda.part_count() * cuda.team_size()
+        cuda.close_pass(row, forward_1)
+        cuda.once(row, forward_2)
+        start = cuda.part() * cuda.team_size()
+        while start < cuda.column_count(row, forward_3):
+            column = start + cuda.member()
+            results = cuda.apply(forward_3, cuda.load(row, forward_3, column))
+            cuda.store(row, forward_3, column, results)
+            start += cuda.part_count() * cuda.team_size()
+        cuda.close_pass(row, forward_3)
+        cuda.once(row, forward_4)
+        first += cuda.block_count() * cuda.teams_per_block()
+
+
 @traced
 def backward(statistic: Any, grad: Any, x: Any, out: Any) -> Any:
     return where(statistic, 0, times_slope(grad, x / out, False))
@@ -106,6 +129,20 @@ def backward_cpu(tile: int) -> None:
             statistic, grad, x, out = cpu.load(row, vector)
             cpu.store(row, vector, backward(statistic, grad, x, out))
         cpu.close_row(row)
+
+
+def backward_cuda(words: Any) -> None:
+    first = cuda.block() * cuda.teams_per_block()
+    while first < cuda.row_count(words):
+        row = cuda.open_row(words, first + cuda.team())
+        start = cuda.part() * cuda.team_size()
+        while start < cuda.column_count(row, backward):
+            column = start + cuda.member()
+            results = cuda.apply(backward, cuda.load(row, backward, column))
+            cuda.store(row, backward, column, results)
+            start += cuda.part_count() * cuda.team_size()
+        cuda.close_pass(row, backward)
+        first += cuda.block_count() * cuda.teams_per_block()
 
 
 @traced
@@ -136,6 +173,37 @@ def tangent_2_cpu(tile: int) -> None:
         cpu.close_row(row)
 
 
+def tangent_cuda(words: Any) -> None:
+    first = cuda.block() * cuda.teams_per_block()
+    while first < cuda.row_count(words):
+        row = cuda.open_row(words, first + cuda.team())
+        start = cuda.part() * cuda.team_size()
+        while start < cuda.column_count(row, forward_1):
+            column = start + cuda.member()
+            results = cuda.apply(forward_1, cuda.load(row, forward_1, column))
+            cuda.store(row, forward_1, column, results)
+            start += cuda.part_count() * cuda.team_size()
+        cuda.close_pass(row, forward_1)
+        cuda.once(row, forward_2)
+        start = cuda.part() * cuda.team_size()
+        while start < cuda.column_count(row, forward_3):
+            column = start + cuda.member()
+            results = cuda.apply(forward_3, cuda.load(row, forward_3, column))
+            cuda.store(row, forward_3, column, results)
+            start += cuda.part_count() * cuda.team_size()
+        cuda.close_pass(row, forward_3)
+        cuda.once(row, forward_4)
+        start = cuda.part() * cuda.team_size()
+        while start < cuda.column_count(row, tangent_1):
+            column = start + cuda.member()
+            results = cuda.apply(tangent_1, cuda.load(row, tangent_1, column))
+            cuda.store(row, tangent_1, column, results)
+            start += cuda.part_count() * cuda.team_size()
+        cuda.close_pass(row, tangent_1)
+        cuda.once(row, tangent_2)
+        first += cuda.block_count() * cuda.teams_per_block()
+
+
 def gradient_of_x(out: Any, grad: Any, x: Any) -> Any:
     return ops.where(ops.equal(out, 0), 0, ops.times_slope(grad, ops.divide(x, out)))
 
@@ -162,12 +230,14 @@ class VectorNormOperation(FusedOp):
                 reads=("x",),
                 writes=(Write("peak", reduce="max"),),
                 cpu=forward_1_cpu,
+                cuda=forward_cuda,
             ),
             Pass(
                 forward_2,
                 reads=("peak",),
                 writes=(Write("scale"),),
                 cpu=forward_2_cpu,
+                cuda=forward_cuda,
                 per_row=True,
             ),
             Pass(
@@ -175,12 +245,14 @@ class VectorNormOperation(FusedOp):
                 reads=("x", "scale"),
                 writes=(Write("total", reduce="sum"),),
                 cpu=forward_3_cpu,
+                cuda=forward_cuda,
             ),
             Pass(
                 forward_4,
                 reads=("total", "scale"),
                 writes=(Write("out"), Write("statistic")),
                 cpu=forward_4_cpu,
+                cuda=forward_cuda,
                 per_row=True,
             ),
         ),
@@ -190,6 +262,7 @@ class VectorNormOperation(FusedOp):
                 reads=("statistic", "out.grad", "x", "out"),
                 writes=(Write("x.grad"),),
                 cpu=backward_cpu,
+                cuda=backward_cuda,
             ),
         ),
         tangent=(
@@ -198,12 +271,14 @@ class VectorNormOperation(FusedOp):
                 reads=("statistic", "x.dot", "x", "out"),
                 writes=(Write("total_2", reduce="sum"),),
                 cpu=tangent_1_cpu,
+                cuda=tangent_cuda,
             ),
             Pass(
                 tangent_2,
                 reads=("total_2",),
                 writes=(Write("out.dot"),),
                 cpu=tangent_2_cpu,
+                cuda=tangent_cuda,
                 per_row=True,
             ),
         ),

@@ -11,7 +11,7 @@ from opsmith.codegen import build, loader, schema
 from opsmith.codegen.errors import DefinitionError
 from opsmith.codegen.function import standard_folder
 
-ROOT = Path(__file__).parent.parent
+ROOT = Path(__file__).parents[2]
 VALIDATOR = jsonschema.Draft7Validator(json.loads(schema.schema_text()))
 
 
