@@ -13,13 +13,10 @@ from torch import Tensor
 from torch.autograd import forward_ad
 
 from opsmith import dtypes
-from opsmith.bindings import torch_defaults as defaults
-from opsmith.bindings import torch_kernels as kernels
-from opsmith.bindings import torch_operators as operators
-from opsmith.bindings import torch_vmap
-from opsmith.bindings.torch_kernels import Use, outline
-from opsmith.bindings.torch_memory import DTYPES, lending_device
-from opsmith.bindings.torch_record import Record, record_of
+from opsmith.bindings.torch import defaults, kernels, operators, vmap
+from opsmith.bindings.torch.kernels import Use, outline
+from opsmith.bindings.torch.memory import DTYPES, lending_device
+from opsmith.bindings.torch.record import Record, record_of
 from opsmith.composite import CompositeOp
 from opsmith.op import Op, Values
 
@@ -121,7 +118,7 @@ class Fused(torch.autograd.Function):
         operands = (*map(_restore(ctx).__getitem__, record.read_by_kernels), *cotangents)
         if record.derivative and lending_device(operands):
             return (None, *kernels.pull(record.derivative, operands))
-        if any(map(torch_vmap.is_batched, cotangents)) or all(v is None for v in cotangents):
+        if any(map(vmap.is_batched, cotangents)) or all(v is None for v in cotangents):
             return _pull_by_rules(ctx, cotangents)
         return (None, *operators.pull(record.use, record.inputs, operands))
 
@@ -179,7 +176,7 @@ class Transformed(_ByRules):
 
     @staticmethod
     def vmap(info: Any, in_dims: Values, use: Use, *inputs: Any) -> tuple[Values, Values]:
-        return torch_vmap.apply(use, inputs, in_dims[1:], info.batch_size)
+        return vmap.apply(use, inputs, in_dims[1:], info.batch_size)
 
 
 class Ruled(_ByRules):

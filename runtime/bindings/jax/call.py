@@ -12,7 +12,7 @@ from typing import Any
 import jax
 
 from opsmith import dtypes
-from opsmith.bindings.jax_types import narrow
+from opsmith.bindings.jax.promotion import narrow
 from opsmith.frame import Frame
 from opsmith.op import Linear, Values
 from opsmith.program import Program, owner

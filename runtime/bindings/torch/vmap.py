@@ -6,9 +6,9 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from opsmith.bindings.torch_kernels import Use, outline
-from opsmith.bindings.torch_memory import DTYPES
-from opsmith.bindings.torch_operators import example_site
+from opsmith.bindings.torch.kernels import Use, outline
+from opsmith.bindings.torch.memory import DTYPES
+from opsmith.bindings.torch.operators import example_site
 from opsmith.op import Values
 from opsmith.site import Site
 

@@ -17,10 +17,10 @@ import numpy as np
 
 from opsmith import cache as disk
 from opsmith import dtypes
-from opsmith.bindings import jax_handler
-from opsmith.bindings.jax_call import FusedCall
-from opsmith.bindings.jax_checks import first_failure
-from opsmith.bindings.jax_launch import Launch
+from opsmith.bindings.jax import handler
+from opsmith.bindings.jax.call import FusedCall
+from opsmith.bindings.jax.checks import first_failure
+from opsmith.bindings.jax.launch import Launch
 from opsmith.cpu import jit, threads
 from opsmith.cpu.backend import make_plan
 from opsmith.job import Job
@@ -35,8 +35,8 @@ _lock = threading.Lock()
 
 @cache
 def _target() -> str:
-    handler = ctypes.c_void_p(jax_handler.address())
-    jax.ffi.register_ffi_target("opsmith", jax.ffi.pycapsule(handler), platform="cpu")
+    address = ctypes.c_void_p(handler.address())
+    jax.ffi.register_ffi_target("opsmith", jax.ffi.pycapsule(address), platform="cpu")
     return "opsmith"
 
 
@@ -95,7 +95,7 @@ def _register(job: Job, messages: Sequence[str], key: int) -> tuple[int, int]:
     }
     plan = make_plan(job, strides, c_order=True)
     texts = [ctypes.create_string_buffer(message.encode()) for message in messages]
-    registry, bucket = jax_handler.registry, key % jax_handler.BUCKETS
+    registry, bucket = handler.registry, key % handler.BUCKETS
     fields = [key, registry[bucket], plan.words.ctypes.data, *map(ctypes.addressof, texts)]
     record = np.array(fields, np.int64)
     _kept[key] = plan, texts, record

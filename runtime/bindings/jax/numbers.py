@@ -16,8 +16,8 @@ import jax.numpy as jnp
 import numpy as np
 
 from opsmith import dtypes, scalar
-from opsmith.bindings import jax_math
-from opsmith.bindings.jax_types import narrow
+from opsmith.bindings.jax import functions
+from opsmith.bindings.jax.promotion import narrow
 from opsmith.dtypes import FAMILY
 from opsmith.job import zero
 from opsmith.scalar.complex_value import real_part
@@ -42,9 +42,9 @@ class Number:
     kind: Any
 
     __add__, __radd__ = _arithmetic(operator.add, operator.add)
-    __sub__, __rsub__ = _arithmetic(operator.sub, jax_math.subtract)
-    __mul__, __rmul__ = _arithmetic(operator.mul, jax_math.multiply)
-    __truediv__, __rtruediv__ = _arithmetic(operator.truediv, jax_math.divide)
+    __sub__, __rsub__ = _arithmetic(operator.sub, functions.subtract)
+    __mul__, __rmul__ = _arithmetic(operator.mul, functions.multiply)
+    __truediv__, __rtruediv__ = _arithmetic(operator.truediv, functions.divide)
     __lt__, __le__ = _comparison(operator.lt), _comparison(operator.le)
     __gt__, __ge__ = _comparison(operator.gt), _comparison(operator.ge)
     __eq__, __ne__ = _comparison(operator.eq), _comparison(operator.ne)
@@ -147,12 +147,12 @@ def _finite_limit(end: str, x: Number) -> Number:
 
 def _times_slope(cotangent: Any, slope: Any, either: Any) -> Any:
     traced = partial(scalar.times_slope, either=either)
-    return _apply(traced, partial(jax_math.times_slope, either=either), cotangent, slope)
+    return _apply(traced, partial(functions.times_slope, either=either), cotangent, slope)
 
 
 def _polygamma(x: Any, n: Any) -> Any:
     order = _array(n)
-    return _apply(lambda x: scalar.polygamma(x, _kind(n)), partial(jax_math.polygamma, order), x)
+    return _apply(lambda x: scalar.polygamma(x, _kind(n)), partial(functions.polygamma, order), x)
 
 
 def _scan(name: str, scan: Scan, *operands: Any) -> tuple[Number, Number]:
@@ -167,7 +167,7 @@ def _scan(name: str, scan: Scan, *operands: Any) -> tuple[Number, Number]:
         if operands[1]:
             result = _shifted(scan, result, identity(reduce, result.dtype.name))
     else:
-        result = _recur(scan, jax_math.RECURRENCES[name], *arrays)
+        result = _recur(scan, functions.RECURRENCES[name], *arrays)
     return Number(result, kind), Number(result, kind)
 
 
@@ -199,8 +199,8 @@ def _recur(scan: Scan, step: Callable[..., Any], *terms: Any) -> Any:
 
 
 PRIMITIVES: dict[str, Callable[..., Any]] = {
-    **{name: partial(_apply, getattr(scalar, name), f) for name, f in jax_math.FUNCTIONS.items()},
-    **{name: partial(_scan, name) for name in ("shift", *_RUNNING, *jax_math.RECURRENCES)},
+    **{name: partial(_apply, getattr(scalar, name), f) for name, f in functions.FUNCTIONS.items()},
+    **{name: partial(_scan, name) for name in ("shift", *_RUNNING, *functions.RECURRENCES)},
     "cast": _cast,
     "filled_like": _filled_like,
     "highest_finite": partial(_finite_limit, "max"),

@@ -9,7 +9,7 @@ from typing import Any
 import torch
 
 from opsmith import arrays, dtypes
-from opsmith.bindings.torch_memory import NAMES
+from opsmith.bindings.torch.memory import NAMES
 from opsmith.op import Linear, Op, Values
 
 _enclosing: ContextVar[str | None] = ContextVar("default_float", default=None)

@@ -9,14 +9,11 @@ import torch
 from torch import Tensor
 
 from opsmith import arrays
-from opsmith.bindings import torch_autograd as autograd
-from opsmith.bindings import torch_kernels as kernels
-from opsmith.bindings import torch_library, torch_vmap
-from opsmith.bindings import torch_operators as operators
-from opsmith.bindings.torch_defaults import InPrecision, computation_of, default_float
-from opsmith.bindings.torch_inputs import as_tensor, on_one_device
-from opsmith.bindings.torch_kernels import Use
-from opsmith.bindings.torch_memory import is_flagged, lending_device
+from opsmith.bindings.torch import autograd, kernels, operators, vmap
+from opsmith.bindings.torch.defaults import InPrecision, computation_of, default_float
+from opsmith.bindings.torch.inputs import as_tensor, on_one_device
+from opsmith.bindings.torch.kernels import Use
+from opsmith.bindings.torch.memory import is_flagged, lending_device
 from opsmith.composite import CompositeOp
 from opsmith.op import Linear, Op, Values
 
@@ -38,8 +35,8 @@ def apply(op: Any, inputs: Values, attrs: Values) -> tuple[Any, ...]:
         return tuple(autograd.Transformed.apply(use, *_detach_unwanted(use.wanted, inputs)))
     if not lends:
         use = Use(op, attrs, device, default_float())
-        if any(map(torch_vmap.is_batched, inputs)):
-            return torch_vmap.apply_to_batched(use, inputs)
+        if any(map(vmap.is_batched, inputs)):
+            return vmap.apply_to_batched(use, inputs)
         return tuple(operators.APPLY(*operators.arguments(use, inputs)))
     wanted = autograd.moving(op, inputs)
     if (
@@ -55,8 +52,6 @@ def apply(op: Any, inputs: Values, attrs: Values) -> tuple[Any, ...]:
 
 def _apply_composite(op: Any, inputs: Values, attrs: Values, device: torch.device) -> Any:
     inputs = [float(v) if type(v) is torch.SymInt else v for v in inputs]
-    if op.steps.library and hasattr(torch_library, op.__name__):
-        return (getattr(torch_library, op.__name__)(*inputs, *attrs),)
     allowed = autograd.may_move(op, inputs)
     inputs = _detach_unwanted(allowed, inputs)
     if _needs_rules(op):

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from opsmith import arrays
-from opsmith.bindings.torch_memory import DTYPES, NAMES
+from opsmith.bindings.torch.memory import DTYPES, NAMES
 from opsmith.op import Op, Values
 
 _SCALARS = (*arrays.PYTHON_SCALARS, torch.SymInt)

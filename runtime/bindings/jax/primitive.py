@@ -17,9 +17,9 @@ import jax.numpy as jnp
 from jax.extend.core import Primitive
 from jax.interpreters import ad, batching, mlir, partial_eval
 
-from opsmith.bindings import jax_ffi, jax_formulas
-from opsmith.bindings.jax_call import DOT, GRAD, Call, FusedCall
-from opsmith.bindings.jax_launch import Launch, sum_shared
+from opsmith.bindings.jax import ffi, formulas
+from opsmith.bindings.jax.call import DOT, GRAD, Call, FusedCall
+from opsmith.bindings.jax.launch import Launch, sum_shared
 from opsmith.op import Values
 from opsmith.program import owner
 from opsmith.signature import Shape
@@ -204,9 +204,9 @@ def _lower(context: Any, *operands: Any, launch: Launch, on_cpu: bool) -> Any:
     if not isinstance(launch.call, FusedCall):
         function = launch.by_rules
     elif on_cpu and not context.module_context.lowering_parameters.for_export:
-        function = partial(jax_ffi.run, launch)
+        function = partial(ffi.run, launch)
     else:  # An exported function must not depend on this process.
-        function = partial(jax_formulas.run, launch)
+        function = partial(formulas.run, launch)
     return mlir.lower_fun(function)(context, *operands)
 
 

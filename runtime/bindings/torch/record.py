@@ -10,8 +10,8 @@ from typing import Any
 import torch
 
 from opsmith import arrays
-from opsmith.bindings.torch_defaults import InPrecision, within
-from opsmith.bindings.torch_kernels import MAX_LAYOUTS, Use, outline, statistics_among
+from opsmith.bindings.torch.defaults import InPrecision, within
+from opsmith.bindings.torch.kernels import MAX_LAYOUTS, Use, outline, statistics_among
 from opsmith.composite import CompositeOp
 from opsmith.derivative import Derivative
 from opsmith.op import Linear, Op, Values

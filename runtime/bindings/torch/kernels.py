@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 
-from opsmith.bindings.torch_memory import NAMES, backend_on
+from opsmith.bindings.torch.memory import NAMES, backend_on
 from opsmith.derivative import Derivative
 from opsmith.fused import FusedOp
 from opsmith.op import Values

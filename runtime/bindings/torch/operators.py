@@ -14,9 +14,9 @@ import numpy as np
 import torch
 from torch import SymBool, SymFloat, SymInt, Tensor
 
-from opsmith.bindings import torch_kernels as kernels
-from opsmith.bindings.torch_kernels import Use, outline, statistics_among
-from opsmith.bindings.torch_memory import DTYPES, backend_on
+from opsmith.bindings.torch import kernels
+from opsmith.bindings.torch.kernels import Use, outline, statistics_among
+from opsmith.bindings.torch.memory import DTYPES, backend_on
 from opsmith.derivative import Derivative
 from opsmith.fused import FusedOp
 from opsmith.geometry import INDEXED

@@ -5,7 +5,7 @@ from typing import Any
 
 import jax.numpy as jnp
 
-from opsmith.bindings.jax_call import FusedCall
+from opsmith.bindings.jax.call import FusedCall
 from opsmith.site import REJECTED
 
 

@@ -9,9 +9,9 @@ import jax.numpy as jnp
 import numpy as np
 
 from opsmith import arrays, dtypes
-from opsmith.bindings import jax_composite, jax_primitive
-from opsmith.bindings.jax_call import Attrs, FusedCall
-from opsmith.bindings.jax_types import adapted, default_float, narrow, promotion_types, weaken
+from opsmith.bindings.jax import primitive, steps
+from opsmith.bindings.jax.call import Attrs, FusedCall
+from opsmith.bindings.jax.promotion import adapted, default_float, narrow, promotion_types, weaken
 from opsmith.composite import CompositeOp
 from opsmith.fused import FusedOp
 from opsmith.op import Op, Values
@@ -30,7 +30,7 @@ def apply(op: Op, inputs: Values, attrs: Values) -> tuple[Any, ...]:
         for attr, value in zip(op.signature.attrs, attrs, strict=True)
     )
     if isinstance(op, CompositeOp):
-        return jax_composite.apply(op, inputs, attrs)
+        return steps.apply(op, inputs, attrs)
     shapes = tuple(getattr(value, "shape", ()) for value in inputs)
     call, run = _prepare(op, Attrs(attrs), shapes, promotion_types(inputs), default_float())
     if call.bounds and not any(isinstance(value, jax.core.Tracer) for value in inputs):
@@ -99,7 +99,7 @@ def _prepare(
         typed = [
             jax.lax.convert_element_type(v, s.dtype) for v, s in zip(inputs, specs, strict=True)
         ]
-        outputs = jax_primitive.forward(call, typed)
+        outputs = primitive.forward(call, typed)
         return [weaken(v) if flag else v for v, flag in zip(outputs, weak, strict=True)]
 
     run.__name__ = run.__qualname__ = op.__name__

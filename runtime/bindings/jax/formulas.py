@@ -10,11 +10,11 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 
-from opsmith.bindings.jax_call import FusedCall
-from opsmith.bindings.jax_checks import first_failure
-from opsmith.bindings.jax_launch import Launch
-from opsmith.bindings.jax_scalar import Scan, held, read, translate
-from opsmith.bindings.jax_types import narrow
+from opsmith.bindings.jax.call import FusedCall
+from opsmith.bindings.jax.checks import first_failure
+from opsmith.bindings.jax.launch import Launch
+from opsmith.bindings.jax.numbers import Scan, held, read, translate
+from opsmith.bindings.jax.promotion import narrow
 from opsmith.geometry import INDEXED, Geometry, Placement
 from opsmith.job import Buffer, Job, Step
 from opsmith.scalar import emit

@@ -7,9 +7,9 @@ import jax.numpy as jnp
 from jax.custom_derivatives import SymbolicZero
 
 from opsmith import arrays
-from opsmith.bindings import jax_primitive
-from opsmith.bindings.jax_call import Attrs, CompositeCall
-from opsmith.bindings.jax_types import adapted, default_float, narrow, promotion_types
+from opsmith.bindings.jax import primitive
+from opsmith.bindings.jax.call import Attrs, CompositeCall
+from opsmith.bindings.jax.promotion import adapted, default_float, narrow, promotion_types
 from opsmith.composite import CompositeOp
 from opsmith.op import Values
 from opsmith.signature import Input
@@ -48,7 +48,7 @@ def _with_rules(op: CompositeOp, inputs: Values, attrs: Values) -> tuple[Any, ..
         call = CompositeCall(op, Attrs(attrs), input_specs, output_specs)
         known = dict(zip((*call.inputs, *call.outputs), (*values, *outputs), strict=True))
         moved = [place for place, t in enumerate(tangents) if type(t) is not SymbolicZero]
-        found = jax_primitive.push(
+        found = primitive.push(
             call, known, {call.inputs[place]: tangents[place] for place in moved if ruled[place]}
         )
         if chained := [place for place in moved if not ruled[place]]:

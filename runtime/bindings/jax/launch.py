@@ -9,7 +9,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from opsmith.bindings.jax_call import DOT, GRAD, Call, FusedCall
+from opsmith.bindings.jax.call import DOT, GRAD, Call, FusedCall
 from opsmith.geometry import INDEXED, Geometry, Placement
 from opsmith.job import Buffer, Job, needed
 from opsmith.op import Values
