@@ -171,7 +171,7 @@ class Function:
         return Parser(self.library, names | self.lets, self.has_axis, check)
 
     def _parse_lets(self) -> Parser:
-        report, parser = self.library.report, self._parser()
+        report, parser = self.library.report, self._parser(in_gradient=self.primitive)
         for names, formula in self.definition.lets:
             parser.broken.update(names)
             with report.collecting():
@@ -241,7 +241,11 @@ class Function:
                 written[name] = parser.parse(formula)
         if len(written) < len(self.definition.gradient):
             raise AlreadyReported
-        return written
+        if "check" in self.parameters:
+            return written
+        # A `let` that `forward` does not use may pick rows, though the op has no `check`.
+        unchecked = calls.substitute(written.values(), {OWN_CHECK: graph.constant(False)})
+        return dict(zip(written, unchecked, strict=True))
 
     @cached_property
     def runs_in_steps(self) -> bool:

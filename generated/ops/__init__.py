@@ -636,7 +636,7 @@ _DIGESTS = {
     "unsorted_segment_max": "af99214096c43c3e",
     "unsorted_segment_mean": "3d22d7185dc98c93",
     "unsorted_segment_min": "349839ad552e05c8",
-    "unsorted_segment_prod": "08ceaba95ee19348",
+    "unsorted_segment_prod": "7fdd823f40d3decc",
     "unsorted_segment_softmax": "53aab4c419a1f730",
     "unsorted_segment_sqrt_n": "35406821ff8765e6",
     "unsorted_segment_sum": "39e26916bcb2436c",

@@ -15,7 +15,7 @@ from opsmith.scalar import conj, over_slope, times_slope, traced, where
 from opsmith.signature import Attr, Input, Output, Signature
 from opsmith.standard import ops
 
-DIGEST = "08ceaba95ee19348"
+DIGEST = "7fdd823f40d3decc"
 
 
 @traced
@@ -776,19 +776,12 @@ def forward(data: Any, segment_ids: Any, num_segments: Any, check: Any) -> Any:
     return stretch_1(data, segment_ids, num_segments, check)
 
 
-def gradient_of_data(
-    grad: Any,
-    segment_ids: Any,
-    data: Any,
-    num_segments: Any,
-    check: Any,
-    out: Any,
-) -> Any:
+def gradient_of_data(grad: Any, segment_ids: Any, data: Any, num_segments: Any, out: Any) -> Any:
     stretch_value = stretch_2(data)
-    stretch_value_2 = stretch_3(stretch_value, segment_ids, num_segments, check)
-    stretch_value_3 = stretch_4(data, segment_ids, num_segments, check)
-    stretch_value_4 = stretch_5(data, segment_ids, num_segments, check)
-    return stretch_6(grad, segment_ids, data, stretch_value_2, segment_ids, stretch_value_3, segment_ids, stretch_value_4, segment_ids, out, segment_ids, stretch_value, check)
+    stretch_value_2 = stretch_3(stretch_value, segment_ids, num_segments, False)
+    stretch_value_3 = stretch_4(data, segment_ids, num_segments, False)
+    stretch_value_4 = stretch_5(data, segment_ids, num_segments, False)
+    return stretch_6(grad, segment_ids, data, stretch_value_2, segment_ids, stretch_value_3, segment_ids, stretch_value_4, segment_ids, out, segment_ids, stretch_value, False)
 
 
 class UnsortedSegmentProdOperation(CompositeOp):
@@ -804,7 +797,7 @@ class UnsortedSegmentProdOperation(CompositeOp):
     steps = Steps(
         forward,
         rules={
-            "data": Rule(gradient_of_data, ("out.grad", "segment_ids", "data", "num_segments", "check", "out")),
+            "data": Rule(gradient_of_data, ("out.grad", "segment_ids", "data", "num_segments", "out")),
         },
     )
 
