@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
-from opsmith.codegen import loader, render
+from opsmith.codegen import gradient_check, loader, render
 from opsmith.codegen.docs import pages
 from opsmith.codegen.errors import Report
 from opsmith.codegen.function import Library, standard_library
@@ -37,6 +37,7 @@ def compile_ops(paths: Sequence[Path]) -> list[OpView]:
         for function in library.functions():
             with report.collecting(function.definition.location):
                 views.append(view_of(function))
+                gradient_check.check(function, report)
     report.raise_if_any()
     return views
 

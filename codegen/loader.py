@@ -301,7 +301,6 @@ class _Reader:
 
         slopes = values.pairs(given["gradient"], "`gradient`") if "gradient" in given else []
         return Example(
-            tree.location,
             arrays(inputs),
             {
                 name: self._checked(attr, values.literal(given[name]), given[name].location)
@@ -311,6 +310,7 @@ class _Reader:
             arrays(outputs),
             {self._find_input(key).name: values.numbers(v, "a gradient") for key, v in slopes},
             {cotangents[name]: value for name, value in arrays(cotangents).items()},
+            location=tree.location,
         )
 
 

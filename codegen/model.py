@@ -7,6 +7,7 @@ from typing import Any
 from opsmith.codegen.errors import Location
 from opsmith.codegen.yaml_tree import Scalar
 from opsmith.signature import Attr, Input
+from opsmith.testing import cases
 
 LIBRARIES = ("tensorflow", "tfjs", "torch", "jax", "numpy")
 
@@ -20,13 +21,8 @@ REQUIRED: Any = _Required()
 
 
 @dataclass(frozen=True)
-class Example:
-    location: Location
-    inputs: Mapping[str, Any]  # Numbers, or nested lists of them.
-    attrs: Mapping[str, Any]
-    outputs: Mapping[str, Any]
-    gradients: Mapping[str, Any]
-    cotangents: Mapping[str, Any]  # By output; ones where not given.
+class Example(cases.Example):
+    location: Location = field(kw_only=True)
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,5 +1,6 @@
 """Lays views out through the templates."""
 
+import dataclasses
 import hashlib
 import symtable
 from collections.abc import Mapping, Sequence
@@ -12,8 +13,10 @@ import jinja2
 from opsmith import package as package_runtime
 from opsmith import scalar, templates
 from opsmith.codegen import printer
+from opsmith.codegen.testing_plan import NO_CASES, plan_for
 from opsmith.codegen.views import OpView
 from opsmith.codegen.wrapper import wrapper_for
+from opsmith.testing import Case, Example
 
 # What a generated op module may import, by the name that it would use.
 _IMPORTS: Mapping[str, Sequence[str]] = {
@@ -33,6 +36,22 @@ _IMPORTS: Mapping[str, Sequence[str]] = {
     "opsmith.signature": ["Attr", "Input", "Output", "Signature"],
     "opsmith.standard": ["ops"],
 }
+_TEST_IMPORTS: Mapping[str, Sequence[str]] = {
+    "math": ["inf", "nan"],
+    " ": [],
+    "pytest": ["fail", "fixture", "mark"],
+    "  ": [],
+    "opsmith": ["testing"],
+    "opsmith.testing": [
+        "Case",
+        "Example",
+        "Flags",
+        "Indices",
+        "Uniform",
+        "combinations",
+        "dtypes_of",
+    ],
+}
 LINE_LENGTH = 100
 
 
@@ -49,6 +68,7 @@ def _environment() -> jinja2.Environment:
     environment.filters |= {
         "annotated": "{}: Any".format,
         "as_tuple": tuple,
+        "laid_out": _laid_out,
         "quoted": "`{}`".format,
         "source": printer.source,
         "wrapped": _wrapped,
@@ -67,6 +87,25 @@ def _wrapped(items: Sequence[str], opening: str, closing: str, indent: int = 0) 
         return line
     margin, closing = "\n" + " " * indent, closing.removeprefix(",")
     return opening + "".join(f"{margin}    {item}," for item in items) + margin + closing
+
+
+def _laid_out(value: Any, indent: int, label: str = "") -> str:
+    """A case or an example as Python, broken over lines where one would be too long."""
+    if isinstance(value, Case | Example):
+        # Not `location`, which only the generator's own examples have.
+        first, *rest = (field.name for field in dataclasses.fields(value) if not field.kw_only)
+        parts = {f"{name}=": getattr(value, name) for name in rest if getattr(value, name)}
+        parts, opening, closing = (
+            {"": getattr(value, first), **parts},
+            f"{type(value).__name__}(",
+            ")",
+        )
+    elif isinstance(value, Mapping):
+        parts, opening, closing = {f"{printer.source(k)}: ": v for k, v in value.items()}, "{", "}"
+    else:
+        return label + printer.source(value)
+    items = [_laid_out(part, indent + 4, name) for name, part in parts.items()]
+    return _wrapped(items, label + opening, closing, indent)
 
 
 def module_name(op: str) -> str:
@@ -88,6 +127,14 @@ def op_module(view: OpView) -> tuple[str, str]:
         digest=digest,
     )
     return header + body, digest
+
+
+def test_module(view: OpView, package: str) -> str:
+    body = render(
+        "tests/body.py.j2", package=package, plan=plan_for(view.function), advice=NO_CASES
+    )
+    imports = imports_for(_global_names(body), _TEST_IMPORTS)
+    return render("tests/header.py.j2", name=view.function.name, imports=imports) + body
 
 
 def _global_names(body: str) -> set[str]:
@@ -120,6 +167,7 @@ def package_files(views: Sequence[OpView], package: str) -> dict[str, str]:
     for view in views:
         name = view.function.name
         files[f"{package}/{module_name(name)}.py"], digests[name] = op_module(view)
+        files[f"tests/test_{name}.py"] = test_module(view, package)
     files[f"{package}/__init__.py"] = render(
         "wrappers/init.py.j2",
         exported=[view.function.name for view in views if not view.function.definition.internal],
