@@ -3,6 +3,8 @@
 import importlib
 from typing import TYPE_CHECKING, Any
 
+from opsmith.undisturbed import undisturbed
+
 if TYPE_CHECKING:
     from opsmith.autodiff import grad, value_and_grad
     from opsmith.codegen.loading import load
@@ -32,5 +34,6 @@ if not TYPE_CHECKING:
     def __getattr__(name: str) -> Any:
         if name not in _MODULES:
             raise AttributeError(f"module 'opsmith' has no attribute {name!r}")
-        globals()[name] = getattr(importlib.import_module(f"opsmith.{_MODULES[name]}"), name)
+        with undisturbed():
+            globals()[name] = getattr(importlib.import_module(f"opsmith.{_MODULES[name]}"), name)
         return globals()[name]

@@ -1,12 +1,15 @@
 """Compiled kernels on disk.
 
 An entry is named by a digest of all that went into it, so it is never stale, and starts with a
-digest of its contents, so a damaged one is compiled again.
+digest of its contents, so a damaged one is compiled again. Once the cache passes its size limit,
+the entries that were used longest ago go.
 """
 
 import contextlib
 import hashlib
 import os
+import re
+import shutil
 import sys
 import tempfile
 from collections.abc import Callable
@@ -16,15 +19,29 @@ from pathlib import Path
 from types import CodeType
 from typing import Any
 
+from opsmith.environment import count_from
+
+MAX_BYTES = count_from("OPSMITH_CACHE_BYTES", 128 << 20)
+
 _DIGEST_SIZE = hashlib.sha256().digest_size
+_DRAFT = ".opsmith-"
+# The cache may have been pointed at a folder that holds other things, which must stay.
+_OURS = {
+    "kernels": re.compile(rf"[0-9a-f]{{64}}|{re.escape(_DRAFT)}\w+"),
+    "packages": re.compile(r"[0-9a-f]{16}"),
+}
+# What this process may store before it measures the cache again.
+_room = 0
 
 
 def cache_folder() -> Path:
     if chosen := os.environ.get("OPSMITH_CACHE_DIR"):
-        return Path(chosen)
+        return Path(os.path.expanduser(chosen))
     variable = "LOCALAPPDATA" if sys.platform == "win32" else "XDG_CACHE_HOME"
     usual = "~/Library/Caches" if sys.platform == "darwin" else "~/.cache"
-    return Path(os.environ.get(variable) or os.path.expanduser(usual), "opsmith")
+    # With no home "~" stays as it is. Nothing can be stored under the null device.
+    bases = os.environ.get(variable, ""), os.path.expanduser(usual)
+    return Path(next(filter(os.path.isabs, bases), os.devnull), "opsmith")
 
 
 def code_outline(code: CodeType) -> tuple[Any, ...]:
@@ -61,16 +78,43 @@ def fetch(name: str, build: Callable[[], bytes]) -> bytes:
     with contextlib.suppress(OSError):
         stored = path.read_bytes()
         if stored[:_DIGEST_SIZE] == hashlib.sha256(stored[_DIGEST_SIZE:]).digest():
+            with contextlib.suppress(OSError):
+                os.utime(path)
             return stored[_DIGEST_SIZE:]
     contents = build()
     with contextlib.suppress(OSError):
         path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
         write_atomically(path, hashlib.sha256(contents).digest() + contents)
+        _account_for(_DIGEST_SIZE + len(contents))
     return contents
 
 
+def _account_for(size: int) -> None:
+    global _room
+    _room -= size
+    if _room < 0:
+        _room = MAX_BYTES // 8
+        _shrink_to(MAX_BYTES - _room)
+
+
+def _shrink_to(limit: int) -> None:
+    entries = []
+    for kind, ours in _OURS.items():
+        for path in (cache_folder() / kind).glob("*"):
+            with contextlib.suppress(OSError):  # Another process may be removing it too.
+                if ours.fullmatch(path.name):
+                    files = path.rglob("*") if path.is_dir() else [path]
+                    size = sum(file.stat().st_size for file in files)
+                    entries.append((path.stat().st_mtime_ns, size, path))
+    for _, size, path in sorted(entries, reverse=True):
+        limit -= size
+        if limit < 0:
+            with contextlib.suppress(OSError):
+                shutil.rmtree(path) if path.is_dir() else path.unlink()
+
+
 def write_atomically(path: Path, contents: bytes) -> None:
-    with tempfile.TemporaryDirectory(dir=path.parent, prefix=".opsmith-") as scratch:
+    with tempfile.TemporaryDirectory(dir=path.parent, prefix=_DRAFT) as scratch:
         draft = Path(scratch, "draft")
         draft.write_bytes(contents)
         draft.replace(path)

@@ -118,7 +118,7 @@ class Op(ABC):
     def call(self, *arguments: Any) -> Any:
         """Takes the inputs, `out`, then the attrs."""
         if _torch_is_compiling():
-            from opsmith.bindings.torch_compile import call
+            from opsmith.bindings.torch.compile import call
 
             return call(self.key, *arguments)
         count = len(self.signature.inputs)

@@ -4,6 +4,8 @@ import importlib
 from collections.abc import Callable, Mapping
 from typing import Any
 
+from opsmith.undisturbed import undisturbed
+
 # Raised whenever generated code and the runtime change in a way that the other must follow.
 INTERFACE = 1
 
@@ -21,7 +23,11 @@ def lazy_ops(
     def find(name: str) -> Any:
         if name not in digests:
             raise AttributeError(f"module {package!r} has no op {name!r}")
-        module = importlib.import_module(f"{package}._op_{name}")
+        try:
+            with undisturbed():
+                module = importlib.import_module(f"{package}._op_{name}")
+        except ImportError as error:
+            raise ImportError(f"{package}.{name} cannot be used ({error}): {_REGENERATE}") from error
         if digests[name] != module.DIGEST:
             raise ImportError(
                 f"{package}.{name} comes from another build than the rest of its package: "

@@ -3,7 +3,7 @@
 import operator
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property, reduce
+from functools import reduce
 from numbers import Real
 from typing import Any, Literal, NamedTuple
 
@@ -11,6 +11,7 @@ import numpy as np
 
 from opsmith import dtypes
 from opsmith.dtypes import FAMILY
+from opsmith.undisturbed import cached_property
 
 Shape = tuple[int, ...]
 

@@ -13,17 +13,14 @@ from opsmith import cache as disk
 from opsmith.cpu.access import CpuTarget
 from opsmith.program import Pass
 from opsmith.scalar.emit import Target
+from opsmith.undisturbed import undisturbed
 
 _lock = threading.RLock()
 _loaded: dict[str, Any] = {}
-# A child forked in mid-compile would inherit this lock, and LLVM's, held.
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(
-        before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock.release
-    )
 
 
 @cache
+@undisturbed()
 def host() -> tuple[str, str]:
     """The CPU's name and features, or those that Numba has been told to compile for."""
     name = os.environ.get("NUMBA_CPU_NAME")
@@ -56,6 +53,7 @@ def immortal(holder: Any) -> Any:
     return holder
 
 
+@undisturbed()
 def optimise(functions: Mapping[str, Callable[..., Any]], target: Target) -> llvm.ModuleRef:
     from opsmith.cpu.numba_frontend import lower
 
@@ -74,6 +72,7 @@ def optimise(functions: Mapping[str, Callable[..., Any]], target: Target) -> llv
         return module
 
 
+@undisturbed()
 def load(
     functions: Mapping[str, Callable[..., Any]],
     target: Target,

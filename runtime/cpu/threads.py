@@ -1,20 +1,20 @@
 """Starts the driver's worker threads, and bounds how many take part."""
 
 import ctypes
-import operator
 import os
 import sys
 import threading
+from numbers import Integral
 
 import numpy as np
 
 from opsmith.cpu import driver, entry, jit
+from opsmith.environment import count_from
 
 
 def _available() -> int:
-    if "NUMBA_NUM_THREADS" in os.environ:
-        return max(1, int(os.environ["NUMBA_NUM_THREADS"]))
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    return max(1, count_from("NUMBA_NUM_THREADS", cores or 1))
 
 
 # Work is cut into chunks for this many threads, whatever `set_num_threads` says, so that
@@ -48,9 +48,11 @@ def get_num_threads() -> int:
 def set_num_threads(count: int) -> None:
     """Lets CPU kernels use `count` threads, or as many as there are cores if that is fewer."""
     global _wanted
-    if operator.index(count) < 1:
+    if not isinstance(count, Integral):
+        raise TypeError(f"the number of threads must be an integer, not {count!r}")
+    if count < 1:
         raise ValueError(f"the number of threads must be at least 1, not {count}")
-    _wanted = min(count, MAX_THREADS)
+    _wanted = min(int(count), MAX_THREADS)
     if _pool[driver.THREADS]:
         start_workers()
 
@@ -61,15 +63,17 @@ def start_workers() -> None:
     work = entry.addresses()["opsmith_work"]
     with _lock:
         _pool[driver.YIELD] = ctypes.cast(_give_way, ctypes.c_void_p).value
-        while _started < _wanted:
-            worker = _pool[driver.WORKERS + _started * driver.WORKER_SIZE :]
+        wanted = _wanted
+        while _started < wanted:
+            # Counted first: after a Ctrl-C a worker may be missing, which is harmless, but no
+            # two may share a number, and with it their scratch.
+            number, _started = _started, _started + 1
+            worker = _pool[driver.WORKERS + number * driver.WORKER_SIZE :]
             lock = _allocate_lock()
             _take_lock(lock, 1)
-            worker[[driver.OWN_POOL, driver.NUMBER, driver.LOCK]] = POOL_ADDRESS, _started, lock
-            if _start_thread(work, worker.ctypes.data) == -1:
-                break
-            _started += 1
-        _pool[driver.THREADS] = min(_wanted, _started)
+            worker[[driver.OWN_POOL, driver.NUMBER, driver.LOCK]] = POOL_ADDRESS, number, lock
+            _start_thread(work, worker.ctypes.data)
+        _pool[driver.THREADS] = wanted
 
 
 def find_openmp(library: str) -> bool:
