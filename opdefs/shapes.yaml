@@ -160,3 +160,10 @@ add_n:
     - {arrays: [[1, 2], [3, 4], [5, 6]], out: [9, 12]}
     - {arrays: [[1, 2], [10]], out: [11, 12], gradient: {arrays: [[1, 1], [2]]}}
   see_also: {tensorflow: tf.math.add_n, tfjs: tf.addN}
+
+add_eight:
+  doc: Eight arrays added from first to last, which is one pass of `add_n` over memory.
+  internal: true
+  inputs: [x1, x2, x3, x4, x5, x6, x7, x8]
+  dtypes: [int, float, complex]
+  forward: x1 + x2 + x3 + x4 + x5 + x6 + x7 + x8

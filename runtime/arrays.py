@@ -18,7 +18,7 @@ from opsmith.signature import ArraySpec, Shape
 
 Call = Callable[..., Any]
 PYTHON_SCALARS = (bool, int, float, complex)
-_HOST_TYPES = frozenset({np.ndarray, type(None), *PYTHON_SCALARS})
+_HOST_TYPES = frozenset({np.ndarray, np.float32, np.float64, type(None), *PYTHON_SCALARS})
 
 
 class Backend(Protocol):
@@ -70,7 +70,13 @@ BINDINGS = {
     "opsmith": "opsmith.tape",
     "torch": "opsmith.bindings.torch",
     "jax": "opsmith.bindings.jax",
+    "xarray": "opsmith.bindings.labelled.xarray",
+    "pandas": "opsmith.bindings.labelled.pandas",
+    "dask": "opsmith.bindings.dask",
 }
+_PACKAGES = (*BINDINGS, None)
+# As bare arrays these would lose their labels, or be computed in full.
+_NEVER_ADOPTED = ("xarray", "pandas", "dask")
 
 
 @cache
@@ -81,12 +87,21 @@ def _binding_rank(kind: type) -> int:
     )
 
 
+def package_of(value: Any) -> str | None:
+    """The key in `BINDINGS` that claims this value."""
+    return _PACKAGES[_binding_rank(value.__class__)]
+
+
 def binding_for(values: Sequence[Any]) -> Binding | None:
-    rank = min(map(_binding_rank, map(type, values)), default=len(BINDINGS))
-    if rank == len(BINDINGS):
+    if _HOST_TYPES.issuperset(map(type, values)):
         return None
-    binding: Any = importlib.import_module(list(BINDINGS.values())[rank])
-    return binding  # type: ignore[no-any-return]
+    return _binding(min(map(_binding_rank, map(type, values))))
+
+
+@cache
+def _binding(rank: int) -> Any:
+    package = _PACKAGES[rank]
+    return package and importlib.import_module(BINDINGS[package])
 
 
 def is_on_device(value: Any) -> bool:
@@ -119,9 +134,15 @@ def is_python_scalar(value: Any) -> bool:
 def adopt_all(op: str, backend: Backend, values: Sequence[Any]) -> list[Any]:
     """As the backend's arrays, except None and Python scalars, whose dtype is not yet settled."""
     try:
-        return [v if v is None or is_python_scalar(v) else backend.adopt(v) for v in values]
+        return [v if v is None or is_python_scalar(v) else _adopt(backend, v) for v in values]
     except (TypeError, ValueError) as error:
         raise type(error)(f"{op}: {error}") from None
+
+
+def _adopt(backend: Backend, value: Any) -> Any:
+    if (package := package_of(value)) in _NEVER_ADOPTED:
+        raise TypeError(f"an argument is from {package}, so the op's inputs must be too")
+    return backend.adopt(value)
 
 
 def shape_of(value: Any) -> Shape:

@@ -116,12 +116,18 @@ def _own_input(leaf: Any) -> Any:
 
 
 def _checked_value(value: Any) -> Any:
+    if type(value) is int:  # As in `x if x > 0 else 0`.
+        return float(value)
     if type(value) is Tracer:
         value.tape.check_open()
-    elif type(value) is int:  # As in `x if x > 0 else 0`.
-        return float(value)
+    else:
+        tape.refuse_foreign([value])  # Which might hold a tracer out of sight.
     is_array = hasattr(value, "dtype") or arrays.is_python_scalar(value)
-    if not is_array or arrays.shape_of(value) or dtypes.FAMILY.get(arrays.dtype_of(value)) != "float":
+    if (
+        not is_array
+        or arrays.shape_of(value)
+        or dtypes.FAMILY.get(arrays.dtype_of(value)) != "float"
+    ):
         spec = arrays.spec_of(value) if is_array else None
         shown = f"{spec.dtype} of shape {spec.shape}" if spec else type(value).__name__
         raise TypeError(f"grad: the function must return one real float, but returned {shown}")

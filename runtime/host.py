@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from opsmith import reference
+from opsmith import arrays, reference
 from opsmith.standard import ops
 
 _ON_TUPLES_AND_TEXT = {
@@ -77,6 +77,8 @@ def segment_count(ids: Any, given: int | None) -> int:
     """`given`, or else as many as the highest id needs."""
     if given is not None:
         return given
+    if arrays.package_of(ids) == "dask":
+        raise ValueError("Dask arrays need num_segments, which sets the result's shape")
     try:
         return max(0, int(ops.max(ids)) + 1) if math.prod(ids.shape) else 0
     except TypeError:

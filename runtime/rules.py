@@ -43,7 +43,8 @@ def sum_to(gradient: Any, spec: ArraySpec) -> Any:
 
 def zeros(spec: ArraySpec, like: Any) -> Any:
     """Zeros of the same kind of array as `like`, and on its device."""
-    return ops.broadcast_to(ops.zeros_like(ops.any(like), spec.dtype), spec.shape)
+    zero = ops.reshape(ops.arange_beside(like, 1), ())  # Which does not wait for `like`'s values.
+    return ops.broadcast_to(ops.cast(zero, spec.dtype), spec.shape)
 
 
 class RuleLinear:

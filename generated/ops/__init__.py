@@ -402,6 +402,7 @@ _DIGESTS = {
     "acosh": "129a8dba21ab3594",
     "add": "228fa3abf49bbd3b",
     "add_along_axis": "3728d49b3771b118",
+    "add_eight": "06d9f661f1652a3d",
     "add_n": "7439cc233585a927",
     "adjoint": "be3c1905bd44a560",
     "adjoint_scan": "c332532e79a80f54",

@@ -29,7 +29,7 @@ def reshape(x: Any, shape: Ints) -> Any:
     filled = tuple(count // known if size == -1 and known else size for size in shape)
     if shape.count(-1) > 1 or any(size < 0 for size in filled) or math.prod(filled) != count:
         raise ValueError(f"x has shape {tuple(x.shape)}, which does not fit shape {shape}")
-    return x.reshape(filled)
+    return provider_for(x).reshape(x, filled)
 
 
 def expand_dims(x: Any, axis: Ints | None) -> Any:
@@ -45,7 +45,7 @@ def broadcast_to(x: Any, shape: Ints) -> Any:
     pairs = zip(x.shape[::-1], shape[::-1], strict=False)
     if x.ndim > len(shape) or any(n < 0 for n in shape) or any(a not in (1, b) for a, b in pairs):
         raise ValueError(f"x has shape {tuple(x.shape)}, which does not broadcast to {shape}")
-    return provider_for(x).module.broadcast_to(x, shape)
+    return provider_for(x).broadcast_to(x, shape)
 
 
 def moveaxis(x: Any, source: Ints, destination: Ints) -> Any:

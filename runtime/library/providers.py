@@ -1,13 +1,15 @@
 """Chooses the library for an array, and smooths over the libraries' differences."""
 
 import importlib
+import math
 from collections.abc import Sequence
-from functools import cache
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
 
 from opsmith import dtypes
+from opsmith.signature import Shape
 
 # From this size, LAPACK in single precision repays SciPy's loop in Python over a batch.
 SINGLE_PRECISION_EIGH_FROM = 64
@@ -24,6 +26,12 @@ class Provider:
 
     def arange(self, n: int, like: Any) -> Any:
         return self.module.arange(n)
+
+    def reshape(self, x: Any, shape: Shape) -> Any:
+        return x.reshape(shape)
+
+    def broadcast_to(self, x: Any, shape: Shape) -> Any:
+        return self.module.broadcast_to(x, shape)
 
     def pad(self, x: Any, widths: Sequence[int]) -> Any:
         """With this many zeros after the end of each axis."""
@@ -133,12 +141,88 @@ class Torch(Provider):
         return super().transform(name, x, s, axes, norm).resolve_conj()
 
 
+class Dask(Provider):
+    """What needs a whole row or matrix gets NumPy's answer, one block of them at a time."""
+
+    def undivided(self, x: Any, axes: Sequence[int]) -> Any:
+        """x with one chunk along these axes, and blocks that are still of a workable size."""
+        import dask
+
+        if all(x.numblocks[axis] == 1 for axis in axes):
+            return x
+        usual = dask.utils.parse_bytes(dask.config.get("array.chunk-size"))
+        limit = max(usual, math.prod(x.chunksize) * x.itemsize)
+        sizes = [x.shape[dim] if dim in axes else n for dim, n in enumerate(x.chunksize)]
+        if (needed := math.prod(x.shape[axis] for axis in axes) * x.itemsize) > limit:
+            raise ValueError(
+                f"each block must hold the whole of axes {tuple(axes)}, which takes "
+                f"{dask.utils.format_bytes(needed)}: if a worker has room for that, "
+                f"call .rechunk({dict.fromkeys(axes, -1)}) first"
+            )
+        others = x.chunks if math.prod(sizes) * x.itemsize <= limit else ["auto"] * x.ndim
+        chunks = tuple(-1 if dim in axes else own for dim, own in enumerate(others))
+        return x.rechunk(chunks, block_size_limit=limit)
+
+    def arange(self, n: int, like: Any) -> Any:
+        alike = [chunks for chunks in like.chunks if sum(chunks) == n]
+        return self.module.arange(n, chunks=tuple(alike[-1:]) or "auto")
+
+    def reshape(self, x: Any, shape: Shape) -> Any:
+        if not x.size:
+            return self.module.empty(shape, dtype=x.dtype)
+        try:
+            return x.reshape(shape)
+        except NotImplementedError:  # Dask only merges or splits axes, and not both at once.
+            return x.reshape(-1).reshape(shape)
+
+    def broadcast_to(self, x: Any, shape: Shape) -> Any:
+        if x.shape == shape or not math.prod(shape):
+            return self.module.broadcast_to(x, shape)
+        padded = x[(None,) * (len(shape) - x.ndim)]
+        own = zip(padded.shape, shape, padded.chunks, strict=True)
+        wanted = tuple(chunks if have == want else "auto" for have, want, chunks in own)
+        chunks = self.module.core.normalize_chunks(wanted, shape, dtype=x.dtype)
+        return self.module.broadcast_to(padded, shape, chunks)
+
+    def matmul(self, x1: Any, x2: Any) -> Any:
+        if dtypes.name_of(x1.dtype) in dtypes.HALVES:  # Each block's share would be rounded.
+            return self.matmul(x1.astype(np.float32), x2.astype(np.float32)).astype(x1.dtype)
+        return self.module.matmul(x1, x2)
+
+    def transform(self, name: str, x: Any, s: Sequence[int], axes: Sequence[int], norm: str) -> Any:
+        x, lengths = self.undivided(x, axes), dict(zip(axes, s, strict=True))
+        if name == "rfftn":
+            lengths[axes[-1]] = s[-1] // 2 + 1
+        chunks = [(lengths[dim],) if dim in axes else own for dim, own in enumerate(x.chunks)]
+        dtype = dtypes.complex_of(dtypes.name_of(x.dtype))
+        meta = np.empty((0,) * x.ndim, dtypes.real_of(dtype) if name == "irfftn" else dtype)
+        each = partial(_transform_block, name, tuple(s), tuple(axes), norm)
+        return x.map_blocks(each, chunks=tuple(chunks), meta=meta, token=name)
+
+    def eigh(self, a: Any) -> tuple[Any, Any]:
+        a, real = self.undivided(a, (a.ndim - 2, a.ndim - 1)), np.empty(0, a.dtype).real.dtype
+        kinds = real, a.dtype
+        values, vectors = self.module.apply_gufunc(
+            _eigh_block, "(m,n)->(n),(m,n)", a, output_dtypes=kinds
+        )
+        return values, vectors
+
+
+def _transform_block(name: str, s: Shape, axes: Shape, norm: str, x: Any) -> Any:
+    return NUMPY.transform(name, x, s, axes, norm)
+
+
+def _eigh_block(a: Any) -> tuple[Any, Any]:
+    return NUMPY.eigh(a)
+
+
 # By the package that defines an array's class. Any other array is NumPy's.
 PROVIDERS: dict[str, tuple[type[Provider], str]] = {
     "torch": (Torch, "torch"),
     "jax": (Jax, "jax.numpy"),
     "jaxlib": (Jax, "jax.numpy"),
     "cupy": (CuPy, "cupy"),
+    "dask": (Dask, "dask.array"),
 }
 NUMPY = NumPy("numpy")
 

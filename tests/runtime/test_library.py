@@ -226,7 +226,9 @@ def test_eigh(shape, dtype):
 )
 @pytest.mark.parametrize(("size", "scale"), [(3, 1), (5, 1e-25), (8, 1e25), (70, 1)])
 @pytest.mark.parametrize("repeated", [0, 1])
-def test_eigh_with_eigenvalues_that_repeat_but_for_rounding(dtype, tolerance, size, scale, repeated):
+def test_eigh_with_eigenvalues_that_repeat_but_for_rounding(
+    dtype, tolerance, size, scale, repeated
+):
     basis = np.linalg.qr(sample((20, size, size), np.result_type(dtype, float)))[0]
     count, inverse = size // 2 + 1, basis.conj().mT
     values = np.r_[[repeated] * count, np.linspace(2, 3, size - count)]
