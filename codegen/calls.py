@@ -16,6 +16,10 @@ if TYPE_CHECKING:
     from opsmith.codegen.function import Function
 
 MAX_INLINED_NODES = 3000
+TOO_MANY_OPERATIONS = (
+    f"with its calls inlined, this passes {MAX_INLINED_NODES} operations; "
+    "make it several ops, and call them in turn from Python"
+)
 _RANKED = list(dtypes.FAMILIES)
 
 
@@ -33,7 +37,7 @@ def call(function: Function, args: Sequence[Node], output: int = 0) -> Node:
         [function.outputs[output]], dict(zip(function.variables, args, strict=True))
     )
     if len(graph.walk([lower(body)])) > MAX_INLINED_NODES:
-        raise Unplaced(f"with its calls inlined, this passes {MAX_INLINED_NODES} operations")
+        raise Unplaced(TOO_MANY_OPERATIONS)
     inlined = _can_inline(function, args)
     if inlined and all(arg.is_constant for arg in args) and body.is_constant:
         return body
@@ -55,6 +59,11 @@ def syntax(kind: str, args: Sequence[Node], payload: object = None) -> Node:
     if kind != "shape" and all(arg.is_constant for arg in args):
         return _folded(kind, args, payload)
     return graph.intern(kind, args, payload, BOOL if kind == "is_none" else INT, Level.HOST)
+
+
+def whole(node: Node) -> Node:
+    """For a size or an axis: an attr whose default is written as 2 is a float."""
+    return syntax("integer", [node]) if "float" in node.families else node
 
 
 def _folded(name: str, args: Sequence[Node], payload: object = None) -> Node:

@@ -5,7 +5,9 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 
+MAX_MISTAKES = 500
 _SHOWN_COLUMNS = 160
+_SHOWN_MESSAGE = 4000
 
 
 @dataclass(frozen=True, order=True)
@@ -30,7 +32,10 @@ class Mistake(Exception):
         self.location, self.message = location, message
 
     def __str__(self) -> str:
-        return f"{self.location}: {self.message}\n{self.location.excerpt()}".rstrip()
+        # A message quotes its author, whose text may be huge, or hold a terminal's control codes.
+        message = self.message[:_SHOWN_MESSAGE]
+        shown = "".join(c if c.isprintable() or c == "\n" else ascii(c)[1:-1] for c in message)
+        return f"{self.location}: {shown}\n{self.location.excerpt()}".rstrip()
 
 
 class Unplaced(Exception):
@@ -61,6 +66,11 @@ class Report:
         self.mistakes: list[Mistake] = []
 
     def add(self, location: Location, message: str) -> None:
+        if len(self.mistakes) >= MAX_MISTAKES:
+            last = Mistake(
+                location, f"stopped here, after {MAX_MISTAKES} mistakes; mend those first"
+            )
+            raise DefinitionError([*self.mistakes, last])
         self.mistakes.append(Mistake(location, message))
 
     @contextmanager
@@ -69,7 +79,7 @@ class Report:
         try:
             yield
         except Mistake as mistake:
-            self.mistakes.append(mistake)
+            self.add(mistake.location, mistake.message)
         except Unplaced as problem:
             if location is None:
                 raise
@@ -82,6 +92,10 @@ class Report:
             raise DefinitionError(self.mistakes)
 
 
+def nearest(word: str, known: Iterable[str], likeness: float = 0.6) -> str | None:
+    return next(iter(difflib.get_close_matches(word[:100], list(known), 1, likeness)), None)
+
+
 def suggestion(word: str, known: Iterable[str], otherwise: str = "") -> str:
-    nearest = difflib.get_close_matches(word[:100], sorted(known), n=1)
-    return f"; did you mean `{nearest[0]}`?" if nearest else otherwise
+    match = nearest(word, known)
+    return f"; did you mean `{match}`?" if match else otherwise

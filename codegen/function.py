@@ -12,13 +12,15 @@ from opsmith import opdefs
 from opsmith.codegen import calls, graph, loader
 from opsmith.codegen.errors import AlreadyReported, Report, Unplaced, suggestion
 from opsmith.codegen.graph import BOOL, COMPLEX, FLOAT, INT, REAL, Level, Node
-from opsmith.codegen.loader import grad_name
+from opsmith.codegen.loader import Flawed, grad_name
 from opsmith.codegen.model import Definition
 from opsmith.codegen.parser import Parser
 from opsmith.codegen.primitives import PRIMITIVES, Primitive
+from opsmith.codegen.scope import Scope
 from opsmith.signature import Attr, Input, Output, Signature
 
 MAX_CALL_DEPTH = 50
+_TOO_DEEP = f"calls nest more than {MAX_CALL_DEPTH} ops deep; merge some of these ops"
 OWN_CHECK = graph.variable("check", BOOL, Level.HOST)
 _ATTR_FAMILIES = {"float": FLOAT, "int": INT, "ints": INT, "bool": BOOL, "dtype": REAL | COMPLEX}
 
@@ -32,23 +34,37 @@ class Library:
         self.definitions, self.parent, self.report = definitions, parent, report
         self._functions: dict[str, Function | None] = {}
         self._parsing: list[str] = []
+        self.abandoned: list[Function] = []  # Those whose `forward` has a mistake.
+
+    @property
+    def standard(self) -> Library:
+        return self.parent or self
+
+    @cached_property
+    def public(self) -> dict[str, Definition | None]:
+        """What an author is offered: the standard library's helpers are left out."""
+        exported = {n: d for n, d in self.standard.definitions.items() if not (d and d.internal)}
+        return exported | dict(self.definitions) if self.parent else exported
 
     def names(self) -> set[str]:
-        inherited = self.parent.names() if self.parent else set()
-        return inherited | {name for name, d in self.definitions.items() if not (d and d.internal)}
+        return set(self.public)
+
+    def knows(self, name: str) -> bool:
+        return name in self.public
 
     def find(self, name: str) -> Function:
         if name not in self.definitions:
             if self.parent and name in self.parent.definitions:
                 return self.parent.find(name)
-            hint = suggestion(name, self.names(), "; define it, or see the list of standard ops")
-            raise Unplaced(f"unknown op `{name}`{hint}")
+            raise Unplaced(f"unknown op `{name}`{self._advice_on(name)}")
         if name in self._parsing:
             cycle = " -> ".join([*self._parsing[self._parsing.index(name) :], name])
-            raise Unplaced(f"ops cannot call themselves ({cycle}); break the cycle")
+            hides = self.parent and self.parent.knows(name)
+            advice = f"your `{name}` hides the standard one, so rename it" if hides else "break it"
+            raise Unplaced(f"ops cannot call themselves, and this is a cycle ({cycle}); {advice}")
         if name not in self._functions:
-            if len(self._parsing) >= MAX_CALL_DEPTH:
-                raise Unplaced(f"calls nest more than {MAX_CALL_DEPTH} ops deep")
+            if len(self._parsing) > MAX_CALL_DEPTH:
+                raise Unplaced(_TOO_DEEP)
             self._functions[name] = None
             if definition := self.definitions[name]:
                 self._parsing.append(name)
@@ -59,6 +75,13 @@ class Library:
             return function
         raise AlreadyReported
 
+    def _advice_on(self, name: str) -> str:
+        for known, definition in self.public.items():
+            elsewhere = definition.see_also.values() if definition else ()
+            if any(other.endswith(f".{name}") for other in elsewhere):
+                return f"; did you mean `{known}`?"
+        return suggestion(name, self.public, "; define it, or see the list of standard ops")
+
     def functions(self) -> Iterator[Function]:
         """Those of its own ops that have no mistake."""
         for name in sorted(self.definitions):
@@ -66,6 +89,10 @@ class Library:
                 yield self.find(name)
             except AlreadyReported:
                 continue
+        # Last, since a gradient may call the very ops that were being parsed.
+        for function in self.abandoned:
+            with self.report.collecting(function.definition.location):
+                function.check_gradient_names()
 
     def apply(self, name: str, *inputs: Node, **attrs: Node) -> Node:
         """A call of a standard op, whatever this package calls by that name."""
@@ -108,10 +135,16 @@ class Function:
         self.calls: dict[Any, Node] = {}
         self.lets: dict[str, Node] = {}
         self.requirements: list[tuple[Node, str]] = []
-        if not self.has_axis and any(entry.layout != "broadcast" for entry in definition.inputs):
+        self.checks_indices, self.depth = False, 0
+        self._flawed = definition if isinstance(definition, Flawed) else None
+        self._broken = set(self._flawed.unread if self._flawed else ())
+        lined_up = any(entry.layout != "broadcast" for entry in definition.inputs)
+        if lined_up and not (self.has_axis or self._flawed):
             raise Unplaced(
                 "`per_row` and `along_axis` need an `axis` attr; add `attrs: {axis: -1}`"
             )
+        if self.primitive and self._flawed:
+            raise AlreadyReported
         if self.primitive:
             self._define_primitive()
         else:
@@ -137,6 +170,7 @@ class Function:
 
     def _add_flag(self, name: str, default: bool) -> None:
         declared = next((e for e in (*self.definition.inputs, *self.attrs) if e.name == name), None)
+        self.checks_indices |= name == "check"
         if declared is None:
             self.attrs += (Attr(name, "bool"),)
             self.defaults[name] = default
@@ -166,35 +200,50 @@ class Function:
                     dim = place - len(pattern) if "..." in pattern[:place] else place
                     shape = calls.syntax("shape", [names[entry.name]])
                     names.setdefault(size, calls.syntax("size", [shape, graph.constant(dim)]))
-        # A gradient's indices have been through the forward pass's checks.
-        check = graph.constant(False) if in_gradient else OWN_CHECK
-        return Parser(self.library, names | self.lets, self.has_axis, check)
+        definition = self.definition
+        scope = Scope(
+            names | self.lets,
+            self.has_axis or "axis" in self._broken,
+            # A gradient's indices have been through the forward pass's checks.
+            check=graph.constant(False) if in_gradient else OWN_CHECK,
+            lists={names[entry.name] for entry in definition.inputs if entry.variadic},
+            choices={names[a.name]: a.type for a in self.attrs if isinstance(a.type, tuple)},
+            later={*definition.forward, *(name for names, _ in definition.lets for name in names)},
+            broken=self._broken,
+            declares_more=bool(self._flawed and self._flawed.declares_more),
+        )
+        return Parser(self.library, scope)
 
     def _parse_lets(self) -> Parser:
-        report, parser = self.library.report, self._parser(in_gradient=self.primitive)
+        parser = self._parser(in_gradient=self.primitive)
         for names, formula in self.definition.lets:
-            parser.broken.update(names)
-            with report.collecting():
-                self.lets |= dict(
-                    zip(names, parser.parse_several(formula, len(names)), strict=True)
-                )
-                parser.names |= self.lets
-                parser.broken.difference_update(names)
+            found: dict[str, Node] = {}
+            with self.library.report.collecting(formula.location):
+                found = dict(zip(names, parser.parse_let(formula, len(names)), strict=True))
+            self._broken.update(set(names) - set(found))
+            self.lets |= found
+            parser.scope.names |= found
         return parser
 
     def _parse_forward(self) -> None:
         report, parser = self.library.report, self._parse_lets()
         outputs: dict[str, Node] = {}
         for name, formula in self.definition.forward.items():
-            parser.broken.add(name)
             with report.collecting():
-                parser.names[name] = outputs[name] = parser.parse(formula)
-                parser.broken.discard(name)
+                parser.scope.names[name] = outputs[name] = parser.parse(formula, "an output")
+            self._broken.update({name} - set(outputs))
         self._parse_requirements(parser)
-        if parser.broken:
+        if self._broken or self._flawed:
+            self.library.abandoned.append(self)
             raise AlreadyReported
         self.output_names, self.outputs = tuple(outputs), tuple(outputs.values())
         nodes = graph.walk(self.outputs)
+        callees = {node.function for node in nodes if node.function}
+        self.depth = 1 + max((f.depth for f in callees if f.library is self.library), default=0)
+        if self.depth > MAX_CALL_DEPTH:
+            raise Unplaced(_TOO_DEEP)
+        if len(graph.walk(map(calls.lower, self.outputs))) > calls.MAX_INLINED_NODES:
+            raise Unplaced(calls.TOO_MANY_OPERATIONS)
         self.composite = self.checks_shapes or not all(map(_fits_one_kernel, nodes))
         if any(map(self.is_per_row, self.outputs)):
             self._add_flag("keepdims", False)
@@ -204,10 +253,21 @@ class Function:
     def _parse_requirements(self, parser: Parser) -> None:
         for formula, message in self.definition.require:
             with self.library.report.collecting(formula.location):
-                condition = parser.parse(formula)
+                condition = parser.parse(formula, "a requirement")
                 if condition.level != Level.HOST:
-                    raise Unplaced("a requirement may depend on attrs and shapes, not on values")
+                    raise Unplaced(
+                        "a requirement may depend on attrs and shapes, not on values; "
+                        "use `where` to mask values, or `domain` to say where tests sample"
+                    )
                 self.requirements.append((condition, message))
+
+    def check_gradient_names(self) -> None:
+        """Finds what mistakes it can in the gradients of an op whose outputs are unknown."""
+        parser, outputs = self._parser(in_gradient=True), tuple(self.definition.forward) or ("out",)
+        self._broken.update(outputs, (grad_name(name, outputs) for name in outputs))
+        for formula in self.definition.gradient.values():
+            with self.library.report.collecting():
+                parser.parse(formula, "a gradient", may_be_list=True)
 
     def is_per_row(self, output: Node) -> bool:
         return self.has_axis and output.level < Level.FULL
@@ -229,16 +289,22 @@ class Function:
     @cached_property
     def written(self) -> dict[str, Node]:
         """The gradients that the definition gives, as it gives them."""
+        if not self.definition.gradient:
+            return {}
         if self.primitive:  # Its `let`s serve the gradient alone, and may call the op itself.
             self._parse_lets()
         parser = self._parser(in_gradient=True)
-        parser.names |= dict(zip(self.output_names, self.output_variables, strict=True))
+        scope = parser.scope
+        scope.names |= dict(zip(self.output_names, self.output_variables, strict=True))
         for name, cotangent in zip(self.output_names, self.cotangents, strict=True):
-            parser.names[grad_name(name, self.output_names)] = cotangent
+            scope.names[grad_name(name, self.output_names)] = cotangent
+        if self.traits.variadic:
+            scope.lists.update(self.output_variables, self.cotangents)
+        lists = {entry.name for entry in self.definition.inputs if entry.variadic}
         written = {}
         for name, formula in self.definition.gradient.items():
             with self.library.report.collecting():
-                written[name] = parser.parse(formula)
+                written[name] = parser.parse(formula, "a gradient", may_be_list=name in lists)
         if len(written) < len(self.definition.gradient):
             raise AlreadyReported
         if "check" in self.parameters:

@@ -1,17 +1,18 @@
 """From files of YAML to definitions."""
 
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from opsmith import dtypes
-from opsmith.codegen import values, yaml_tree
-from opsmith.codegen.errors import Location, Mistake, Report, suggestion
-from opsmith.codegen.model import LIBRARIES, Definition, Example
-from opsmith.codegen.primitives import PRIMITIVES
+from opsmith.codegen import arguments, examples, values, yaml_tree
+from opsmith.codegen.errors import AlreadyReported, Location, Mistake, Report, suggestion
+from opsmith.codegen.model import LIBRARIES, Definition
+from opsmith.codegen.primitives import PRIMITIVES, Primitive
 from opsmith.codegen.yaml_tree import Mapping, Scalar, Sequence, Tree
-from opsmith.signature import Attr, Input, Signature
+from opsmith.signature import Attr, Input
 
 KEYS = (
     *("inputs", "attrs", "dtypes", "let", "forward", "gradient", "surrogate", "primitive"),
@@ -23,10 +24,24 @@ INPUT_KEYS = (
 )
 ATTR_KEYS = ("type", "default")
 ATTR_TYPES = ("float", "int", "ints", "bool", "dtype")
-# Formulas give these a meaning, and the wrappers take the rest as arguments.
-RESERVED = ("out", "grad", "gradient", "wrt", "borrow", "primals", "tangents")
+# Every op takes the first three as arguments, and its wrapper uses the others.
+RESERVED = ("out", "wrt", "borrow", "_call", "_ndarray", "_self")
+_RESERVED_ATTRS = ("primals", "tangents")  # `jvp` takes these, then the attrs.
+_RESERVED_OPS = r"_op_.*|_DIGESTS|_TYPE_CHECKING|_lazy_ops"  # In a package's `__init__`.
+# A mistake in one of these leaves the op's meaning plain, so that it can be checked in full.
+_INCIDENTAL = ("require", "internal", "doc", "examples", "see_also", "reference")
+SEVERAL_OUTPUTS = "for several outputs, write lines of `name: formula` under `forward`"
 MAX_ARGUMENTS = 100
+MAX_FORMULAS = 1000
 REFERENCE = r"(numpy|scipy)(\.[A-Za-z]\w*)+"
+
+
+@dataclass(frozen=True, eq=False)
+class Flawed(Definition):
+    """What could be read of a definition, so that its formulas' mistakes are found as well."""
+
+    unread: frozenset[str] = frozenset()  # The names whose declarations have mistakes.
+    declares_more: bool = False  # Whether it may have names that could not be read at all.
 
 
 def find_files(paths: Iterable[Path]) -> list[Path]:
@@ -46,204 +61,238 @@ def find_files(paths: Iterable[Path]) -> list[Path]:
 
 
 def load(paths: Iterable[Path], report: Report) -> dict[str, Definition | None]:
-    """By name, with None for an op whose definition has a mistake."""
+    """By name, with None for an op of which nothing could be read."""
     definitions: dict[str, Definition | None] = {}
     places: dict[str, Location] = {}
-    for path in find_files(paths):
+    paths = list(paths)
+    for path in paths:
+        if not find_files([path]):
+            report.add(Location(str(path)), "this folder has no .yaml or .yml file; name another")
+    for key, tree in _entries(find_files(paths), report):
+        name, definition = values.normal(key.text), None
         with report.collecting():
-            for document in yaml_tree.read(path, report):
-                for key, tree in values.pairs(document, "a file of definitions"):
-                    with report.collecting():
-                        name = values.name(key, "an op")
-                        # Names that differ in case alone would share a file on some systems.
-                        if first := places.get(name.casefold()):
-                            raise Mistake(key.location, f"`{name}` is already defined at {first}")
-                        places[name.casefold()], definitions[name] = key.location, None
-                        definitions[name] = _Reader(key, report).read(tree)
+            definition = _Reader(key, report).read(tree)
+        with report.collecting():
+            values.name(key, "an op")
+            if re.fullmatch(_RESERVED_OPS, name):
+                raise Mistake(key.location, f"a package uses the name `{name}`; rename this op")
+            if first := places.get(name.casefold()):
+                why = "" if name in definitions else " (some systems' file names ignore case)"
+                raise Mistake(
+                    key.location,
+                    f"duplicate op: `{name}` is already defined at {first}{why}; rename one",
+                )
+            places[name.casefold()], definitions[name] = key.location, definition
     return definitions
+
+
+def _entries(files: Iterable[Path], report: Report) -> Iterator[tuple[Scalar, Tree]]:
+    for path in files:
+        documents: list[Tree] = []
+        with report.collecting():
+            documents = yaml_tree.read(path, report)
+        for document in documents:
+            entries: list[tuple[Scalar, Tree]] = []
+            with report.collecting():
+                entries = values.pairs(document, "a file of definitions", "op_name: definition")
+            if misplaced := [k for k, _ in entries if k.text in ("inputs", "forward")][1:]:
+                report.add(misplaced[0].location, "indent an op's keys under a line `op_name:`")
+                entries = [(key, tree) for key, tree in entries if key.text not in KEYS]
+            yield from entries
 
 
 class _Reader:
     def __init__(self, key: Scalar, report: Report) -> None:
-        self.key, self.report = key, report
+        self.name, self.location, self.report = values.normal(key.text), key.location, report
         self.names: dict[str, Location] = {}
         self.inputs: list[Input] = []
         self.attrs: list[Attr] = []
         self.fields: dict[str, Any] = {"defaults": {}, "domains": {}}
+        self.unread: set[str] = set()
+        self.failures = 0
 
-    def read(self, tree: Tree) -> Definition | None:
+    def read(self, tree: Tree) -> Definition:
         before = len(self.report.mistakes)
-        given = values.options(tree, f"the definition of `{self.key.text}`", KEYS, self.report)
-        misspelt = len(self.report.mistakes) > before
+        given = values.options(tree, f"the definition of `{self.name}`", KEYS, self.report)
+        has_unknown_keys, failed = len(self.report.mistakes) > before, set()
         for key in KEYS:  # In this order, since later keys refer to what earlier ones declare.
-            if key in given:
-                with self.report.collecting():
+            failures = self.failures
+            if key in given and not (key == "examples" and failed - set(_INCIDENTAL)):
+                with self._attempt(key):
                     getattr(self, f"_{key}")(given[key])
-        if len(self.report.mistakes) == before or not misspelt:
-            self._check_complete(given)
-        if len(self.report.mistakes) > before and not (misspelt and self.fields.get("forward")):
-            return None
-        inputs, attrs = tuple(self.inputs), tuple(self.attrs)
-        return Definition(self.key.text, self.key.location, inputs, attrs, **self.fields)
+            failed |= {key} if self.failures > failures else set()
+        problems = self._whole_op_problems(given)
+        if not (has_unknown_keys and {"inputs", "forward"} - set(given)):
+            for problem in problems:
+                self.report.add(self.location, problem)
+        parts = self.name, self.location, tuple(self.inputs), tuple(self.attrs)
+        if not problems and failed <= set(_INCIDENTAL):
+            return Definition(*parts, **self.fields)
+        declares_more = "inputs" not in given or bool(self.unread & {"inputs", "attrs", "let"})
+        unread = frozenset(self.unread)
+        return Flawed(*parts, **self.fields, unread=unread, declares_more=declares_more)
 
-    def _check_complete(self, given: dict[str, Tree]) -> None:
-        name, location = self.key.text, self.key.location
-        if "inputs" not in given:
-            self.report.add(location, f"`{name}` has no `inputs`; add, say, `inputs: [x]`")
-        if ("forward" in given) == self.fields.get("primitive", False):
-            self.report.add(location, f"`{name}` needs a `forward` formula, unless it is primitive")
-        if len(self.inputs) + len(self.attrs) > MAX_ARGUMENTS:
-            self.report.add(location, f"an op can have at most {MAX_ARGUMENTS} inputs and attrs")
-        if sum(entry.variadic for entry in self.inputs) > 1:
-            self.report.add(location, "only one input can be variadic")
+    def _whole_op_problems(self, given: dict[str, Tree]) -> list[str]:
+        primitive = self.fields.get("primitive", False)
+        problems = {
+            f"`{self.name}` has no `inputs`; add, say, `inputs: [x]`": "inputs" not in given,
+            f"`{self.name}` has no `forward`; add its formula": not (
+                primitive or "forward" in given
+            ),
+            "`primitive` goes in place of `forward`; remove one": primitive and "forward" in given,
+            f"an op can have at most {MAX_ARGUMENTS} inputs and attrs; split this one": (
+                len(self.inputs) + len(self.attrs) > MAX_ARGUMENTS
+            ),
+            f"an op can have at most {MAX_FORMULAS} `let`s and outputs; split this one": (
+                len(self.names) - len(self.inputs) - len(self.attrs) > MAX_FORMULAS
+            ),
+            "only one input can be variadic; join the lists": (
+                sum(entry.variadic for entry in self.inputs) > 1
+            ),
+        }
+        return [problem for problem, applies in problems.items() if applies]
+
+    @contextmanager
+    def _attempt(self, *names: str) -> Iterator[None]:
+        """Notes a mistake, and that what `names` mean is then unknown."""
+        with self.report.collecting():
+            try:
+                yield
+            except (Mistake, AlreadyReported):
+                self.failures += 1
+                self.unread.update(names)
+                raise
 
     def _declare(self, tree: Tree, what: str, written: str | None = None) -> str:
         name = values.name(tree, what, written)
-        if name in RESERVED:
-            raise Mistake(tree.location, f"`{name}` is reserved; give {what} another name")
         if name in self.names:
+            line = self.names[name].line
             raise Mistake(
-                tree.location, f"`{name}` is already named on line {self.names[name].line}"
+                tree.location,
+                f"duplicate `{name}`: it is already named on line {line}; "
+                f"give {what} another name, such as `new_{name}`",
             )
         self.names[name] = tree.location
         return name
 
-    def _each(self, tree: Tree, what: str, read: Callable[[Scalar, Tree], None]) -> None:
-        for key, value in values.pairs(tree, what):
-            with self.report.collecting():
+    def _declare_argument(self, tree: Tree, what: str, reserved: tuple[str, ...] = ()) -> str:
+        name = self._declare(tree, what)
+        if name in (*RESERVED, *reserved):
+            raise Mistake(
+                tree.location, f"`{name}` is reserved, as every op uses it; name {what} `{name}_`"
+            )
+        return name
+
+    def _each(self, tree: Tree, what: str, line: str, read: Callable[[Scalar, Tree], None]) -> None:
+        for key, value in values.pairs(tree, what, line):
+            with self._attempt(*_names_in(key)):
                 read(key, value)
 
     def _inputs(self, tree: Tree) -> None:
-        for item in tree.items if isinstance(tree, Sequence) else [tree]:
+        items = [tree] if isinstance(tree, Mapping) else values.items(tree, "`inputs`")
+        if all(isinstance(item, Mapping) and not item.items for item in items):
+            raise Mistake(tree.location, "an op needs at least one input; add, say, `[x]`")
+        for item in items:
             if isinstance(item, Mapping):
-                self._each(item, "`inputs`", self._input)
-            else:
-                with self.report.collecting():
-                    self.inputs.append(Input(self._declare(item, "an input")))
-        if not self.names and not self.report.mistakes:
-            raise Mistake(tree.location, "an op needs at least one input")
+                self._each(item, "`inputs`", "name: options", self._input)
+                continue
+            with self._attempt(*_names_in(values.scalar(item, "an input"))):
+                self.inputs.append(Input(self._declare_argument(item, "an input")))
 
     def _input(self, key: Scalar, tree: Tree) -> None:
-        name = self._declare(key, "an input")
+        name = self._declare_argument(key, "an input")
         given = values.options(tree, f"the options of `{name}`", INPUT_KEYS, self.report)
-        fields: dict[str, Any] = {
-            option: values.flag(given[option], f"`{option}`")
-            for option in ("differentiable", "variadic")
-            if option in given
-        }
-        for layout in ("per_row", "along_axis"):
-            if layout in given and values.flag(given[layout], f"`{layout}`"):
-                if "layout" in fields or "shape" in given:
-                    raise Mistake(key.location, "choose one of `per_row`, `along_axis` and `shape`")
-                fields["layout"] = layout
-        if isinstance(dtype := given.get("dtype"), Scalar) and dtype.text in ("bool", "index"):
-            fields["kind"] = dtype.text
-        elif dtype:
-            fields["families"] = self._families(dtype)
-        if "default" in given:
-            fields["default"] = values.number(given["default"], "an input's default")
-        if "shape" in given:
-            fields["shape"] = self._shape(given["shape"])
-        self.inputs.append(Input(name, **fields))
-        if domain := given.get("domain"):
-            ends = [values.number(end, "a bound") for end in values.items(domain, "`domain`")]
-            if len(ends) != 2 or not ends[0] < ends[1]:
-                raise Mistake(domain.location, "`domain` must be [low, high], with low below high")
-            self.fields["domains"][name] = tuple(ends)
-
-    def _shape(self, tree: Tree) -> tuple[str | int, ...]:
-        shape: list[str | int] = []
-        for item in values.items(tree, "`shape`"):
-            word = values.text(item, "a dimension")
-            if word == "..." and word not in shape:
-                shape.append(word)
-            else:
-                is_size = re.fullmatch(r"[0-9]{1,9}", word)
-                shape.append(int(word) if is_size else values.name(item, "a dimension"))
-        return tuple(shape)
-
-    def _families(self, tree: Tree) -> tuple[str, ...]:
-        given = [values.choice(i, "dtype", dtypes.FAMILIES) for i in values.items(tree, "`dtypes`")]
-        if not given:
-            raise Mistake(tree.location, f"list at least one of {', '.join(dtypes.FAMILIES)}")
-        return tuple(family for family in dtypes.FAMILIES if family in given)
+        self.inputs.append(arguments.input_of(name, key, given))
+        if "domain" in given:
+            self.fields["domains"][name] = arguments.domain_of(given["domain"])
 
     def _dtypes(self, tree: Tree) -> None:
-        self.fields["families"] = self._families(tree)
+        self.fields["families"] = arguments.families_of(tree)
 
     def _attrs(self, tree: Tree) -> None:
-        self._each(tree, "`attrs`", self._attr)
+        self._each(tree, "`attrs`", "name: default", self._attr)
 
     def _attr(self, key: Scalar, tree: Tree) -> None:
-        name = self._declare(key, "an attr")
-        given = {"default": tree}
+        name, given = self._declare_argument(key, "an attr", _RESERVED_ATTRS), {"default": tree}
         if isinstance(tree, Mapping):
-            given = values.options(tree, f"`{name}`", ATTR_KEYS, self.report)
-        default = values.literal(given["default"]) if "default" in given else None
-        kind: Any
-        if isinstance(given.get("type"), Sequence):
-            kind = tuple(values.text(i, "a choice") for i in values.items(given["type"], "`type`"))
-            default = default if default is None else values.text(given["default"], "the default")
-        elif "type" in given:
-            kind = values.choice(given["type"], "type", ATTR_TYPES)
-        else:
-            kind = _inferred_type(name, default, tree.location)
-        attr = Attr(name, kind, optional="default" in given and default is None)
-        if name == "axis" and kind not in ("int", "ints"):
-            raise Mistake(tree.location, "`axis` must be of type int or ints")
-        if name == "axis" and kind == "ints":
-            attr = Attr(name, kind, optional=True)
+            given = values.options(tree, f"the options of `{name}`", ATTR_KEYS, self.report)
+        kind = given.get("type")
+        if kind and not isinstance(kind, Sequence):
+            values.choice(kind, "type", ATTR_TYPES)
+        attr = arguments.attr_of(name, tree, given)
         self.attrs.append(attr)
         if "default" in given:
-            self.fields["defaults"][name] = self._checked(attr, default, given["default"].location)
-
-    def _checked(self, attr: Attr, value: Any, location: Location) -> Any:
-        try:
-            return Signature(self.key.text, (), (attr,)).check_attrs([value])[0]
-        except (TypeError, ValueError) as error:
-            raise Mistake(location, str(error)) from None
+            self.fields["defaults"][name] = arguments.checked(self.name, attr, given["default"])
 
     def _let(self, tree: Tree) -> None:
-        lets = []
-        for key, formula in values.pairs(tree, "`let`"):
-            names = [self._declare(key, "a `let`", word.strip()) for word in key.text.split(",")]
-            lets.append((tuple(names), values.scalar(formula, "a formula")))
+        def read(key: Scalar, formula: Tree) -> None:
+            # `_` takes an output that is not wanted, as often as needed.
+            names = tuple(
+                n if n == "_" else self._declare(key, "a `let`", n) for n in _names_in(key)
+            )
+            lets.append((names, values.scalar(formula, "a formula")))
+
+        lets: list[tuple[tuple[str, ...], Scalar]] = []
+        self._each(tree, "`let`", "name: formula", read)
         self.fields["lets"] = tuple(lets)
 
     def _forward(self, tree: Tree) -> None:
-        if not isinstance(tree, Mapping):
-            self.fields["forward"] = {"out": values.scalar(tree, "`forward`")}
-            return
-        if not tree.items:
-            raise Mistake(tree.location, "`forward` needs at least one formula")
-        forward = {}
-        for key, formula in tree.items:
+        def read(key: Scalar, tree: Tree) -> None:
+            name, formula = values.normal(key.text), values.scalar(tree, "a formula")
             # An output may carry the name of the `let` that it returns.
-            returns_let = values.text(formula, "a formula") == key.text and any(
-                key.text in names for names, _ in self.fields.get("lets", ())
-            )
-            name = key.text if returns_let or key.text == "out" else self._declare(key, "an output")
-            forward[name] = values.scalar(formula, "a formula")
-        self.fields["forward"] = forward
+            if name != "out" and not (name in lets and values.normal(formula.text) == name):
+                self._declare(key, "an output")
+            forward[name] = formula
+
+        lets = {name for names, _ in self.fields.get("lets", ()) for name in names}
+        forward = self.fields["forward"] = {}
+        if isinstance(tree, Sequence):
+            raise Mistake(tree.location, f"`forward` is a list; {SEVERAL_OUTPUTS}")
+        if not isinstance(tree, Mapping):
+            forward["out"] = values.scalar(tree, "`forward`")
+        elif not tree.items:
+            raise Mistake(tree.location, "`forward` needs at least one formula")
+        else:
+            self._each(tree, "`forward`", "name: formula", read)
 
     def _gradient(self, tree: Tree) -> None:
-        self.fields["gradient"] = {}
-
         def read(key: Scalar, formula: Tree) -> None:
-            entry = self._find_input(key)
-            if entry.kind != "number" or not entry.differentiable:
-                raise Mistake(key.location, f"`{key.text}` gets no gradient; remove this formula")
-            self.fields["gradient"][key.text] = values.scalar(formula, "a gradient's formula")
+            name = values.normal(key.text)
+            if name not in inputs:
+                if name in unread or "inputs" in unread or not self.names:
+                    raise AlreadyReported
+                hint = suggestion(name, inputs, f"; only inputs get gradients: {', '.join(inputs)}")
+                raise Mistake(key.location, f"`{name}` is not an input{hint}")
+            if inputs[name].kind != "number" or not inputs[name].differentiable:
+                raise Mistake(key.location, f"`{name}` gets no gradient; remove this formula")
+            gradient[name] = values.scalar(formula, "a gradient's formula")
 
-        self._each(tree, "`gradient`", read)
+        inputs, unread = {entry.name: entry for entry in self.inputs}, set(self.unread)
+        gradient = self.fields["gradient"] = {}
+        self._each(tree, "`gradient`", f"{next(iter(inputs), 'x')}: formula", read)
+        self.unread = unread  # The keys here declare nothing.
+        if gradient:
+            self._check_cotangent_names()
 
-    def _find_input(self, key: Scalar) -> Input:
-        inputs = {entry.name: entry for entry in self.inputs}
-        if key.text not in inputs:
+    def _check_cotangent_names(self) -> None:
+        outputs = self._output_names()
+        for output in outputs:
+            if (name := grad_name(output, outputs)) in self.names:
+                raise Mistake(
+                    self.names[name],
+                    f"in this op's `gradient` formulas, `{name}` is the cotangent of `{output}`; "
+                    "give this another name",
+                )
+        forward = self.fields.get("forward", {})
+        if "out" in forward and "out" in self.names and forward["out"].text != "out":
             raise Mistake(
-                key.location, f"`{key.text}` is not an input{suggestion(key.text, inputs)}"
+                self.names["out"],
+                "in this op's `gradient` formulas, `out` is the result; give this another name",
             )
-        return inputs[key.text]
+
+    def _output_names(self) -> tuple[str, ...]:
+        primitive = PRIMITIVES.get(self.name, Primitive())
+        return tuple(self.fields.get("forward") or primitive.outputs)
 
     def _surrogate(self, tree: Tree) -> None:
         self.fields["surrogate"] = values.text(tree, "the reason for a surrogate gradient")
@@ -255,7 +304,7 @@ class _Reader:
         self.fields["internal"] = values.flag(tree, "`internal`")
 
     def _require(self, tree: Tree) -> None:
-        pairs = values.pairs(tree, "`require`")
+        pairs = values.pairs(tree, "`require`", "condition: message")
         self.fields["require"] = tuple((key, values.text(text, "a message")) for key, text in pairs)
 
     def _doc(self, tree: Tree) -> None:
@@ -274,44 +323,15 @@ class _Reader:
         self.fields["reference"] = name
 
     def _examples(self, tree: Tree) -> None:
-        examples = []
+        outputs = {name: grad_name(name, self._output_names()) for name in self._output_names()}
+        reader = examples.Reader(
+            self.name, self.inputs, self.attrs, self.fields["defaults"], outputs
+        )
+        found = []
         for item in [tree] if isinstance(tree, Mapping) else values.items(tree, "`examples`"):
             with self.report.collecting():
-                examples.append(self._example(item))
-        self.fields["examples"] = tuple(examples)
-
-    def _example(self, tree: Tree) -> Example:
-        outputs = list(self.fields.get("forward") or _primitive_outputs(self.key.text))
-        cotangents = {grad_name(name, outputs): name for name in outputs}
-        attrs = {attr.name: attr for attr in self.attrs}
-        if "axis" in attrs:
-            attrs.setdefault("keepdims", Attr("keepdims", "bool"))
-        inputs = [entry.name for entry in self.inputs]
-        known = [*inputs, *attrs, *outputs, *cotangents, "gradient"]
-        given = values.options(tree, "an example", known, self.report)
-        required = [entry.name for entry in self.inputs if entry.default is None]
-        required += [attr.name for attr in self.attrs if attr.name not in self.fields["defaults"]]
-        if missing := [name for name in required if name not in given]:
-            raise Mistake(tree.location, f"this example needs a value for `{missing[0]}`")
-
-        def arrays(names: Iterable[str]) -> dict[str, Any]:
-            return {
-                name: values.numbers(given[name], f"`{name}`") for name in names if name in given
-            }
-
-        slopes = values.pairs(given["gradient"], "`gradient`") if "gradient" in given else []
-        return Example(
-            arrays(inputs),
-            {
-                name: self._checked(attr, values.literal(given[name]), given[name].location)
-                for name, attr in attrs.items()
-                if name in given
-            },
-            arrays(outputs),
-            {self._find_input(key).name: values.numbers(v, "a gradient") for key, v in slopes},
-            {cotangents[name]: value for name, value in arrays(cotangents).items()},
-            location=tree.location,
-        )
+                found.append(reader.read(item, self.report))
+        self.fields["examples"] = tuple(found)
 
 
 def grad_name(output: str, outputs: list[str] | tuple[str, ...]) -> str:
@@ -319,20 +339,5 @@ def grad_name(output: str, outputs: list[str] | tuple[str, ...]) -> str:
     return "grad" if len(outputs) == 1 else f"grad_{output}"
 
 
-def _primitive_outputs(name: str) -> tuple[str, ...]:
-    return tuple(PRIMITIVES[name].outputs) if name in PRIMITIVES else ("out",)
-
-
-def _inferred_type(name: str, default: Any, location: Location) -> str:
-    if name == "axis" or isinstance(default, list):
-        return "ints"
-    if isinstance(default, str):
-        if default not in dtypes.FAMILY:
-            raise Mistake(
-                location, f"list the choices: `{{type: [{default}, ...], default: {default}}}`"
-            )
-        return "dtype"
-    if default is None:
-        raise Mistake(location, f"`{name}` needs a default, or a type such as `{{type: float}}`")
-    # A setting written as 2 should still take 2.5.
-    return "bool" if isinstance(default, bool) else "float"
+def _names_in(key: Scalar) -> list[str]:
+    return [values.normal(word.strip()) for word in key.text.split(",")]

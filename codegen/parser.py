@@ -5,24 +5,24 @@ from __future__ import annotations
 import ast
 import math
 import warnings
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial, reduce
 from typing import TYPE_CHECKING, Any
 
-from opsmith import dtypes
-from opsmith.codegen import calls, graph
+from opsmith.codegen import binding, calls, graph, subscripts
 from opsmith.codegen.errors import AlreadyReported, Location, Mistake, Unplaced, suggestion
 from opsmith.codegen.graph import Level, Node
+from opsmith.codegen.loader import SEVERAL_OUTPUTS
+from opsmith.codegen.scope import CONSTANTS, Scope
 from opsmith.codegen.yaml_tree import Scalar
-from opsmith.signature import Attr, Signature
 
 if TYPE_CHECKING:
-    from opsmith.codegen.function import Function, Library
+    from opsmith.codegen.function import Library
 
 MAX_CHARACTERS = 10_000
 MAX_DEPTH = 200
+MAX_TUPLE = 64
 
-CONSTANTS = {"pi": math.pi, "inf": math.inf, "nan": math.nan}
-_WORDS = {"true": True, "false": False, "null": None, **{name: name for name in dtypes.FAMILY}}
 BUILTINS = ("length", "position", "size", "shape", "rank", "segment_count")
 OPERATORS: dict[type[ast.AST], str] = {
     ast.Add: "add",
@@ -49,47 +49,83 @@ _ADVICE: dict[type[ast.AST], str] = {
     ast.BitAnd: "write `and` in place of `&`",
     ast.BitOr: "write `or` in place of `|`",
     ast.Invert: "write `not` in place of `~`",
-    ast.Attribute: "formulas have no `.`; call ops by their bare names, as in `exp(x)`",
+    ast.LShift: "write `* 2 ** n` in place of `<< n`",
+    ast.RShift: "write `// 2 ** n` in place of `>> n`",
+    ast.NamedExpr: "name a part of a formula under `let`",
+    ast.Lambda: "formulas cannot define functions; make this an op of its own",
 }
+_NOT_A_FORMULA = "formulas cannot use this piece of Python; write arithmetic and calls of ops"
+_IN_PLACE_OF_ATTRIBUTE = {"T": "matrix_transpose", "mT": "matrix_transpose", "ndim": "rank"}
+
+_TOO_DEEP = f"this nests more than {MAX_DEPTH} deep; name a part with `let`"
 
 Several = tuple[Node, ...]
 
 
 class Parser:
-    def __init__(
-        self, library: Library, names: dict[str, Node], has_axis: bool, check: Node
-    ) -> None:
-        self.library, self.names, self.has_axis, self.check = library, names, has_axis, check
-        self.broken: set[str] = set()  # Names whose own formulas have mistakes.
+    def __init__(self, library: Library, scope: Scope) -> None:
+        self.library, self.scope = library, scope
         self._formula = Scalar(Location(""), "")
         self._depth = 0
 
-    def parse(self, formula: Scalar) -> Node:
-        return self.parse_several(formula, 1)[0]
+    def parse(self, formula: Scalar, what: str, may_be_list: bool = False) -> Node:
+        """A number or an array."""
+        tree = self._syntax_tree(formula)
+        if isinstance(tree, ast.Tuple) and what == "an output":
+            raise Mistake(formula.location, f"this formula is a tuple; {SEVERAL_OUTPUTS}")
+        node = self._value(tree)
+        try:
+            is_list = may_be_list and self.scope.is_list(node)
+            return node if is_list else self.scope.require_number(node, what)
+        except Unplaced as problem:
+            raise Mistake(formula.location, str(problem)) from None
 
-    def parse_several(self, formula: Scalar, count: int) -> Several:
+    def parse_let(self, formula: Scalar, count: int) -> Several:
+        tree = self._syntax_tree(formula)
+        if count == 1:
+            return (self._value(tree),)
+        value = tuple(self._all(tree.elts)) if isinstance(tree, ast.Tuple) else self._visit(tree)
+        found = len(value) if isinstance(value, tuple) else 1
+        if isinstance(value, Node) and value.calls("split"):
+            found = subscripts.part_count(value) or 0
+        if found != count:
+            given = {0: "a number of values that varies", 1: "1 value"}.get(
+                found, f"{found} values"
+            )
+            raise Mistake(formula.location, f"this gives {given} for {count} names; match them up")
+        if isinstance(value, tuple):
+            return value
+        places = map(graph.constant, range(count))
+        return tuple(subscripts.of_list(self.library, value, n, self.scope) for n in places)
+
+    def _syntax_tree(self, formula: Scalar) -> ast.expr:
         self._formula, self._depth = formula, 0
-        tree = self._syntax_tree()
-        value = self._number(tree) if count == 1 else self._visit(tree)
-        results = value if isinstance(value, tuple) else (value,)
-        if len(results) != count:
-            raise Mistake(formula.location, f"this gives {len(results)} values for {count} names")
-        return results
-
-    def _syntax_tree(self) -> ast.expr:
-        formula = self._formula
-        if len(formula.text) > MAX_CHARACTERS or not formula.text.strip():
-            raise Mistake(formula.location, f"a formula must have 1 to {MAX_CHARACTERS} characters")
+        if not formula.text.strip():
+            raise Mistake(formula.location, "this formula is empty; write one")
+        if len(formula.text) > MAX_CHARACTERS:
+            raise Mistake(
+                formula.location,
+                f"this formula is over {MAX_CHARACTERS} characters; name its parts with `let`",
+            )
         try:
             with warnings.catch_warnings(action="ignore"):
-                # In brackets, so that it may span lines and be indented.
+                # In brackets, so that it may span lines and be indented. A second kind of bracket
+                # catches one that the formula closes without opening, as in `a) + (b`.
+                ast.parse(f"[\n{formula.text}\n]", mode="eval")
                 return ast.parse(f"(\n{formula.text}\n)", mode="eval").body
         except SyntaxError as error:
             location = self._locate(error.lineno or 2, (error.offset or 1) - 1, in_bytes=False)
             problem = error.msg.partition(" on line")[0]
-            raise Mistake(location, f"this is not a Python expression: {problem}") from None
+            if "parenthesis" in problem or "never closed" in problem or "unmatched" in problem:
+                problem = "its brackets do not pair up; open and close each one"
+            elif "'=='" in problem:
+                problem = "write `==` to compare, and name a part of a formula under `let`"
+            message = _TOO_DEEP if "too many nested" in error.msg else None
+            raise Mistake(
+                location, message or f"this is not a Python expression: {problem}"
+            ) from None
         except (RecursionError, MemoryError):
-            raise Mistake(formula.location, f"this nests more than {MAX_DEPTH} deep") from None
+            raise Mistake(formula.location, _TOO_DEEP) from None
 
     def _locate(self, line: int, column: int, in_bytes: bool = True) -> Location:
         lines = self._formula.text.split("\n")
@@ -105,10 +141,10 @@ class Parser:
         self._depth += 1
         try:
             if self._depth > MAX_DEPTH:
-                raise Unplaced(f"this nests more than {MAX_DEPTH} deep; name a part with `let`")
+                raise Unplaced(_TOO_DEEP)
             visit = getattr(self, f"_visit_{type(tree).__name__.lower()}", None)
             if visit is None:
-                raise Unplaced(_ADVICE.get(type(tree), "formulas cannot use this piece of Python"))
+                raise Unplaced(_ADVICE.get(type(tree), _NOT_A_FORMULA))
             result: Node | Several = visit(tree)
             return result
         except Unplaced as problem:
@@ -116,7 +152,9 @@ class Parser:
         finally:
             self._depth -= 1
 
-    def _all(self, trees: Sequence[ast.expr], visit: Any = None) -> list[Node]:
+    def _all(
+        self, trees: Sequence[ast.expr], visit: Callable[[ast.expr], Node] | None = None
+    ) -> list[Node]:
         """Carries on past a mistake in one, to report those in the others too."""
         nodes = []
         for tree in trees:
@@ -132,146 +170,182 @@ class Parser:
             raise self._mistake(tree, f"this gives {len(value)} outputs; pick one, as in `[0]`")
         return value
 
-    def _number(self, tree: ast.expr) -> Node:
-        node = self._value(tree)
-        if not node.families or node.kind in ("tuple", "shape", "list"):
-            raise self._mistake(tree, "a number or an array belongs here")
-        return node
-
     def _visit_constant(self, tree: ast.Constant) -> Node:
         value = tree.value
         if isinstance(value, bytes) or value is Ellipsis:
-            raise Unplaced("formulas cannot use this piece of Python")
+            raise Unplaced(_NOT_A_FORMULA)
         if isinstance(value, int) and value >= 1 << 63:
             value = float(value) if value < 1 << 1023 else math.inf
         return graph.constant(value)
 
     def _visit_name(self, tree: ast.Name) -> Node:
-        name = tree.id
-        if name in self.broken:
-            raise AlreadyReported
-        if name in self.names:
-            return self.names[name]
-        if name in CONSTANTS or name in _WORDS:
-            return graph.constant((CONSTANTS | _WORDS)[name])
-        hint = suggestion(
-            name, [*self.names, *CONSTANTS], "; declare it in `inputs`, `attrs` or `let`"
-        )
-        if name in self.library.names():
-            hint = f"; it is an op, so call it: `{name}(...)`"
-        raise Unplaced(f"unknown name `{name}`{hint}")
+        if node := self.scope.look_up(tree.id):
+            return node
+        advice = self.scope.advice_on(tree.id, self.library.knows(tree.id))
+        raise Unplaced(f"unknown name `{tree.id}`{advice}")
+
+    def _visit_attribute(self, tree: ast.Attribute) -> Node:
+        op = _IN_PLACE_OF_ATTRIBUTE.get(tree.attr, tree.attr)
+        known = op if self.library.knows(op) or op in BUILTINS else "exp"
+        form = op if op in CONSTANTS else f"{known}(x)"
+        raise Unplaced(f"formulas have no `.`; write bare names, as in `{form}`")
 
     def _operator(self, operator: ast.AST, *operands: Node) -> Node:
         if type(operator) not in OPERATORS:
-            raise Unplaced(_ADVICE.get(type(operator), "formulas do not have this operator"))
-        on_host = all(operand.level == Level.HOST for operand in operands)
-        if not on_host and not all(operand.families for operand in operands):
-            raise Unplaced("this operator needs numbers or arrays")
+            raise Unplaced(_ADVICE[type(operator)])
+        if not self._is_on_tuples_or_text(operator, operands):
+            for operand in operands:
+                self.scope.require_number(operand, "an operand")
         return self.library.apply(OPERATORS[type(operator)], *operands)
+
+    def _is_on_tuples_or_text(self, operator: ast.AST, operands: Sequence[Node]) -> bool:
+        if any(operand.level for operand in operands):
+            return False
+        if isinstance(operator, ast.Eq | ast.NotEq):
+            for attr, value in (operands, operands[::-1]):
+                self._check_choice(attr, value)
+            return True
+        if not isinstance(operator, ast.Add | ast.Mult):
+            return False
+        sizes = [
+            len(node.payload) if isinstance(node.payload, tuple) else node.payload
+            for node in operands
+            if node.is_constant and isinstance(node.payload, tuple | int)
+        ]
+        on_tuples = any(map(self.scope.is_tuple, operands))
+        if on_tuples and (sum if isinstance(operator, ast.Add) else math.prod)(sizes) > MAX_TUPLE:
+            raise Unplaced(f"a tuple is a shape or axes, so it has at most {MAX_TUPLE} items")
+        return on_tuples
+
+    def _check_choice(self, attr: Node, value: Node) -> None:
+        choices = self.scope.choices.get(attr)
+        if choices and value.is_constant and value.payload not in (*choices, None):
+            hint = suggestion(str(value.payload), choices, f"; its choices are {choices}")
+            raise Unplaced(f"`{attr.payload}` is never {value.payload!r}{hint}")
 
     def _visit_binop(self, tree: ast.BinOp) -> Node:
         if type(tree.op) in _ADVICE:
             line, column = tree.left.end_lineno or 2, tree.left.end_col_offset or 0
             text = self._formula.text.split("\n")[line - 2].encode()[column:]
             column += len(text) - len(text.lstrip(b") "))
-            raise Mistake(self._locate(line, column), _ADVICE[type(tree.op)])
-        return self._operator(tree.op, *self._all([tree.left, tree.right]))
+            self.library.report.add(self._locate(line, column), _ADVICE[type(tree.op)])
+        operands = self._all([tree.left, tree.right])
+        if type(tree.op) in _ADVICE:
+            raise AlreadyReported
+        return self._operator(tree.op, *operands)
 
     def _visit_unaryop(self, tree: ast.UnaryOp) -> Node:
-        operand = self._number(tree.operand)
-        return operand if isinstance(tree.op, ast.UAdd) else self._operator(tree.op, operand)
+        operand = self._value(tree.operand)
+        if isinstance(tree.op, ast.UAdd):
+            return self.scope.require_number(operand, "an operand")
+        return self._operator(tree.op, operand)
 
     def _visit_boolop(self, tree: ast.BoolOp) -> Node:
-        result, *others = self._all(tree.values, self._number)
-        for other in others:
-            result = self._operator(tree.op, result, other)
-        return result
+        return reduce(partial(self._operator, tree.op), self._all(tree.values))
 
     def _visit_compare(self, tree: ast.Compare) -> Node:
         operands = self._all([tree.left, *tree.comparators])
-        result, *others = map(self._comparison, tree.ops, operands, operands[1:])
-        for other in others:
-            result = self.library.apply("logical_and", result, other)
-        return result
+        results = map(self._comparison, tree.ops, operands, operands[1:])
+        return reduce(partial(self.library.apply, "logical_and"), results)
 
     def _comparison(self, operator: ast.cmpop, left: Node, right: Node) -> Node:
+        if isinstance(operator, ast.In | ast.NotIn):
+            raise Unplaced("formulas have no `in`; write `a == b or a == c`")
         if not isinstance(operator, ast.Is | ast.IsNot):
             return self._operator(operator, left, right)
         if right is not graph.constant(None) or left.level != Level.HOST:
-            raise Unplaced("`is` only tests whether an attr is None")
+            raise Unplaced(
+                "`is` only tests whether an attr is None; "
+                "write `==`, or give an optional input a `default`"
+            )
         is_none = calls.syntax("is_none", [left])
         return (
             is_none if isinstance(operator, ast.Is) else self.library.apply("logical_not", is_none)
         )
 
     def _visit_ifexp(self, tree: ast.IfExp) -> Node:
-        operands = self._all([tree.test, tree.body, tree.orelse])
-        if any(not operand.families for operand in operands) and any(o.level for o in operands):
-            raise Unplaced("`if` needs numbers or arrays")
-        return self.library.apply("where", *operands)
+        test, *branches = self._all([tree.test, tree.body, tree.orelse])
+        self.scope.require_number(test, "a condition")
+        if any(node.level for node in (test, *branches)):
+            for branch in branches:
+                self.scope.require_number(branch, "each side of this `if`")
+        return self.library.apply("where", test, *branches)
 
     def _visit_tuple(self, tree: ast.Tuple | ast.List) -> Node:
         items = self._all(tree.elts)
-        return calls.syntax("list" if any(item.level for item in items) else "tuple", items)
+        if any(item.level for item in items):
+            items = [self.scope.require_number(item, "an item of a list") for item in items]
+            return calls.syntax("list", items)
+        return calls.syntax("tuple", list(map(calls.whole, items)))
 
     _visit_list = _visit_tuple
 
     def _visit_subscript(self, tree: ast.Subscript) -> Node:
-        value = self._visit(tree.value)
-        if isinstance(value, Node) and value.level != Level.HOST:
-            return self._add_dimensions(value, tree.slice)
-        if isinstance(tree.slice, ast.Slice) and isinstance(value, Node) and not tree.slice.step:
-            ends = (tree.slice.lower, tree.slice.upper)
-            bounds = [self._value(end) if end else graph.constant(None) for end in ends]
-            return calls.syntax("part", [value, *bounds])
-        place = self._value(tree.slice)
-        if isinstance(value, Node):
-            return calls.syntax("size", [value, place])
-        if type(place.payload) is not int or not 0 <= place.payload < len(value):
-            raise Unplaced(f"pick an output with a number from 0 to {len(value) - 1}")
-        return value[place.payload]
-
-    def _add_dimensions(self, value: Node, index: ast.expr) -> Node:
+        value, index = self._visit(tree.value), tree.slice
         parts = [
-            ast.unparse(part) for part in (index.elts if isinstance(index, ast.Tuple) else [index])
+            self._part(part) for part in (index.elts if isinstance(index, ast.Tuple) else [index])
         ]
-        if not set(parts) <= {":", "None", "..."} or parts.count("...") > 1:
-            raise Unplaced(
-                "an index may hold only `:`, `None` and `...`; use `gather` to pick rows"
-            )
-        axes = [
-            place - len(parts) if "..." in parts[:place] else place
-            for place, part in enumerate(parts)
-            if part == "None"
-        ]
-        return self.library.apply("expand_dims", value, axis=graph.constant(tuple(axes)))
+        if isinstance(value, Node) and value.level and not self.scope.is_list(value):
+            return subscripts.of_array(self.library, value, parts, self.scope)
+        part = parts[0] if len(parts) == 1 else ...
+        if isinstance(value, tuple):
+            number = part.payload if isinstance(part, Node) else None
+            if type(number) is not int or not -len(value) <= number < len(value):
+                raise Unplaced(f"pick an output with a number from 0 to {len(value) - 1}")
+            return value[number]
+        if value.level:
+            return subscripts.of_list(self.library, value, part, self.scope)
+        if isinstance(part, slice) and not part.step:
+            ends = [end or graph.constant(None) for end in (part.start, part.stop)]
+            if not any(end.level for end in ends):
+                return calls.syntax("part", [value, *map(calls.whole, ends)])
+        elif isinstance(part, Node) and not part.level and self.scope.is_number(part):
+            return calls.syntax("size", [value, calls.whole(part)])
+        raise Unplaced("a shape or an attr takes one index or slice, as in `[0]` or `[1:]`")
+
+    def _part(self, tree: ast.expr) -> subscripts.Part:
+        if isinstance(tree, ast.Slice):
+            return slice(*(end and self._value(end) for end in (tree.lower, tree.upper, tree.step)))
+        return ... if isinstance(tree, ast.Constant) and tree.value is ... else self._value(tree)
 
     def _visit_call(self, tree: ast.Call) -> Node | Several:
         if not isinstance(tree.func, ast.Name):
-            raise Unplaced(_ADVICE[ast.Attribute])
-        name = tree.func.id
+            self._visit(tree.func)
+            raise Unplaced("only an op can be called; to multiply, write `*`")
+        name, keys = tree.func.id, [str(keyword.arg) for keyword in tree.keywords if keyword.arg]
+        if len(set(keys)) < len(tree.keywords):
+            raise Unplaced("name each argument once, without `**`")
         if name in BUILTINS and name not in self.library.definitions:
             return self._builtin(name, tree)
         function = None
-        with self.library.report.collecting(self._locate(tree.lineno, tree.col_offset)):
-            function = self.library.find(name)
+        with self.library.report.collecting():
+            try:
+                function = self.library.find(name)
+            except Unplaced as problem:
+                raise self._mistake(tree, str(problem)) from None
         values = self._all([*tree.args, *(keyword.value for keyword in tree.keywords)])
         if function is None:
             raise AlreadyReported
-        args = self._bind(function, tree, values)
+        named = dict(zip(keys, values[len(tree.args) :], strict=True))
+        args = binding.bind(function, values[: len(tree.args)], named, self.scope)
         outputs = tuple(calls.call(function, args, n) for n in range(len(function.output_names)))
         return outputs if len(outputs) > 1 else outputs[0]
 
     def _builtin(self, name: str, tree: ast.Call) -> Node:
         args = self._all([*tree.args, *(keyword.value for keyword in tree.keywords)])
         if name in ("length", "position"):
-            if args or not self.has_axis:
+            if args or not self.scope.has_axis:
                 raise Unplaced(
-                    f"`{name}()` takes no arguments, and needs an op with an `axis` attr"
+                    f"`{name}()` takes no arguments, and needs an `axis` attr, such as `axis: -1`"
                 )
             return graph.LENGTH if name == "length" else graph.POSITION
         counts = {"size": (1, 2), "segment_count": (2,)}.get(name, (1,))
-        if len(args) not in counts or any(arg.level for arg in args[1:]):
+        known = all(keyword.arg in ("axis", "num_segments") for keyword in tree.keywords)
+        if (
+            len(args) not in counts
+            or any(arg.level for arg in args[1:])
+            or not (known and tree.args)
+        ):
             raise Unplaced(
                 "write `shape(x)`, `rank(x)`, `size(x)`, `size(x, axis)` "
                 "or `segment_count(ids, num_segments)`"
@@ -281,54 +355,6 @@ class Parser:
         # The size of an attr that holds a shape is that of an array of the shape.
         is_shape = name in ("size", "rank") and args[0].level == Level.HOST
         shape = args[0] if is_shape else calls.syntax("shape", args[:1])
-        return shape if name == "shape" else calls.syntax(name, [shape, *args[1:]])
-
-    def _bind(self, function: Function, tree: ast.Call, values: Sequence[Node]) -> list[Node]:
-        name, parameters = function.name, function.parameters
-        usage = f"`{name}({', '.join(parameters)})`"
-        if len(tree.args) > len(parameters):
-            raise Unplaced(f"too many arguments for {usage}")
-        given = dict(zip(parameters, values[: len(tree.args)], strict=False))
-        for keyword, value in zip(tree.keywords, values[len(tree.args) :], strict=True):
-            if keyword.arg in given or keyword.arg not in parameters:
-                hint = suggestion(str(keyword.arg), set(parameters) - set(given))
-                raise self._mistake(keyword, f"{usage} has no further `{keyword.arg}`{hint}")
-            given[keyword.arg] = value
-        if self.has_axis and function.has_axis and "axis" not in given:
-            given |= {"axis": graph.OWN_AXIS, "keepdims": graph.constant(True)}
-        if "check" not in given and Attr("check", "bool") in function.attrs:
-            given["check"] = self.check
-        inputs = function.definition.inputs
-        defaults = {e.name: e.default for e in inputs if e.default is not None} | function.defaults
-        given = {key: graph.constant(value) for key, value in defaults.items()} | given
-        if missing := [parameter for parameter in parameters if parameter not in given]:
-            raise Unplaced(f"too few arguments for {usage}: `{missing[0]}` is missing")
-        for entry in inputs:
-            arg = given[entry.name]
-            if (
-                not arg.families
-                or arg.kind == "tuple"
-                or (arg.kind == "list" and not entry.variadic)
-            ):
-                raise Unplaced(f"`{entry.name}` of `{name}` must be a number or an array")
-        attrs = [self._attr(function, attr, given[attr.name]) for attr in function.attrs]
-        return [*(given[entry.name] for entry in inputs), *attrs]
-
-    def _attr(self, function: Function, attr: Attr, value: Node) -> Node:
-        if value.level != Level.HOST:
-            raise Unplaced(
-                f"`{attr.name}` of `{function.name}` is an attr, so it cannot depend on an input"
-                + (
-                    "; for two arrays, use `maximum` or `minimum`"
-                    if function.name in ("max", "min")
-                    else ""
-                )
-            )
-        if value.is_constant:
-            try:
-                (checked,) = Signature(function.name, (), (attr,)).check_attrs([value.payload])
-            except (TypeError, ValueError) as error:
-                raise Unplaced(str(error)) from None
-            return graph.constant(checked)
-        whole = attr.type in ("int", "ints") and "float" in value.families
-        return calls.syntax("integer", [value]) if whole else value
+        return (
+            shape if name == "shape" else calls.syntax(name, [shape, *map(calls.whole, args[1:])])
+        )

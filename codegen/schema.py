@@ -18,7 +18,7 @@ _TEXT: Schema = {"type": ["string", "number", "boolean"]}
 _FLAG: Schema = {"type": "boolean"}
 # YAML parsers take `inf`, and some take `1e-6`, for text.
 _NUMBER: Schema = {"type": ["number", "string"], "pattern": r"^[-+]?(\.?[iInN][a-zA-Z]+|[\d.].*)$"}
-_NAME: Schema = {"type": "string", "pattern": r"^[^\s\d_][^\s,.-]*$"}
+_NAME: Schema = {"type": "string", "pattern": r"^[^\s\d][^\s,.-]*$"}
 _ARGUMENT: Schema = _NAME | {"not": {"enum": list(loader.RESERVED)}}
 
 

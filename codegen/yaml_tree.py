@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import codecs
 import re
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -12,10 +13,15 @@ from opsmith.codegen.errors import Location, Mistake, Report
 
 MAX_FILE_BYTES = 2 << 20
 MAX_DEPTH = 40
-MAX_NODES = 500_000  # Counting each use of an alias in full.
+MAX_NODES = 200_000  # Counting each use of an alias in full.
 
 _LINE_BREAK = re.compile("[\n\x85\u2028\u2029]")
 _BEFORE_CONTENT = re.compile(r"([&!]\S*\s+)*([|>].*|[\"'])?")
+_OP_HEADING = re.compile(r"\w+ *:(\s|$)")
+_ODD_INDENTATION = re.compile(r" *([^\S ]|[\u200b\ufeff])")
+_WIDE_MARKS = (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE, codecs.BOM_UTF32_BE)
+# Reading starts again after a syntax error, and may go over the rest of the file each time.
+_MAX_SYNTAX_ERRORS = 10
 
 
 @dataclass(frozen=True)
@@ -47,7 +53,8 @@ class Scalar:
         first = self.location.line - 1
         prefix = _BEFORE_CONTENT.match(self.location.text, self.location.column - 1)
         start = prefix.end() if prefix else 0
-        for number, line in enumerate(self.source.lines[first:], first):
+        for number in range(first, len(self.source.lines)):
+            line = self.source.lines[number]
             for column in range(start, len(line)):
                 if not line[column].isspace():
                     if remaining == 0:
@@ -55,6 +62,13 @@ class Scalar:
                     remaining -= 1
             start = 0
         return self.location
+
+
+@dataclass(frozen=True)
+class Unreadable:
+    """Stands for a value whose YAML has a mistake, which has been reported."""
+
+    location: Location
 
 
 @dataclass(frozen=True)
@@ -69,7 +83,7 @@ class Mapping:
     items: list[tuple[Scalar, Tree]] = field(default_factory=list)
 
 
-Tree = Scalar | Sequence | Mapping
+Tree = Scalar | Sequence | Mapping | Unreadable
 
 
 def read(path: Path, report: Report) -> list[Tree]:
@@ -78,35 +92,50 @@ def read(path: Path, report: Report) -> list[Tree]:
     try:
         with path.open("rb") as file:
             contents = file.read(MAX_FILE_BYTES + 1)
-        if len(contents) > MAX_FILE_BYTES:
-            raise Mistake(source.at(0, 0), f"the file is over {MAX_FILE_BYTES} bytes; split it")
-        text = re.sub("\r\n?", "\n", contents.decode("utf-8-sig"))
     except OSError as error:
         raise Mistake(source.at(0, 0), f"cannot read the file: {error.strerror}") from None
-    except UnicodeDecodeError as error:
-        line = contents.count(b"\n", 0, error.start)
-        raise Mistake(source.at(line, 0), "this is not UTF-8 text; save it as UTF-8") from None
+    if len(contents) > MAX_FILE_BYTES:
+        raise Mistake(source.at(0, 0), f"the file is over {MAX_FILE_BYTES} bytes; split it")
+    if contents.startswith(_WIDE_MARKS) or b"\0" in contents[:2]:
+        raise Mistake(source.at(0, 0), "this file is in UTF-16 or UTF-32; save it as UTF-8")
+    text = re.sub("\r\n?", "\n", contents.decode("utf-8-sig", "surrogateescape"))
     source.lines.extend(_LINE_BREAK.split(text))
     if bad := yaml.reader.Reader.NON_PRINTABLE.search(text):
-        before = _LINE_BREAK.split(text[: bad.start()])
+        before, code = _LINE_BREAK.split(text[: bad.start()]), ord(bad[0])
         raise Mistake(
             source.at(len(before) - 1, len(before[-1])),
-            f"character U+{ord(bad[0]):04X} is not allowed; remove it, or save the file as UTF-8",
+            f"byte 0x{code & 0xFF:X} is not UTF-8 text; save the file as UTF-8"
+            if 0xDC80 <= code <= 0xDCFF
+            else f"YAML does not allow the character U+{code:04X}; remove it",
         )
-    try:
-        return _Builder(source, report).build(text)
-    except yaml.MarkedYAMLError as error:
-        raise _syntax_mistake(source, error) from None
+    return _Builder(source, report).build(text)
 
 
-def _syntax_mistake(source: Source, error: yaml.MarkedYAMLError) -> Mistake:
-    mark = error.problem_mark
-    location = source.at(mark.line, mark.column) if mark else source.at(0, 0)
-    indentation = location.text[: len(location.text) - len(location.text.lstrip())]
-    if "\t" in indentation:
-        return Mistake(location, "YAML does not allow a tab here; indent with spaces")
+def odd_indentation(location: Location) -> Mistake | None:
+    """Tabs, and the spaces that come with text copied from a web page."""
+    found = _ODD_INDENTATION.match(location.text)
+    if not found:
+        return None
+    character = "a tab" if found[1] == "\t" else f"the invisible character U+{ord(found[1]):04X}"
+    place = Location(location.path, location.line, found.end(), location.text)
+    return Mistake(place, f"YAML does not allow {character} here; indent with plain spaces")
+
+
+def _syntax_mistake(source: Source, error: yaml.MarkedYAMLError, first_line: int) -> Mistake:
+    location, opening = (
+        source.at(first_line + mark.line, mark.column) if mark else source.at(first_line, 0)
+        for mark in (error.problem_mark, error.context_mark)
+    )
+    context = error.context or ""
     advice = "check the indentation, and quote text that holds `: ` or starts with punctuation"
-    return Mistake(location, f"this is not valid YAML ({error.problem}); {advice}")
+    if "flow" in context:
+        advice = "close each bracket, and inside `{...}` or `[...]` quote a formula with commas"
+    if any(part in context for part in ("flow mapping", "flow seq", "quoted", "simple key")):
+        location = location if location.line == opening.line else opening
+    problem = " ".join(filter(None, [context and f"{context},", error.problem]))
+    return odd_indentation(location) or Mistake(
+        location, f"this is not valid YAML ({problem}); {advice}"
+    )
 
 
 @dataclass
@@ -128,8 +157,37 @@ class _Builder:
         self.nodes = 0
 
     def build(self, text: str) -> list[Tree]:
+        lines, start = self.source.lines, 0
+        for _ in range(_MAX_SYNTAX_ERRORS):
+            try:
+                self._read_events(text, start)
+                break
+            except yaml.MarkedYAMLError as error:
+                mistake = _syntax_mistake(self.source, error, start)
+                self.report.add(mistake.location, mistake.message)
+            # The ops further down still have their own mistakes reported.
+            read = max(start + 1, self._abandon_op(mistake.location))
+            start = next((n for n in range(read, len(lines)) if _OP_HEADING.match(lines[n])), 0)
+            if not start:
+                break
+            text = "\n".join(lines[start:])
+        return self.stack[0].children
+
+    def _abandon_op(self, error: Location) -> int:
+        """Keeps the ops before the one with a syntax error. Returns the last line that is spent."""
+        root, document, *inside = [*self.stack, _Open(error, None, 0)]
+        self.stack, children = [root], document.children
+        if not children or not all(isinstance(key, Scalar) for key in children[::2]):
+            return error.line
+        if len(children) % 2 == 0 and len(inside) == 1:  # Its end may be a stray line's doing.
+            children.pop()
+        children += [Unreadable(error)] * (len(children) % 2)
+        root.children.append(self._mapping(document))
+        return children[-2].location.line
+
+    def _read_events(self, text: str, first_line: int) -> None:
         for event in yaml.parse(text, yaml.CSafeLoader):
-            location = self.source.at(event.start_mark.line, event.start_mark.column)
+            location = self.source.at(first_line + event.start_mark.line, event.start_mark.column)
             if isinstance(event, yaml.CollectionStartEvent):
                 self.stack.append(_Open(location, event.anchor, self.nodes))
                 self._check(location, 0)
@@ -143,12 +201,13 @@ class _Builder:
                 self._add(scalar, event.anchor, self.nodes, 1 + len(event.value) // 64, 0)
             elif isinstance(event, yaml.AliasEvent):
                 if event.anchor not in self.anchors:
-                    raise Mistake(
-                        location, f"no finished anchor `&{event.anchor}` comes before this"
+                    self.report.add(
+                        location,
+                        f"no finished anchor `&{event.anchor}` comes before this; "
+                        "define one, or quote text that starts with `*`",
                     )
-                aliased, size, height = self.anchors[event.anchor]
+                aliased, size, height = self.anchors.get(event.anchor, (Unreadable(location), 1, 0))
                 self._add(aliased, None, self.nodes, size, height, location)
-        return self.stack[0].children
 
     def _add(
         self,
@@ -168,40 +227,51 @@ class _Builder:
 
     def _check(self, location: Location, height: int) -> None:
         if len(self.stack) + height > MAX_DEPTH:
-            raise Mistake(location, f"this nests more than {MAX_DEPTH} levels deep")
+            raise Mistake(location, f"this nests more than {MAX_DEPTH} levels deep; flatten it")
         if self.nodes > MAX_NODES:
             raise Mistake(
-                location, f"the file, with its aliases expanded, passes {MAX_NODES} values"
+                location,
+                f"with its aliases expanded, the file passes {MAX_NODES} values; split it",
             )
 
-    def _mapping(self, done: _Open) -> Mapping:
+    def _mapping(self, done: _Open) -> Mapping | Unreadable:
         own: dict[str, tuple[Scalar, Tree]] = {}
         merged: dict[str, tuple[Scalar, Tree]] = {}
-        for key, value in zip(done.children[::2], done.children[1::2], strict=True):
+        pairs = list(zip(done.children[::2], done.children[1::2], strict=True))
+        if any(is_bare(value) and _is_unbalanced(key) for key, value in pairs):
+            self.report.add(
+                next(filter(_is_unbalanced, done.children)).location,
+                "inside `{...}` YAML splits this formula at its commas; "
+                "put it in quotes, or on a line of its own",
+            )
+            return Unreadable(done.location)
+        for key, value in pairs:
             if not isinstance(key, Scalar):
-                raise Mistake(key.location, "a key must be plain text; put it in quotes")
+                self.report.add(key.location, "a key must be plain text; put it in quotes")
+                return Unreadable(done.location)
             if key.plain and key.text == "<<":
                 for base in value.items if isinstance(value, Sequence) else [value]:
-                    if not isinstance(base, Mapping):
-                        raise Mistake(key.location, "`<<` merges mappings only")
-                    merged |= {k.text: (k, v) for k, v in base.items if k.text not in merged}
-            elif _cut_at_comma(key, value):
-                raise Mistake(
-                    (key if isinstance(value, Scalar) and value.is_null else value).location,
-                    "inside `{...}` YAML splits this formula at its commas; "
-                    "put it in quotes, or on a line of its own",
-                )
+                    if isinstance(base, Mapping):
+                        merged |= {k.text: (k, v) for k, v in base.items if k.text not in merged}
+                        continue
+                    if not isinstance(base, Unreadable):
+                        self.report.add(key.location, "`<<` merges mappings only; give it one")
+                    return Unreadable(done.location)
             elif key.text in own:
                 first = own[key.text][0].location.line
                 self.report.add(
-                    key.location, f"`{key.text}` is already on line {first}; remove one"
+                    key.location,
+                    f"duplicate `{key.text}`: it is already on line {first}; remove one",
                 )
             else:
                 own[key.text] = key, value
         return Mapping(done.location, list((merged | own).values()))
 
 
-def _cut_at_comma(key: Scalar, value: Tree) -> bool:
-    """Whether this looks like the `0)` that is left of `{x: where(c, g, 0)}`."""
-    bare = isinstance(value, Scalar) and value.plain and not value.text
-    return bare and key.plain and key.text.count(")") > key.text.count("(")
+def is_bare(value: Tree) -> bool:
+    return isinstance(value, Scalar) and value.plain and not value.text
+
+
+def _is_unbalanced(tree: Tree) -> bool:
+    """As `where(c` and `0)` are, which YAML makes of `{x: where(c, g, 0)}`."""
+    return isinstance(tree, Scalar) and tree.plain and tree.text.count(")") != tree.text.count("(")
