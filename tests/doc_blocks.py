@@ -49,6 +49,7 @@ def blocks_of(text):
 
 
 def run_page(page, folder):
+    """Returns the names that the page's Python has defined."""
     namespace = {"__name__": "__main__"}
     with working_in(folder):
         for block in blocks_of(page.read_text(encoding="utf-8")):
@@ -57,6 +58,7 @@ def run_page(page, folder):
             except Exception as error:
                 error.add_note(f"in the block at {page}:{block.line}")
                 raise
+    return namespace
 
 
 @contextlib.contextmanager

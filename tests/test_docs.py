@@ -1,9 +1,11 @@
 """The code in the README and the written pages runs, and prints what they show."""
 
+import re
 import subprocess
 
 import pytest
 from doc_blocks import ROOT, run_page
+from numpy.testing import assert_allclose
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
@@ -11,6 +13,19 @@ PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)
 def test_page(page, tmp_path):
     run_page(page, tmp_path)
+
+
+def test_the_results_shown_beside_tensorflows(tmp_path):
+    page = ROOT / "docs" / "tensorflow.md"
+    names = run_page(page, tmp_path)
+    rows = re.findall(r"^\| `(.+?)` \| (.+?) \|", page.read_text().split("## Results")[1], re.M)
+    assert rows
+    for call, shown in rows:
+        if shown == "raises":
+            with pytest.raises((ValueError, IndexError)):
+                eval(call, names)
+        else:
+            assert_allclose(eval(call, names), eval(shown.strip("`"), names), 5e-3, err_msg=call)
 
 
 @pytest.mark.parametrize(
