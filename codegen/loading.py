@@ -9,6 +9,7 @@ from types import ModuleType
 from opsmith import portable
 from opsmith.codegen import build, output
 from opsmith.codegen.errors import UsageError
+from opsmith.undisturbed import undisturbed
 
 # Builds share the standard library's parsed ops.
 _lock = threading.Lock()
@@ -22,7 +23,7 @@ def load(path: str | os.PathLike[str], *more: str | os.PathLike[str]) -> ModuleT
     Raises a `ValueError` that lists every mistake in the definitions.
     """
     name = portable.FOLDER_NAME
-    with _lock:
+    with undisturbed(), _lock:
         files = build.generate([Path(given).expanduser() for given in (path, *more)], name)
     package = portable.import_package(
         {

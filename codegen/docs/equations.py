@@ -1,6 +1,7 @@
 """An op's value and gradients as lines that an author could have written."""
 
 import ast
+import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -34,13 +35,16 @@ class Equation:
 
     def __str__(self) -> str:
         left = "gradient of " * self.is_gradient + ", ".join(self.names)
-        formula = ast.unparse(self.tree) if "#" in self.formula else self.formula
+        formula = self.formula
+        if re.search(r"#|[(\[]\s", formula):  # It has comments, or was laid out over lines.
+            formula = ast.unparse(self.tree)
         return f"{left} = {' '.join(formula.split())}"
 
     def latex(self, typesetter: typeset.Typesetter) -> str:
         left = ", ".join(map(typeset.name, self.names))
         left = rf"\nabla_{{{left}}}" if self.is_gradient else left
-        return f"{left} = {typesetter(self.tree)}"
+        is_comparison = isinstance(self.tree, ast.Compare)
+        return f"{left} = {typesetter(self.tree, printer.SUM if is_comparison else typeset.CASES)}"
 
 
 def _with_lets(function: Function, results: Sequence[Equation]) -> list[Equation]:

@@ -17,7 +17,10 @@ Floats = NDArray[np.float64]
 
 _SPECIAL = (-math.inf, -1.0, -0.0, 0.0, 1.0, math.inf, math.nan)
 _DEFAULT_SPAN = (-4.0, 4.0)
-_POINTS = 1601
+# Even, so that no point lands on a jump at 0 and joins its two sides.
+_POINTS = 1600
+# How far past the body of a curve, in heights of that body, a peak counts as a pole.
+_POLE = 4
 # Mid-tones, which show on a light page and on a dark one.
 _INK, _VALUE, _SLOPE = "#808791", "#3f7fdc", "#e8833a"
 _STYLE: Any = {
@@ -51,13 +54,15 @@ def figure_for(function: Function, op: Any) -> Figure | None:
         return None
     x = np.linspace(*_span(definition.domains.get(entry.name, _DEFAULT_SPAN)), _POINTS)
     try:
-        if op(x).dtype != x.dtype:
-            return None
+        curves = _curves(op, np.concatenate([x, _SPECIAL]))
     except ValueError:  # Its defaults break its own requirements.
         return None
-    rows = zip((entry.name, "value", "slope"), (_SPECIAL, *_curves(op, _SPECIAL)), strict=True)
+    if curves[0].dtype != x.dtype:
+        return None
+    drawn, special = np.split(np.stack(curves), [x.size], axis=1)
+    rows = zip((entry.name, "value", "slope"), (_SPECIAL, *special), strict=True)
     table = [[label, *(f"{number:.6g}" for number in numbers)] for label, numbers in rows]
-    return Figure(f"{function.name}.svg", _plot(entry.name, x, *_curves(op, x)), table)
+    return Figure(f"{function.name}.svg", _plot(entry.name, x, *drawn), table)
 
 
 def _span(domain: tuple[float, float]) -> tuple[float, float]:
@@ -70,16 +75,17 @@ def _span(domain: tuple[float, float]) -> tuple[float, float]:
     return low - margin, high + margin
 
 
-def _curves(op: Any, x: Any) -> tuple[Floats, Floats]:
-    value, pullback = op.vjp(np.asarray(x), borrow=True)
+def _curves(op: Any, x: Floats) -> tuple[Floats, Floats]:
+    value, pullback = op.vjp(x, borrow=True)
     (slope,) = pullback(np.ones_like(value))
-    return value, np.full_like(value, np.nan) if slope is None else slope
+    return value, np.full_like(x, np.nan) if slope is None else slope
 
 
 def _plot(label: str, x: Floats, value: Floats, slope: Floats) -> str:
     with matplotlib.rc_context(_STYLE), np.errstate(all="ignore"):
         canvas = Canvas(figsize=(7.6, 2.5))
         canvas.subplots_adjust(0.07, 0.18, 0.99, 0.88)
+        slope = np.where(np.isnan(value), np.nan, slope)
         curves = (("value", value, _VALUE), ("slope", slope, _SLOPE))
         for axes, (title, y, colour) in zip(canvas.subplots(1, 2), curves, strict=True):
             low, high = _limits(y)
@@ -97,7 +103,9 @@ def _limits(y: Floats) -> tuple[float, float]:
     if not finite.size:
         return -1.0, 1.0
     lowest, low, high, highest = np.percentile(finite, [0, 4, 96, 100])
-    low, high = max(lowest, low - (high - low)), min(highest, high + (high - low))
+    body = high - low
+    low = lowest if low - lowest < _POLE * body else low - body
+    high = highest if highest - high < _POLE * body else high + body
     margin = 0.06 * (high - low) if high - low > 1e-9 * abs(high) else max(1.0, abs(high))
     return low - margin, high + margin
 

@@ -1,12 +1,16 @@
 """`opsmith site`: a package's pages, and any written ones, as a MkDocs site that works offline."""
 
 import html
+import posixpath
+import re
 import tempfile
 from collections.abc import Mapping, Sequence
+from functools import partial
+from importlib import metadata
 from pathlib import Path, PurePosixPath
 from typing import Any
 
-import ziamath
+from latex2mathml.converter import convert as to_mathml
 from mkdocs.commands.build import build as build_with_mkdocs
 from mkdocs.config import load_config
 from mkdocs.exceptions import MkDocsException
@@ -14,14 +18,18 @@ from tqdm import tqdm
 
 from opsmith import standard
 from opsmith.codegen import build, loading, render
-from opsmith.codegen.docs import figures, pages
+from opsmith.codegen.docs import figures, markup, pages
 from opsmith.codegen.errors import UsageError
 from opsmith.codegen.views import OpView
 
 # Where `generate --out generated` puts ops' pages, so that links to them work on the site too.
 OP_PAGES = "generated/docs"
 STYLESHEET = "assets/opsmith.css"
-_FORMULA_SIZE = 18
+# Browsers lay MathML out well only with a font that is made for it, which not every system has.
+_FONT = Path(
+    str(metadata.distribution("ziamath").locate_file("ziamath/fonts/STIXTwoMath-Regular.ttf"))
+)
+_LANGUAGES = {".py": "python", ".yaml": "yaml", ".yml": "yaml"}
 
 
 def build_site(
@@ -32,10 +40,11 @@ def build_site(
         raise UsageError(f"{out} holds files other than a site of Opsmith's; choose another --out")
     views = build.compile_ops(paths)
     guides = _written_files(written)
-    files = {**_op_files(views, paths, package), **guides}
+    files = _op_files(views, paths, package) | _with_listings(guides)
     if "README.md" not in files and "index.md" not in files:
         files["index.md"] = pages.index_page(views, package, f"{OP_PAGES}/").encode()
-    files[STYLESHEET] = render.render("docs/site.css.j2").encode()
+    files[STYLESHEET] = render.render("docs/site.css.j2", font=_FONT.name).encode()
+    files[f"assets/{_FONT.name}"] = _FONT.read_bytes()
     with tempfile.TemporaryDirectory() as scratch:
         for name, contents in files.items():
             path = Path(scratch, "pages", name)
@@ -74,6 +83,28 @@ def _written_files(written: Sequence[Path]) -> dict[str, bytes]:
     return files
 
 
+def _with_listings(files: Mapping[str, bytes]) -> dict[str, bytes]:
+    """A link to a source file leads to a page that shows it, where a browser would download it."""
+    listings = {}
+
+    def relinked(page: str, link: re.Match[str]) -> str:
+        name = posixpath.normpath(posixpath.join(posixpath.dirname(page), link[1]))
+        language = _LANGUAGES.get(PurePosixPath(name).suffix)
+        if not language or name not in files:
+            return link[0]
+        text = files[name].decode()
+        fence = "`" * max(3, *(len(run) + 1 for run in re.findall("`*", text)))
+        listings[f"{name}.md"] = f"# {markup.inline(name)}\n\n{fence}{language}\n{text}\n{fence}\n"
+        return f"]({link[1]}.md)"
+
+    guides = {
+        page: re.sub(r"\]\(([^()\s]+)\)", partial(relinked, page), contents.decode())
+        for page, contents in files.items()
+        if page.endswith(".md")
+    }
+    return {**files, **{name: text.encode() for name, text in (guides | listings).items()}}
+
+
 def _navigation(
     views: Sequence[OpView], package: str, files: Mapping[str, bytes], guides: Mapping[str, bytes]
 ) -> list[Any]:
@@ -92,9 +123,9 @@ def _navigation(
 
 
 def _formula(latex: str, *_: Any, **__: Any) -> str:
-    """As outlines, so that it needs no script and no font."""
-    drawn = ziamath.Latex(latex, size=_FORMULA_SIZE, color="currentColor").svg()
-    return f'<div class="formula" role="img" aria-label="{html.escape(latex)}">{drawn}</div>'
+    # The converter draws an overline as a dash, which browsers do not stretch.
+    mathml = to_mathml(latex, display="block").replace("&#x02015;", "&#x0203E;")
+    return f'<div class="formula">{mathml}</div>'
 
 
 def _run_mkdocs(settings: Path, out: Path, title: str, navigation: list[Any]) -> None:

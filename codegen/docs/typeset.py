@@ -104,7 +104,8 @@ class Typesetter:
             return Text("i") if value == 1j else Text(rf"{_number(value.imag).source}\,i", PRODUCT)
         if isinstance(value, int | float) and not isinstance(value, bool):
             return _number(value)
-        return Text(r"\ldots" if value is Ellipsis else rf"\mathtt{{{_word(str(value))}}}")
+        word = r"\ldots" if value is Ellipsis else rf"\mathrm{{{_word(str(value))}}}"
+        return Text(rf'\text{{"}}{word}\text{{"}}' if isinstance(value, str) else word)
 
     def _binop(self, tree: ast.BinOp) -> Text:
         if isinstance(tree.op, ast.Pow):
@@ -122,7 +123,8 @@ class Typesetter:
         if isinstance(tree.op, ast.Not):
             return Text(rf"\neg {self(tree.operand, ATOM)}", NOT)
         sign = "-" if isinstance(tree.op, ast.USub) else "+"
-        return Text(sign + self(tree.operand, POWER), UNARY)
+        # Grouped, or it would be spaced as a subtraction.
+        return Text(f"{{{sign}{self(tree.operand, POWER)}}}", UNARY)
 
     def _boolop(self, tree: ast.BoolOp) -> Text:
         symbol, precedence = _INFIX[type(tree.op)]

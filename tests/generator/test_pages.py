@@ -139,9 +139,9 @@ def test_an_op_named_index_and_two_packages_share_a_folder(tmp_path):
     ("formula", "latex"),
     [
         ("a - (b - c)", "a - (b - c)"),
-        ("(a + b) * -c", r"(a + b) \cdot (-c)"),
-        ("-a ** 2", "-{a}^{2}"),
-        ("(-a) ** 2", "{(-a)}^{2}"),
+        ("(a + b) * -c", r"(a + b) \cdot ({-c})"),
+        ("-a ** 2", "{-{a}^{2}}"),
+        ("(-a) ** 2", "{({-a})}^{2}"),
         ("(a / b) ** 2", r"{\left(\frac{a}{b}\right)}^{2}"),
         ("(a ** b) ** c", "{({a}^{b})}^{c}"),
         ("2 * fma(a, b + c, d)", r"2 \cdot (a \cdot (b + c) + d)"),
@@ -149,7 +149,10 @@ def test_an_op_named_index_and_two_packages_share_a_folder(tmp_path):
         ("sum(a + b)", r"\sum (a + b)"),
         ("(a or b) and not c", r"(a \lor b) \land \neg c"),
         ("abs(x1) // 1e-30", r"\left\lfloor \frac{\left|x_{1}\right|}{10^{-30}}\right\rfloor"),
-        ("f(a, how='} \\\\href{')", r"\mathrm{f}(a, \mathrm{how}{=}\mathtt{? ?href?})"),
+        (
+            "f(a, how='} \\\\href{')",
+            r'\mathrm{f}(a, \mathrm{how}{=}\text{"}\mathrm{? ?href?}\text{"})',
+        ),
     ],
 )
 def test_typesetting_keeps_the_meaning(formula, latex):
