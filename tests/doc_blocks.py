@@ -41,6 +41,12 @@ class Block:
     output: str | None
     mark: str | None
 
+    @property
+    def file(self):
+        """The name under which it is saved, if its first line gives one."""
+        named = _FILE_NAME.match(self.code)
+        return named and Path(named[1])
+
 
 def blocks_of(text):
     for found in _BLOCK.finditer(text):
@@ -109,11 +115,11 @@ def _compiled(block, page):
 
 def _run(block, page, namespace):
     importlib.invalidate_caches()
-    if named := _FILE_NAME.match(block.code):
-        Path(named[1]).parent.mkdir(parents=True, exist_ok=True)
-        Path(named[1]).write_text(block.code, encoding="utf-8")
+    if block.file:
+        block.file.parent.mkdir(parents=True, exist_ok=True)
+        block.file.write_text(block.code, encoding="utf-8")
         if block.language == "yaml" and block.output is not None:
-            build.compile_ops([Path(named[1])])
+            build.compile_ops([block.file])
     elif block.language == "yaml":
         Path("ops.yaml").write_text(block.code, encoding="utf-8")
         build.compile_ops([Path("ops.yaml")])
