@@ -14,6 +14,7 @@ from opsmith.codegen.loader import grad_name
 from opsmith.codegen.proposals import is_elementwise
 from opsmith.codegen.testing_plan import NO_CASES
 from opsmith.testing.cases import Case, matches_example, moves
+from opsmith.testing.coverage import doubles_of
 from opsmith.testing.differences import Mismatch, NothingToCompare, Probe, subscript
 
 # An elementwise op costs no more for many points, and a fault may lie in a narrow range.
@@ -54,7 +55,7 @@ def _denser(function: Function, cases: Sequence[Case]) -> Iterator[Case]:
 def _check_numerically(function: Function, name: str, cases: Sequence[Case]) -> None:
     if not cases:
         raise Unplaced(f"this gradient cannot be checked: {NO_CASES}")
-    for dtype in sampling.double_dtypes(function):
+    for dtype in doubles_of(function.definition.families):
         compared = [_compare(function, name, case, dtype) for case in _denser(function, cases)]
         if not any(compared):
             raise Unplaced(f"this gradient cannot be checked in {dtype}: {NothingToCompare()}")

@@ -65,6 +65,8 @@ class Proposer:
             yield self._shaped(axis, [_STRETCHED] if self.inputs[1:] else [])
         elif not self.reduces:
             yield self._shaped(axis, [_GRID, _BATCH] if self.has_indices else [_BATCH])
+        if self.has_indices:  # Some ops drop the rows of negative ids.
+            yield self._shaped(axis, first[:1], lowest=-1)
         for example in self.definition.examples:
             if is_elementwise(self.function) and not self.has_indices:
                 yield self._shaped(example.attrs, first)

@@ -42,15 +42,7 @@ _TEST_IMPORTS: Mapping[str, Sequence[str]] = {
     "pytest": ["fail", "fixture", "mark"],
     "  ": [],
     "opsmith": ["testing"],
-    "opsmith.testing": [
-        "Case",
-        "Example",
-        "Flags",
-        "Indices",
-        "Uniform",
-        "combinations",
-        "dtypes_of",
-    ],
+    "opsmith.testing": ["Case", "Example", "Flags", "Indices", "Uniform"],
 }
 LINE_LENGTH = 100
 

@@ -13,6 +13,7 @@ from opsmith.codegen.function import Function
 from opsmith.codegen.interpreter import REFUSALS, Run
 from opsmith.codegen.proposals import Proposer, Range, is_elementwise
 from opsmith.testing.cases import Case, Uniform, epsilon
+from opsmith.testing.coverage import doubles_of
 
 MAX_CASES = 16
 # Tried in turn where an input has no `domain` and the op's values are not finite.
@@ -33,15 +34,10 @@ def cases_for(function: Function) -> list[Case]:
     return list(found.values())
 
 
-def double_dtypes(function: Function) -> list[str]:
-    doubles = {"float": "float64", "complex": "complex128"}
-    return [doubles[family] for family in function.definition.families if family in doubles]
-
-
 class _Fitter:
     def __init__(self, function: Function) -> None:
         self.function, self.definition = function, function.definition
-        self.dtype = next(iter(double_dtypes(function)), "int64")
+        self.dtype = next(iter(doubles_of(function.definition.families)), "int64")
 
     def fitted(self, case: Case) -> Case | None:
         """With domains on which its values are finite, or None if the op refuses it."""

@@ -8,6 +8,7 @@ from typing import Any
 from opsmith.codegen import differentiate, exactness, graph, sampling
 from opsmith.codegen.function import Function, standard_library
 from opsmith.testing.cases import Case
+from opsmith.testing.coverage import doubles_of
 
 NO_CASES = (
     "no sampled call is valid and finite; "
@@ -42,7 +43,7 @@ class Plan:
 
     @property
     def doubles(self) -> list[str]:
-        return sampling.double_dtypes(self.function)
+        return doubles_of(self.function.definition.families)
 
 
 def plan_for(function: Function) -> Plan:

@@ -10,7 +10,7 @@ from opsmith.testing.checks import (
     check_second_order,
     check_transpose,
 )
-from opsmith.testing.coverage import combinations, dtypes_of
+from opsmith.testing.coverage import runs
 from opsmith.testing.subject import Device, Subject, devices, load
 
 __all__ = [
@@ -28,8 +28,7 @@ __all__ = [
     "check_reference",
     "check_second_order",
     "check_transpose",
-    "combinations",
     "devices",
-    "dtypes_of",
     "load",
+    "runs",
 ]

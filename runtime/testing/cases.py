@@ -71,7 +71,9 @@ class Case:
         sources = signature.flatten([self.inputs[name] for name in signature.input_names])
         arrays = []
         for entry, source in zip(signature.entries(len(sources)), sources, strict=True):
-            own = _dtype_for(entry, dtype)
+            # Narrow numbers have kernels of their own anyway, so narrow indices go with them.
+            narrow = isinstance(source, Indices) and dtypes.itemsize(dtypes.real_of(dtype)) < 8
+            own = "int32" if narrow else _dtype_for(entry, dtype)
             values = source.draw(random, own) if hasattr(source, "draw") else source
             with np.errstate(over="ignore"):
                 arrays.append(np.asarray(values).astype(dtypes.to_numpy(own)))

@@ -1,6 +1,7 @@
 """The assertions that generated tests make."""
 
 import pkgutil
+import warnings
 from collections.abc import Mapping, Sequence
 from functools import partial
 from typing import Any
@@ -8,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from opsmith import arrays, dtypes, tape
-from opsmith.signature import Signature
+from opsmith.signature import Input, Signature
 from opsmith.testing.cases import Case, Example, epsilon, matches_example, moves, widened
 from opsmith.testing.differences import (
     Mapped,
@@ -46,7 +47,7 @@ def check_reference(op: Subject, cases: Sequence[Case], dtype: str, name: str) -
     for case in cases:
         inputs = case.arrays(op.signature, dtype)
         try:
-            with np.errstate(all="ignore"):
+            with warnings.catch_warnings(action="ignore"):
                 expected = reference(*op.signature.group(inputs), **case.attrs)
         except TypeError:
             continue
@@ -200,14 +201,17 @@ def check_dtype(op: Subject, case: Case, dtype: str) -> None:
     """Against the same numbers in double precision."""
     inputs = case.arrays(op.signature, dtype)
     entries = op.signature.entries(len(inputs))
-    wide = [
-        widened(value) if entry.kind == "number" and _takes_floats(entry.families) else value
-        for entry, value in zip(entries, inputs, strict=True)
-    ]
+    wide = [_in_double(entry, value) for entry, value in zip(entries, inputs, strict=True)]
     if dtypes.is_inexact(dtype):
         _check_rounded(op, case, dtype, inputs, wide)
     else:
         _check_exact(op, case, inputs, wide)
+
+
+def _in_double(entry: Input, value: Any) -> Any:
+    if entry.kind == "index":
+        return value.astype(np.int64)
+    return widened(value) if entry.kind == "number" and _takes_floats(entry.families) else value
 
 
 def _takes_floats(families: Sequence[str] | None) -> bool:
