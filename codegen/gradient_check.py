@@ -11,7 +11,7 @@ from opsmith.codegen.errors import Report, Unplaced
 from opsmith.codegen.function import Function
 from opsmith.codegen.interpreter import REFUSALS, Run
 from opsmith.codegen.loader import grad_name
-from opsmith.codegen.proposals import is_elementwise
+from opsmith.codegen.proposals import is_elementwise, thresholds
 from opsmith.codegen.testing_plan import NO_CASES
 from opsmith.testing.cases import Case, matches_example, moves
 from opsmith.testing.coverage import doubles_of
@@ -19,7 +19,8 @@ from opsmith.testing.differences import Mismatch, NothingToCompare, Probe, subsc
 
 # An elementwise op costs no more for many points, and a fault may lie in a narrow range.
 _POINTS = 200
-_WIDE_DOMAIN = (-12.0, 12.0)
+_REACH = 12
+_FARTHEST_BRANCH = 1000
 _SHOWN_ELEMENTS = 60
 
 
@@ -40,7 +41,8 @@ def check(function: Function, report: Report) -> None:
 
 def _denser(function: Function, cases: Sequence[Case]) -> Iterator[Case]:
     if not is_elementwise(function):
-        yield from cases
+        # The smallest first, so that a fault is shown at a point that can be read.
+        yield from sorted(cases, key=lambda case: _element_count(function, case))
         return
     for number, case in enumerate(cases):
         dense = case
@@ -49,7 +51,15 @@ def _denser(function: Function, cases: Sequence[Case]) -> Iterator[Case]:
             dense = replace(case, inputs=inputs)
         yield dense
         if number == 0 and (free := sampling.free_inputs(function)):
-            yield sampling.with_domains(dense, dict.fromkeys(free, _WIDE_DOMAIN))
+            # Wide enough to take each side of a branch such as `x if x > 20 else ...`.
+            branches = {abs(n) for n in thresholds([*function.outputs, *function.written.values()])}
+            far = [2 * n for n in sorted(branches) if 2 * n > _REACH and n <= _FARTHEST_BRANCH]
+            for reach in (_REACH, *far):
+                yield sampling.with_domains(dense, dict.fromkeys(free, (-reach, reach)))
+
+
+def _element_count(function: Function, case: Case) -> int:
+    return sum(array.size for array in case.arrays(function.signature, "float64"))
 
 
 def _check_numerically(function: Function, name: str, cases: Sequence[Case]) -> None:
@@ -110,7 +120,7 @@ def _shown(array: Any) -> str:
 
 def _advice(function: Function, name: str) -> str:
     if function.primitive:
-        return "  correct it"
+        return "  correct it: a primitive has no `forward` from which to derive a formula"
     otherwise = "  if it differs on purpose, say why with `surrogate`"
     if function.composite:
         return f"  remove it to get the chain rule through the steps of `forward`\n{otherwise}"

@@ -193,6 +193,8 @@ class Run:
         if kind == "elementwise":
             if function.traits.result == "cast" and attrs["dtype"]:
                 self.casts.add(attrs["dtype"])
+            if name == "on_axis" and self.function.has_axis:
+                reference_arrays.in_range(inputs[0], self._of_axis(graph.LENGTH), check=True)
             return reference.ELEMENTWISE[name](*inputs, *attrs.values())
         if name not in reference_arrays.PRIMITIVES:
             result = getattr(library, name)(*inputs, *attrs.values())

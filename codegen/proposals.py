@@ -2,12 +2,14 @@
 
 import itertools
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
+from opsmith.codegen import graph
 from opsmith.codegen.function import Function
+from opsmith.codegen.interpreter import MAX_ELEMENTS
 from opsmith.signature import Attr, Input, Shape
 from opsmith.testing.cases import Case, Flags, Indices, Uniform
 
@@ -15,7 +17,7 @@ Attrs = Mapping[str, Any]
 Range = tuple[float, float]
 
 DEFAULT_DOMAIN = (-3, 3)
-# Every dimension that is indexed, and every guessed count of segments, is at least this.
+# Indices are below this, and so is no size or count of segments that is made up here.
 _INDEX_LIMIT = 3
 _NAMED_SIZES = (5, 4, 7, 6, 3)
 # The integers are even and odd, and crop and pad the shapes below.
@@ -39,6 +41,7 @@ _PLAIN: tuple[Layout, ...] = (
     (((4, 4),), (4,)),
     (((4, 4),), (4, 4)),
     (((4,),), (4,)),
+    (((2, 3, 4, 5),), (2, 3)),
     (((),), ()),
 )
 
@@ -47,11 +50,20 @@ def is_elementwise(function: Function) -> bool:
     return function.kind == "elementwise" and not (function.composite or function.has_axis)
 
 
+def thresholds(roots: Iterable[graph.Node]) -> list[float]:
+    """The numbers that formulas compare something with, to six digits."""
+    tests = (node for node in graph.walk(roots) if node.families == graph.BOOL)
+    values = (arg.payload for node in tests for arg in node.args if arg.is_constant)
+    return sorted({float(f"{v:g}") for v in values if type(v) in (int, float) and abs(v) < 1e15})
+
+
 class Proposer:
     def __init__(self, function: Function) -> None:
         self.function, self.definition = function, function.definition
         self.inputs = function.definition.inputs
         self.has_indices = any(entry.kind == "index" for entry in self.inputs)
+        fixed = (n for e in self.inputs for n in e.shape or () if isinstance(n, int) and n > 1)
+        self.index_limit = min([_INDEX_LIMIT, *fixed])
         self.reduces = function.has_axis and function.kind in ("elementwise", "reduce", "scan")
 
     def proposals(self) -> Iterator[Iterator[Case]]:
@@ -101,7 +113,9 @@ class Proposer:
         ]
         for example in self.definition.examples if required else ():
             yield {attr.name: example.attrs[attr.name] for attr in required}
-        for guess in itertools.islice(itertools.product(*map(_guesses, required)), _MAX_GUESSES):
+        bounds = thresholds(condition for condition, _ in self.function.requirements)
+        guesses = [_guesses(attr, bounds) for attr in required]
+        for guess in itertools.islice(itertools.product(*guesses), _MAX_GUESSES):
             yield {attr.name: value for attr, value in zip(required, guess, strict=True)}
 
     def _shaped(self, given: Attrs, layouts: Sequence[Layout], lowest: int = 0) -> Iterator[Case]:
@@ -114,7 +128,7 @@ class Proposer:
             sources: dict[str, Any] = {}
             for entry, shape in zip(self.inputs, shapes, strict=True):
                 source = (
-                    Indices(shape, _INDEX_LIMIT, entry.name in ascending, lowest)
+                    Indices(shape, self.index_limit, entry.name in ascending, lowest)
                     if entry.kind == "index"
                     else self._source(entry, shape)
                 )
@@ -130,13 +144,15 @@ class Proposer:
         patterns = (entry.shape or () for entry in self.inputs)
         names = dict.fromkeys(n for pattern in patterns for n in pattern if isinstance(n, str))
         # Different sizes show an axis mistaken for another, but a requirement may tie them.
-        for choice in (_NAMED_SIZES, (4,)) if names else ((),):
+        for choice in (_NAMED_SIZES, (4,), (2,)) if names else ((),):
             sizes = dict(zip(names, itertools.cycle(choice))) | {"...": _INDEX_LIMIT}
             for suggestion in suggestions:
-                yield [
+                shapes = [
                     shape if entry.shape is None else tuple(_size(n, sizes) for n in entry.shape)
                     for entry, shape in zip(self.inputs, suggestion, strict=True)
                 ]
+                if max(map(math.prod, shapes)) <= MAX_ELEMENTS:
+                    yield shapes
 
     def _along_axis(self, axis: Any) -> list[Shape]:
         space = (3, 4, 5)
@@ -174,8 +190,12 @@ def _size(dimension: str | int, sizes: Mapping[str, int]) -> int:
     return sizes[dimension] if isinstance(dimension, str) else dimension
 
 
-def _guesses(attr: Attr) -> Sequence[Any]:
-    return attr.type if isinstance(attr.type, tuple) else _GUESSES[attr.type]
+def _guesses(attr: Attr, bounds: Sequence[float] = ()) -> Sequence[Any]:
+    if isinstance(attr.type, tuple):
+        return attr.type
+    convert = {"int": int, "float": float}.get(attr.type)
+    beside = [convert(bound + step) for bound in bounds for step in (1, -1, 0) if convert]
+    return list(dict.fromkeys([*_GUESSES[attr.type], *beside]))
 
 
 def _another(default: float | None) -> float:

@@ -4,7 +4,7 @@ Also what the runtime works out by calling standard ops, which a build must do w
 """
 
 from collections.abc import Callable
-from functools import partial
+from functools import partial, reduce
 from typing import Any
 
 import numpy as np
@@ -17,11 +17,13 @@ def _identity(combine: np.ufunc, x: Any) -> Any:
         return combine.identity
     if x.dtype == bool:
         return combine is np.minimum
+    if x.dtype.kind in "iu":
+        return getattr(np.iinfo(x.dtype), "min" if combine is np.maximum else "max")
     return -np.inf if combine is np.maximum else np.inf
 
 
 def _reduce(combine: np.ufunc, x: Any, axis: Any, keepdims: bool) -> Any:
-    return combine.reduce(x, axis, keepdims=keepdims)
+    return combine.reduce(x, axis, keepdims=keepdims, initial=_identity(combine, x))
 
 
 def _rows(scan: Callable[..., Any], arrays: tuple[Any, ...], axis: int, reverse: bool) -> Any:
@@ -52,7 +54,7 @@ def _recurrence(times: Callable[..., Any], a: Any, b: Any, axis: int, reverse: b
     return _rows(scan, (a, b), axis, reverse)
 
 
-def _in_range(indices: Any, limit: int, check: bool) -> Any:
+def in_range(indices: Any, limit: int, check: bool) -> Any:
     valid = (indices >= 0) & (indices < limit)
     if check and not valid.all():
         raise IndexError(f"an index is outside [0, {limit})")
@@ -60,18 +62,20 @@ def _in_range(indices: Any, limit: int, check: bool) -> Any:
 
 
 def _gather(data: Any, indices: Any, fill: float | None, check: bool) -> Any:
-    valid = _in_range(indices, len(data), check and fill is None)
+    valid = in_range(indices, len(data), check and fill is None)
     padded = np.concatenate([data, np.full((1, *data.shape[1:]), fill or 0, data.dtype)])
     return padded[np.where(valid, indices, -1)]
 
 
 def _take_along_axis(x: Any, indices: Any, axis: int, check: bool) -> Any:
-    valid = _in_range(indices, x.shape[axis], check)
+    valid = in_range(indices, x.shape[axis], check)
     return np.where(valid, np.take_along_axis(x, np.where(valid, indices, 0), axis), 0)
 
 
 def _add_along_axis(x: Any, indices: Any, size: int, axis: int, check: bool) -> Any:
-    _in_range(np.maximum(indices, 0), size, check)
+    if x.ndim != indices.ndim:
+        raise ValueError("x and the indices must have the same number of dimensions")
+    in_range(np.maximum(indices, 0), size, check)
     x, indices = (np.moveaxis(array, axis, -1) for array in np.broadcast_arrays(x, indices))
     terms = np.where(indices[..., None] == np.arange(size), x[..., None], 0)
     return np.moveaxis(terms.sum(-2), -1, axis)
@@ -80,7 +84,7 @@ def _add_along_axis(x: Any, indices: Any, size: int, axis: int, check: bool) -> 
 def _scatter(combine: np.ufunc, data: Any, ids: Any, count: int, check: bool) -> Any:
     if data.shape[: ids.ndim] != ids.shape:
         raise ValueError("the data's shape must start with that of the ids")
-    kept = _in_range(np.maximum(ids, 0), count, check) & (ids >= 0)
+    kept = in_range(np.maximum(ids, 0), count, check) & (ids >= 0)
     result = np.full((count, *data.shape[ids.ndim :]), _identity(combine, data))
     result = result.astype(np.result_type(result, data))
     combine.at(result, ids[kept], data[kept])
@@ -118,5 +122,6 @@ PRIMITIVES: dict[str, Callable[..., Any]] = {
     "unsorted_segment_prod": partial(_scatter, np.multiply),
     "scatter_max": partial(_scatter, np.maximum),
     "scatter_min": partial(_scatter, np.minimum),
+    "add_n": partial(reduce, np.add),
     "flat_indices": _flat_indices,
 }

@@ -17,13 +17,24 @@ from opsmith.testing.coverage import doubles_of
 
 MAX_CASES = 16
 # Tried in turn where an input has no `domain` and the op's values are not finite.
-_OTHER_DOMAINS = ((0.1, 3), (0.1, 0.9), (1.1, 4), (-3, -0.1), (10, 100), (100, 10_000))
+_OTHER_DOMAINS = (
+    *((0.1, 3), (0.1, 0.9), (1.1, 4), (10, 100), (100, 10_000)),
+    *((-3, -0.1), (-100, -10), (-10_000, -100)),
+)
 
 
 @cache
 def cases_for(function: Function) -> list[Case]:
     """The most telling one first. Each has a value in double precision that is finite."""
-    fitter = _Fitter(function)
+    definition = function.definition
+    # An author who declares no shapes may have written `x @ w` with only matrices in mind.
+    if definition.gradient and not (function.primitive or function.checks_shapes):
+        return _accepted(function, function.runs_in_steps) or _accepted(function, False)
+    return _accepted(function, False)
+
+
+def _accepted(function: Function, by_gradients_too: bool) -> list[Case]:
+    fitter = _Fitter(function, by_gradients_too)
     found: dict[str, Case] = {}
     for alternatives in Proposer(function).proposals():
         case = next(filter(None, map(fitter.fitted, alternatives)), None)
@@ -35,8 +46,9 @@ def cases_for(function: Function) -> list[Case]:
 
 
 class _Fitter:
-    def __init__(self, function: Function) -> None:
+    def __init__(self, function: Function, by_gradients_too: bool) -> None:
         self.function, self.definition = function, function.definition
+        self.gradients = list(function.definition.gradient) if by_gradients_too else []
         self.dtype = next(iter(doubles_of(function.definition.families)), "int64")
 
     def fitted(self, case: Case) -> Case | None:
@@ -71,12 +83,15 @@ class _Fitter:
     def _finite_share(self, case: Case) -> tuple[float, str | None]:
         inputs = case.arrays(self.function.signature, self.dtype)
         run = Run(self.function, [array.shape for array in inputs], case.attrs)
-        outputs = [output for output in run.outputs(inputs) if output.size]
+        outputs = run.outputs(inputs)
+        for name in self.gradients:
+            run.written_gradient(name, inputs, outputs)
+        outputs = [output for output in outputs if output.size]
         if not all(array.size for array in inputs):
             return 0.0, None
         share = min((float(np.isfinite(output).mean()) for output in outputs), default=0.0)
         floats = [dtypes.real_of(name) for name in sorted(run.casts) if dtypes.is_inexact(name)]
-        return share, max((f for f in floats if f != "float64"), key=epsilon, default=None)
+        return share, max(floats, key=epsilon, default=None)
 
 
 def free_inputs(function: Function) -> list[str]:
@@ -104,4 +119,7 @@ def _span(values: Any) -> Range | None:
     if not finite:
         return None
     low, high = min(finite), max(finite)
-    return (low, high) if low < high else (low - 0.01 * abs(low) - 1e-9, low + 0.01 * abs(low))
+    if low < high:
+        return low, high
+    margin = 0.01 * abs(low) or 1e-9
+    return float(f"{low - margin:g}"), float(f"{low + margin:g}")

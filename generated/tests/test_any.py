@@ -4,7 +4,7 @@
 from pytest import fixture, mark
 
 from opsmith import testing
-from opsmith.testing import Case, Example, Flags, combinations, dtypes_of
+from opsmith.testing import Case, Example, Flags
 
 EXAMPLES = [
     Example(
@@ -20,6 +20,7 @@ CASES = [
     Case({"x": Flags((3, 4, 5))}, attrs={"axis": (0, 2), "keepdims": True}),
     Case({"x": Flags((2, 2))}, attrs={"axis": 1}),
 ]
+FAMILIES = ["float"]
 
 
 @fixture(params=testing.devices())
@@ -37,6 +38,6 @@ def test_reference(op, dtype):
     testing.check_reference(op, CASES, dtype, "numpy.any")
 
 
-@mark.parametrize(("case", "dtype"), combinations(CASES, dtypes_of("float")))
-def test_dtype(op, case, dtype):
-    testing.check_dtype(op, case, dtype)
+@mark.parametrize(("number", "dtype"), testing.runs("dtype", CASES, FAMILIES))
+def test_dtype(op, number, dtype):
+    testing.check_dtype(op, CASES[number], dtype)

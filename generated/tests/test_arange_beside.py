@@ -4,7 +4,7 @@
 from pytest import fixture, mark
 
 from opsmith import testing
-from opsmith.testing import Case, Example, Uniform, combinations, dtypes_of
+from opsmith.testing import Case, Example, Uniform
 
 EXAMPLES = [
     Example({"like": [5]}, attrs={"n": 3}, outputs={"out": [0, 1, 2]}),
@@ -16,6 +16,7 @@ CASES = [
     Case({"like": Uniform((2, 4, 6), -3, 3)}, attrs={"n": 3}),
     Case({"like": Uniform((1,), -3, 3)}, attrs={"n": 3}),
 ]
+FAMILIES = ["bool", "int", "float", "complex"]
 
 
 @fixture(params=testing.devices())
@@ -28,9 +29,6 @@ def test_example(op, example):
     testing.check_example(op, example)
 
 
-@mark.parametrize(
-    ("case", "dtype"),
-    combinations(CASES, dtypes_of("bool", "int", "float", "complex")),
-)
-def test_dtype(op, case, dtype):
-    testing.check_dtype(op, case, dtype)
+@mark.parametrize(("number", "dtype"), testing.runs("dtype", CASES, FAMILIES))
+def test_dtype(op, number, dtype):
+    testing.check_dtype(op, CASES[number], dtype)

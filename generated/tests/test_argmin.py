@@ -6,7 +6,7 @@ from math import nan
 from pytest import fixture, mark
 
 from opsmith import testing
-from opsmith.testing import Case, Example, Uniform, combinations, dtypes_of
+from opsmith.testing import Case, Example, Uniform
 
 EXAMPLES = [
     Example({"x": [[5, 1, 1], [2, nan, 0]]}, attrs={"axis": 1}, outputs={"out": [1, 1]}),
@@ -17,6 +17,7 @@ CASES = [
     Case({"x": Uniform((3, 4, 5), -3, 3)}, attrs={"axis": (0, 2), "keepdims": True}),
     Case({"x": Uniform((2, 3), -3, 3)}, attrs={"axis": 1}),
 ]
+FAMILIES = ["bool", "int", "float"]
 
 
 @fixture(params=testing.devices())
@@ -34,6 +35,6 @@ def test_reference(op, dtype):
     testing.check_reference(op, CASES, dtype, "numpy.argmin")
 
 
-@mark.parametrize(("case", "dtype"), combinations(CASES, dtypes_of("bool", "int", "float")))
-def test_dtype(op, case, dtype):
-    testing.check_dtype(op, case, dtype)
+@mark.parametrize(("number", "dtype"), testing.runs("dtype", CASES, FAMILIES))
+def test_dtype(op, number, dtype):
+    testing.check_dtype(op, CASES[number], dtype)

@@ -4,7 +4,7 @@
 from pytest import fixture, mark
 
 from opsmith import testing
-from opsmith.testing import Case, Example, Uniform, combinations, dtypes_of
+from opsmith.testing import Case, Example, Uniform
 
 EXAMPLES = [
     Example({"x": [[5, 5], [5, 5]]}, attrs={"axis": 0}, outputs={"out": [[0, 0], [1, 1]]}),
@@ -15,6 +15,7 @@ CASES = [
     Case({"x": Uniform((3, 4, 5), -3, 3)}, attrs={"axis": (0, 2)}),
     Case({"x": Uniform((2, 2), -3, 3)}, attrs={"axis": 0}),
 ]
+FAMILIES = ["bool", "int", "float", "complex"]
 
 
 @fixture(params=testing.devices())
@@ -27,9 +28,6 @@ def test_example(op, example):
     testing.check_example(op, example)
 
 
-@mark.parametrize(
-    ("case", "dtype"),
-    combinations(CASES, dtypes_of("bool", "int", "float", "complex")),
-)
-def test_dtype(op, case, dtype):
-    testing.check_dtype(op, case, dtype)
+@mark.parametrize(("number", "dtype"), testing.runs("dtype", CASES, FAMILIES))
+def test_dtype(op, number, dtype):
+    testing.check_dtype(op, CASES[number], dtype)

@@ -4,7 +4,7 @@
 from pytest import fixture, mark
 
 from opsmith import testing
-from opsmith.testing import Case, Example, combinations, dtypes_of
+from opsmith.testing import Case, Example
 
 EXAMPLES = [
     Example({"indices": [[0, 1], [1, 2]]}, attrs={"shape": (2, 3)}, outputs={"out": [1, 5]}),
@@ -12,6 +12,7 @@ EXAMPLES = [
 CASES = [
     Case({"indices": [[0, 1], [1, 2]]}, attrs={"shape": (2, 3)}),
 ]
+FAMILIES = ["int"]
 
 
 @fixture(params=testing.devices())
@@ -24,6 +25,6 @@ def test_example(op, example):
     testing.check_example(op, example)
 
 
-@mark.parametrize(("case", "dtype"), combinations(CASES, dtypes_of("int")))
-def test_dtype(op, case, dtype):
-    testing.check_dtype(op, case, dtype)
+@mark.parametrize(("number", "dtype"), testing.runs("dtype", CASES, FAMILIES))
+def test_dtype(op, number, dtype):
+    testing.check_dtype(op, CASES[number], dtype)

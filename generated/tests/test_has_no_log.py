@@ -4,11 +4,12 @@
 from pytest import fixture, mark
 
 from opsmith import testing
-from opsmith.testing import Case, Uniform, combinations, dtypes_of
+from opsmith.testing import Case, Uniform
 
 CASES = [
     Case({"x": Uniform((5, 11), -3, 3)}),
 ]
+FAMILIES = ["float", "complex"]
 
 
 @fixture(params=testing.devices())
@@ -16,6 +17,6 @@ def op(request):
     return testing.load(__file__, "ops", "has_no_log", request.param)
 
 
-@mark.parametrize(("case", "dtype"), combinations(CASES, dtypes_of("float", "complex")))
-def test_dtype(op, case, dtype):
-    testing.check_dtype(op, case, dtype)
+@mark.parametrize(("number", "dtype"), testing.runs("dtype", CASES, FAMILIES))
+def test_dtype(op, number, dtype):
+    testing.check_dtype(op, CASES[number], dtype)

@@ -6,7 +6,7 @@ from math import inf, nan
 from pytest import fixture, mark
 
 from opsmith import testing
-from opsmith.testing import Case, Example, Uniform, combinations, dtypes_of
+from opsmith.testing import Case, Example, Uniform
 
 EXAMPLES = [
     Example({"x": [1, inf, nan]}, outputs={"out": [False, False, True]}),
@@ -14,6 +14,7 @@ EXAMPLES = [
 CASES = [
     Case({"x": Uniform((5, 11), -3, 3)}),
 ]
+FAMILIES = ["int", "float", "complex"]
 
 
 @fixture(params=testing.devices())
@@ -31,6 +32,6 @@ def test_reference(op, dtype):
     testing.check_reference(op, CASES, dtype, "numpy.isnan")
 
 
-@mark.parametrize(("case", "dtype"), combinations(CASES, dtypes_of("int", "float", "complex")))
-def test_dtype(op, case, dtype):
-    testing.check_dtype(op, case, dtype)
+@mark.parametrize(("number", "dtype"), testing.runs("dtype", CASES, FAMILIES))
+def test_dtype(op, number, dtype):
+    testing.check_dtype(op, CASES[number], dtype)

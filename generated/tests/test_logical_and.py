@@ -4,7 +4,7 @@
 from pytest import fixture, mark
 
 from opsmith import testing
-from opsmith.testing import Case, Example, Flags, combinations, dtypes_of
+from opsmith.testing import Case, Example, Flags
 
 EXAMPLES = [
     Example(
@@ -16,6 +16,7 @@ CASES = [
     Case({"x1": Flags((5, 11)), "x2": Flags((11,))}),
     Case({"x1": Flags((5, 1)), "x2": Flags((5, 11))}),
 ]
+FAMILIES = ["float"]
 
 
 @fixture(params=testing.devices())
@@ -33,6 +34,6 @@ def test_reference(op, dtype):
     testing.check_reference(op, CASES, dtype, "numpy.logical_and")
 
 
-@mark.parametrize(("case", "dtype"), combinations(CASES, dtypes_of("float")))
-def test_dtype(op, case, dtype):
-    testing.check_dtype(op, case, dtype)
+@mark.parametrize(("number", "dtype"), testing.runs("dtype", CASES, FAMILIES))
+def test_dtype(op, number, dtype):
+    testing.check_dtype(op, CASES[number], dtype)

@@ -4,7 +4,7 @@
 from pytest import fixture, mark
 
 from opsmith import testing
-from opsmith.testing import Case, Example, Flags, combinations, dtypes_of
+from opsmith.testing import Case, Example, Flags
 
 EXAMPLES = [
     Example({"x": [True, False]}, outputs={"out": [False, True]}),
@@ -12,6 +12,7 @@ EXAMPLES = [
 CASES = [
     Case({"x": Flags((5, 11))}),
 ]
+FAMILIES = ["float"]
 
 
 @fixture(params=testing.devices())
@@ -29,6 +30,6 @@ def test_reference(op, dtype):
     testing.check_reference(op, CASES, dtype, "numpy.logical_not")
 
 
-@mark.parametrize(("case", "dtype"), combinations(CASES, dtypes_of("float")))
-def test_dtype(op, case, dtype):
-    testing.check_dtype(op, case, dtype)
+@mark.parametrize(("number", "dtype"), testing.runs("dtype", CASES, FAMILIES))
+def test_dtype(op, number, dtype):
+    testing.check_dtype(op, CASES[number], dtype)

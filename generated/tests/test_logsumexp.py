@@ -6,7 +6,7 @@ from math import inf
 from pytest import fixture, mark
 
 from opsmith import testing
-from opsmith.testing import Case, Example, Uniform, combinations, dtypes_of
+from opsmith.testing import Case, Example, Uniform
 
 EXAMPLES = [
     Example(
@@ -24,6 +24,7 @@ CASES = [
     Case({"x": Uniform((3, 2), -3, 3)}, attrs={"axis": 1}),
     Case({"x": Uniform((2,), -3, 3)}, attrs={"axis": None}),
 ]
+FAMILIES = ["float"]
 
 
 @fixture(params=testing.devices())
@@ -41,21 +42,21 @@ def test_reference(op, dtype):
     testing.check_reference(op, CASES, dtype, "scipy.special.logsumexp")
 
 
-@mark.parametrize(("case", "dtype"), combinations(CASES, ["float64"]))
-def test_pullback(op, case, dtype):
-    testing.check_pullback(op, case, dtype)
+@mark.parametrize(("number", "dtype"), testing.runs("pullback", CASES, FAMILIES))
+def test_pullback(op, number, dtype):
+    testing.check_pullback(op, CASES[number], dtype)
 
 
-@mark.parametrize(("case", "dtype"), combinations(CASES, ["float64"]))
-def test_forward_mode(op, case, dtype):
-    testing.check_forward_mode(op, case, dtype)
+@mark.parametrize(("number", "dtype"), testing.runs("forward_mode", CASES, FAMILIES))
+def test_forward_mode(op, number, dtype):
+    testing.check_forward_mode(op, CASES[number], dtype)
 
 
-@mark.parametrize(("case", "dtype"), combinations(CASES, ["float64"]))
-def test_second_order(op, case, dtype):
-    testing.check_second_order(op, case, dtype)
+@mark.parametrize(("number", "dtype"), testing.runs("second_order", CASES, FAMILIES))
+def test_second_order(op, number, dtype):
+    testing.check_second_order(op, CASES[number], dtype)
 
 
-@mark.parametrize(("case", "dtype"), combinations(CASES, dtypes_of("float")))
-def test_dtype(op, case, dtype):
-    testing.check_dtype(op, case, dtype)
+@mark.parametrize(("number", "dtype"), testing.runs("dtype", CASES, FAMILIES))
+def test_dtype(op, number, dtype):
+    testing.check_dtype(op, CASES[number], dtype)

@@ -6,7 +6,7 @@ from math import nan
 from pytest import fixture, mark
 
 from opsmith import testing
-from opsmith.testing import Case, Example, Uniform, combinations, dtypes_of
+from opsmith.testing import Case, Example, Uniform
 
 EXAMPLES = [
     Example({"x1": [1, 2, 3, nan], "x2": 2}, outputs={"out": [True, False, True, True]}),
@@ -15,6 +15,7 @@ CASES = [
     Case({"x1": Uniform((5, 11), -3, 3), "x2": Uniform((11,), -3, 3)}),
     Case({"x1": Uniform((5, 1), -3, 3), "x2": Uniform((5, 11), -3, 3)}),
 ]
+FAMILIES = ["bool", "int", "float", "complex"]
 
 
 @fixture(params=testing.devices())
@@ -32,9 +33,6 @@ def test_reference(op, dtype):
     testing.check_reference(op, CASES, dtype, "numpy.not_equal")
 
 
-@mark.parametrize(
-    ("case", "dtype"),
-    combinations(CASES, dtypes_of("bool", "int", "float", "complex")),
-)
-def test_dtype(op, case, dtype):
-    testing.check_dtype(op, case, dtype)
+@mark.parametrize(("number", "dtype"), testing.runs("dtype", CASES, FAMILIES))
+def test_dtype(op, number, dtype):
+    testing.check_dtype(op, CASES[number], dtype)

@@ -4,11 +4,13 @@
 from pytest import fixture, mark
 
 from opsmith import testing
-from opsmith.testing import Case, Indices, combinations, dtypes_of
+from opsmith.testing import Case, Indices
 
 CASES = [
     Case({"index": Indices((9,), 3)}),
+    Case({"index": Indices((9,), 3, lowest=-1)}),
 ]
+FAMILIES = ["float"]
 
 
 @fixture(params=testing.devices())
@@ -16,6 +18,6 @@ def op(request):
     return testing.load(__file__, "ops", "on_axis", request.param)
 
 
-@mark.parametrize(("case", "dtype"), combinations(CASES, dtypes_of("float")))
-def test_dtype(op, case, dtype):
-    testing.check_dtype(op, case, dtype)
+@mark.parametrize(("number", "dtype"), testing.runs("dtype", CASES, FAMILIES))
+def test_dtype(op, number, dtype):
+    testing.check_dtype(op, CASES[number], dtype)

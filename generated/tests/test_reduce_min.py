@@ -4,13 +4,14 @@
 from pytest import fixture, mark
 
 from opsmith import testing
-from opsmith.testing import Case, Uniform, combinations, dtypes_of
+from opsmith.testing import Case, Uniform
 
 CASES = [
     Case({"x": Uniform((3, 4, 5), -3, 3)}, attrs={"axis": None}),
     Case({"x": Uniform((3, 4, 5), -3, 3)}, attrs={"axis": 1}),
     Case({"x": Uniform((3, 4, 5), -3, 3)}, attrs={"axis": (0, 2), "keepdims": True}),
 ]
+FAMILIES = ["bool", "int", "float"]
 
 
 @fixture(params=testing.devices())
@@ -18,21 +19,21 @@ def op(request):
     return testing.load(__file__, "ops", "reduce_min", request.param)
 
 
-@mark.parametrize(("case", "dtype"), combinations(CASES, ["float64"]))
-def test_pullback(op, case, dtype):
-    testing.check_pullback(op, case, dtype)
+@mark.parametrize(("number", "dtype"), testing.runs("pullback", CASES, FAMILIES))
+def test_pullback(op, number, dtype):
+    testing.check_pullback(op, CASES[number], dtype)
 
 
-@mark.parametrize(("case", "dtype"), combinations(CASES, ["float64"]))
-def test_forward_mode(op, case, dtype):
-    testing.check_forward_mode(op, case, dtype)
+@mark.parametrize(("number", "dtype"), testing.runs("forward_mode", CASES, FAMILIES))
+def test_forward_mode(op, number, dtype):
+    testing.check_forward_mode(op, CASES[number], dtype)
 
 
-@mark.parametrize(("case", "dtype"), combinations(CASES, ["float64"]))
-def test_second_order(op, case, dtype):
-    testing.check_second_order(op, case, dtype)
+@mark.parametrize(("number", "dtype"), testing.runs("second_order", CASES, FAMILIES))
+def test_second_order(op, number, dtype):
+    testing.check_second_order(op, CASES[number], dtype)
 
 
-@mark.parametrize(("case", "dtype"), combinations(CASES, dtypes_of("bool", "int", "float")))
-def test_dtype(op, case, dtype):
-    testing.check_dtype(op, case, dtype)
+@mark.parametrize(("number", "dtype"), testing.runs("dtype", CASES, FAMILIES))
+def test_dtype(op, number, dtype):
+    testing.check_dtype(op, CASES[number], dtype)

@@ -4,7 +4,7 @@
 from pytest import fixture, mark
 
 from opsmith import testing
-from opsmith.testing import Case, Example, Uniform, combinations, dtypes_of
+from opsmith.testing import Case, Example, Uniform
 
 EXAMPLES = [
     Example({"x": [1, 2, 3]}, attrs={"n": 2}, outputs={"out": [1, 2]}, gradients={"x": [1, 1, 0]}),
@@ -23,6 +23,7 @@ CASES = [
     Case({"x": Uniform((3,), -3, 3)}, attrs={"axis": -1, "n": 2}),
     Case({"x": Uniform((1, 2), -3, 3)}, attrs={"axis": 0, "n": 3}),
 ]
+FAMILIES = ["bool", "int", "float", "complex"]
 
 
 @fixture(params=testing.devices())
@@ -35,24 +36,21 @@ def test_example(op, example):
     testing.check_example(op, example)
 
 
-@mark.parametrize(("case", "dtype"), combinations(CASES, ["float64", "complex128"]))
-def test_pullback(op, case, dtype):
-    testing.check_pullback(op, case, dtype)
+@mark.parametrize(("number", "dtype"), testing.runs("pullback", CASES, FAMILIES))
+def test_pullback(op, number, dtype):
+    testing.check_pullback(op, CASES[number], dtype)
 
 
-@mark.parametrize(("case", "dtype"), combinations(CASES, ["float64", "complex128"]))
-def test_forward_mode(op, case, dtype):
-    testing.check_forward_mode(op, case, dtype)
+@mark.parametrize(("number", "dtype"), testing.runs("forward_mode", CASES, FAMILIES))
+def test_forward_mode(op, number, dtype):
+    testing.check_forward_mode(op, CASES[number], dtype)
 
 
-@mark.parametrize(("case", "dtype"), combinations(CASES, ["float64", "complex128"]))
-def test_second_order(op, case, dtype):
-    testing.check_second_order(op, case, dtype)
+@mark.parametrize(("number", "dtype"), testing.runs("second_order", CASES, FAMILIES))
+def test_second_order(op, number, dtype):
+    testing.check_second_order(op, CASES[number], dtype)
 
 
-@mark.parametrize(
-    ("case", "dtype"),
-    combinations(CASES, dtypes_of("bool", "int", "float", "complex")),
-)
-def test_dtype(op, case, dtype):
-    testing.check_dtype(op, case, dtype)
+@mark.parametrize(("number", "dtype"), testing.runs("dtype", CASES, FAMILIES))
+def test_dtype(op, number, dtype):
+    testing.check_dtype(op, CASES[number], dtype)

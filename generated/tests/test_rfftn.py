@@ -4,7 +4,7 @@
 from pytest import fixture, mark
 
 from opsmith import testing
-from opsmith.testing import Case, Example, Uniform, combinations, dtypes_of
+from opsmith.testing import Case, Example, Uniform
 
 EXAMPLES = [
     Example({"x": [[1, 2], [3, 4]]}, outputs={"out": [[(10+0j), -2], [-4, 0]]}),
@@ -30,6 +30,7 @@ CASES = [
     Case({"x": Uniform((1, 2, 3), -3, 3)}, attrs={"s": (2, 1, 4)}),
     Case({"x": Uniform((3, 2), -3, 3)}, attrs={"axes": (1, 0)}),
 ]
+FAMILIES = ["float"]
 
 
 @fixture(params=testing.devices())
@@ -47,21 +48,21 @@ def test_reference(op, dtype):
     testing.check_reference(op, CASES, dtype, "numpy.fft.rfftn")
 
 
-@mark.parametrize(("case", "dtype"), combinations(CASES, ["float64"]))
-def test_pullback(op, case, dtype):
-    testing.check_pullback(op, case, dtype)
+@mark.parametrize(("number", "dtype"), testing.runs("pullback", CASES, FAMILIES))
+def test_pullback(op, number, dtype):
+    testing.check_pullback(op, CASES[number], dtype)
 
 
-@mark.parametrize(("case", "dtype"), combinations(CASES, ["float64"]))
-def test_forward_mode(op, case, dtype):
-    testing.check_forward_mode(op, case, dtype)
+@mark.parametrize(("number", "dtype"), testing.runs("forward_mode", CASES, FAMILIES))
+def test_forward_mode(op, number, dtype):
+    testing.check_forward_mode(op, CASES[number], dtype)
 
 
-@mark.parametrize(("case", "dtype"), combinations(CASES, ["float64"]))
-def test_second_order(op, case, dtype):
-    testing.check_second_order(op, case, dtype)
+@mark.parametrize(("number", "dtype"), testing.runs("second_order", CASES, FAMILIES))
+def test_second_order(op, number, dtype):
+    testing.check_second_order(op, CASES[number], dtype)
 
 
-@mark.parametrize(("case", "dtype"), combinations(CASES, dtypes_of("float")))
-def test_dtype(op, case, dtype):
-    testing.check_dtype(op, case, dtype)
+@mark.parametrize(("number", "dtype"), testing.runs("dtype", CASES, FAMILIES))
+def test_dtype(op, number, dtype):
+    testing.check_dtype(op, CASES[number], dtype)

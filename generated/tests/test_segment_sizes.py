@@ -4,7 +4,7 @@
 from pytest import fixture, mark
 
 from opsmith import testing
-from opsmith.testing import Case, Example, Indices, Uniform, combinations, dtypes_of
+from opsmith.testing import Case, Example, Indices, Uniform
 
 EXAMPLES = [
     Example({"segment_ids": [1, -1, 1], "like": [[0, 0], [0, 0]]}, outputs={"out": [[0], [2]]}),
@@ -12,8 +12,10 @@ EXAMPLES = [
 CASES = [
     Case({"segment_ids": Indices((9,), 3), "like": Uniform((9, 3), -3, 3)}),
     Case({"segment_ids": Indices((3, 4), 3), "like": Uniform((3, 4, 2), -3, 3)}),
+    Case({"segment_ids": Indices((9,), 3, lowest=-1), "like": Uniform((9, 3), -3, 3)}),
     Case({"segment_ids": [1, -1, 1], "like": Uniform((2, 2), -3, 3)}),
 ]
+FAMILIES = ["int", "float", "complex"]
 
 
 @fixture(params=testing.devices())
@@ -26,6 +28,6 @@ def test_example(op, example):
     testing.check_example(op, example)
 
 
-@mark.parametrize(("case", "dtype"), combinations(CASES, dtypes_of("int", "float", "complex")))
-def test_dtype(op, case, dtype):
-    testing.check_dtype(op, case, dtype)
+@mark.parametrize(("number", "dtype"), testing.runs("dtype", CASES, FAMILIES))
+def test_dtype(op, number, dtype):
+    testing.check_dtype(op, CASES[number], dtype)

@@ -4,7 +4,7 @@
 from pytest import fixture, mark
 
 from opsmith import testing
-from opsmith.testing import Case, Example, Indices, combinations, dtypes_of
+from opsmith.testing import Case, Example, Indices
 
 EXAMPLES = [
     Example({"segment_ids": [0, 2, 2]}, outputs={"out": [0, 2, 2]}),
@@ -12,8 +12,10 @@ EXAMPLES = [
 CASES = [
     Case({"segment_ids": Indices((5,), 3)}, attrs={"axis": -1}),
     Case({"segment_ids": Indices((5,), 3)}, attrs={"axis": 0}),
+    Case({"segment_ids": Indices((5,), 3, lowest=-1)}, attrs={"axis": -1}),
     Case({"segment_ids": [0, 2, 2]}, attrs={"axis": -1}),
 ]
+FAMILIES = ["int"]
 
 
 @fixture(params=testing.devices())
@@ -26,6 +28,6 @@ def test_example(op, example):
     testing.check_example(op, example)
 
 
-@mark.parametrize(("case", "dtype"), combinations(CASES, dtypes_of("int")))
-def test_dtype(op, case, dtype):
-    testing.check_dtype(op, case, dtype)
+@mark.parametrize(("number", "dtype"), testing.runs("dtype", CASES, FAMILIES))
+def test_dtype(op, number, dtype):
+    testing.check_dtype(op, CASES[number], dtype)

@@ -4,7 +4,7 @@
 from pytest import fixture, mark
 
 from opsmith import testing
-from opsmith.testing import Case, Example, Indices, combinations, dtypes_of
+from opsmith.testing import Case, Example, Indices
 
 EXAMPLES = [
     Example(
@@ -18,6 +18,7 @@ CASES = [
     Case({"row_indices": Indices((5,), 3), "col_indices": Indices((5,), 3)}, attrs={"num_rows": 7}),
     Case({"row_indices": [0, 2, 0], "col_indices": [4, 0, 1]}, attrs={"num_rows": 4}),
 ]
+FAMILIES = ["int"]
 
 
 @fixture(params=testing.devices())
@@ -30,6 +31,6 @@ def test_example(op, example):
     testing.check_example(op, example)
 
 
-@mark.parametrize(("case", "dtype"), combinations(CASES, dtypes_of("int")))
-def test_dtype(op, case, dtype):
-    testing.check_dtype(op, case, dtype)
+@mark.parametrize(("number", "dtype"), testing.runs("dtype", CASES, FAMILIES))
+def test_dtype(op, number, dtype):
+    testing.check_dtype(op, CASES[number], dtype)

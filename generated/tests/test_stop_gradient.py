@@ -4,7 +4,7 @@
 from pytest import fixture, mark
 
 from opsmith import testing
-from opsmith.testing import Case, Example, Uniform, combinations, dtypes_of
+from opsmith.testing import Case, Example, Uniform
 
 EXAMPLES = [
     Example({"x": [1, 2]}, outputs={"out": [1, 2]}, gradients={"x": [0, 0]}),
@@ -12,6 +12,7 @@ EXAMPLES = [
 CASES = [
     Case({"x": Uniform((5, 11), -3, 3)}),
 ]
+FAMILIES = ["bool", "int", "float", "complex"]
 
 
 @fixture(params=testing.devices())
@@ -24,14 +25,11 @@ def test_example(op, example):
     testing.check_example(op, example)
 
 
-@mark.parametrize(("case", "dtype"), combinations(CASES, ["float64", "complex128"]))
-def test_transpose(op, case, dtype):
-    testing.check_transpose(op, case, dtype)
+@mark.parametrize(("number", "dtype"), testing.runs("transpose", CASES, FAMILIES))
+def test_transpose(op, number, dtype):
+    testing.check_transpose(op, CASES[number], dtype)
 
 
-@mark.parametrize(
-    ("case", "dtype"),
-    combinations(CASES, dtypes_of("bool", "int", "float", "complex")),
-)
-def test_dtype(op, case, dtype):
-    testing.check_dtype(op, case, dtype)
+@mark.parametrize(("number", "dtype"), testing.runs("dtype", CASES, FAMILIES))
+def test_dtype(op, number, dtype):
+    testing.check_dtype(op, CASES[number], dtype)

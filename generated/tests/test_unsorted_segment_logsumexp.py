@@ -6,7 +6,7 @@ from math import inf
 from pytest import fixture, mark
 
 from opsmith import testing
-from opsmith.testing import Case, Example, Indices, Uniform, combinations, dtypes_of
+from opsmith.testing import Case, Example, Indices, Uniform
 
 EXAMPLES = [
     Example(
@@ -33,8 +33,13 @@ CASES = [
         {"data": Uniform((3, 4, 2), -3, 3), "segment_ids": Indices((3, 4), 3)},
         attrs={"num_segments": 3},
     ),
+    Case(
+        {"data": Uniform((9, 3), -3, 3), "segment_ids": Indices((9,), 3, lowest=-1)},
+        attrs={"num_segments": 3},
+    ),
     Case({"data": Uniform((3,), -3, 3), "segment_ids": [0, 1, 0]}, attrs={"num_segments": 3}),
 ]
+FAMILIES = ["float"]
 
 
 @fixture(params=testing.devices())
@@ -47,21 +52,21 @@ def test_example(op, example):
     testing.check_example(op, example)
 
 
-@mark.parametrize(("case", "dtype"), combinations(CASES, ["float64"]))
-def test_pullback(op, case, dtype):
-    testing.check_pullback(op, case, dtype)
+@mark.parametrize(("number", "dtype"), testing.runs("pullback", CASES, FAMILIES))
+def test_pullback(op, number, dtype):
+    testing.check_pullback(op, CASES[number], dtype)
 
 
-@mark.parametrize(("case", "dtype"), combinations(CASES, ["float64"]))
-def test_forward_mode(op, case, dtype):
-    testing.check_forward_mode(op, case, dtype)
+@mark.parametrize(("number", "dtype"), testing.runs("forward_mode", CASES, FAMILIES))
+def test_forward_mode(op, number, dtype):
+    testing.check_forward_mode(op, CASES[number], dtype)
 
 
-@mark.parametrize(("case", "dtype"), combinations(CASES, ["float64"]))
-def test_second_order(op, case, dtype):
-    testing.check_second_order(op, case, dtype)
+@mark.parametrize(("number", "dtype"), testing.runs("second_order", CASES, FAMILIES))
+def test_second_order(op, number, dtype):
+    testing.check_second_order(op, CASES[number], dtype)
 
 
-@mark.parametrize(("case", "dtype"), combinations(CASES, dtypes_of("float")))
-def test_dtype(op, case, dtype):
-    testing.check_dtype(op, case, dtype)
+@mark.parametrize(("number", "dtype"), testing.runs("dtype", CASES, FAMILIES))
+def test_dtype(op, number, dtype):
+    testing.check_dtype(op, CASES[number], dtype)

@@ -10,7 +10,7 @@ import numpy as np
 
 from opsmith import arrays, dtypes, tape
 from opsmith.signature import Input, Signature
-from opsmith.testing.cases import Case, Example, epsilon, matches_example, moves, widened
+from opsmith.testing.cases import Case, Example, Random, epsilon, matches_example, moves, widened
 from opsmith.testing.differences import (
     Mapped,
     NothingToCompare,
@@ -121,7 +121,7 @@ def _assert_same_values(
 def _cotangents(outputs: Sequence[Any]) -> list[Any]:
     """Random, and zero where an output is not finite."""
     values = as_reals(outputs)
-    weights = signed(np.random.default_rng(0), values.size)
+    weights = signed(Random(0), values.size)
     return [
         weight if weight is None else np.where(np.isfinite(widened(output)), weight, 0 * weight)
         for weight, output in zip(from_reals(weights, outputs), outputs, strict=True)
@@ -159,7 +159,7 @@ def check_transpose(op: Subject, case: Case, dtype: str) -> None:
         raise NothingToCompare
     for place in _moving(op.signature, inputs):
         gradient = as_reals([gradients[place]])
-        direction = signed(np.random.default_rng(place + 1), gradient.size)
+        direction = signed(Random(place + 1), gradient.size)
         _, pushed = op.jvp(inputs, _tangents(op.signature, inputs, place, direction), case.attrs)
         forward, backward = (weights * as_reals(pushed))[weights != 0], gradient * direction
         accuracy = max(1e-9, 4 * epsilon(case.precision or "float64"))
@@ -249,7 +249,7 @@ def _check_rounded(
         return [*values, *(gradients[place] for place in moving)]
 
     # How far rounding the inputs would move a result is how far rounding inside it may.
-    random, size = np.random.default_rng(0), as_reals(wide).size
+    random, size = Random(0), as_reals(wide).size
     nearby = []
     for jolt in [rounding * signed(random, size) for _ in range(2)]:
         for sign in (1, -1):
@@ -265,7 +265,9 @@ def _check_rounded(
     ):
         promised = {"float64": narrow, "complex128": dtypes.complex_of(narrow)}
         wanted = promised.get(exact.dtype.name, exact.dtype.name)
-        assert case.precision or actual.dtype.name == wanted, f"{name} is {actual.dtype}"
+        # An integer result may be as narrow as the indices.
+        kept = actual.dtype.name == wanted or actual.dtype.kind == exact.dtype.kind == "i"
+        assert kept or case.precision, f"{name} is {actual.dtype}, not {wanted}"
         exact = widened(exact)
         with np.errstate(all="ignore"):
             sensitivity = np.max([np.abs(widened(other) - exact) for other in others], axis=0)

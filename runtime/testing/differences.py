@@ -6,11 +6,12 @@ convention is the plain transpose of the Jacobian.
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
 
-from opsmith.testing.cases import epsilon, moves, widened
+from opsmith.testing.cases import Random, epsilon, moves, widened
 
 # Both kinds take and give flat lists of arrays, with None where there is no derivative.
 Mapped = Callable[[Sequence[Any]], Sequence[Any]]
@@ -18,6 +19,8 @@ Mapped = Callable[[Sequence[Any]], Sequence[Any]]
 # In irregular ratios, so that rounding cannot make the estimates agree by accident.
 _STEPS = (0.31, 0.73, 1.9)
 _COARSE_STEP = 0.01
+# Errors of either sign can cancel in one projection by chance.
+_PROJECTIONS = 3
 
 
 def as_reals(arrays: Sequence[Any]) -> Any:
@@ -37,7 +40,7 @@ def from_reals(vector: Any, like: Sequence[Any]) -> list[Any]:
     return arrays
 
 
-def signed(random: np.random.Generator, size: int) -> Any:
+def signed(random: Random, size: int) -> Any:
     """Of either sign, and never so small that a fault would hide behind one."""
     values = random.uniform(-0.5, 0.5, size)
     return values + np.copysign(0.5, values)
@@ -87,7 +90,7 @@ class Probe:
         self.epsilon = epsilon(precision or "float64")
         self.outputs = function(point)
         self.start, self.centre = as_reals([point[place]]), as_reals(self.outputs)
-        self.random = np.random.default_rng(place + 1)
+        self.random = Random(place + 1)
         size = np.abs(self.start)
         # An exact zero is a cotangent that hides a point, and must go on hiding it.
         self.scale = np.where(size > 0, np.maximum(size, 0.1 * size.max(initial=0)), 0)
@@ -139,40 +142,48 @@ class Probe:
 
     @np.errstate(all="ignore")
     def compare(self, pullback: Mapped) -> Mismatch | None:
-        """Tests one random projection, and looks at single elements only if that disagrees."""
+        """Tests random projections, and narrows one that disagrees down to a single element."""
         slope = self.checked_slope()
         # Weighted so that no output's error can hide behind another's size.
-        weights = np.where(slope.usable, 1 / slope.tolerance, 0)
-        cotangent = weights / weights.max() * signed(self.random, weights.size)
-        cotangent = as_reals(from_reals(cotangent, self.outputs))
+        weights = np.where(slope.usable, slope.tolerance[slope.usable].min() / slope.tolerance, 0)
+        for _ in range(_PROJECTIONS):
+            random = weights * signed(self.random, weights.size)
+            cotangent = as_reals(from_reals(random, self.outputs))
+            excess = partial(self._projected_excess, pullback, slope)
+            if excess(cotangent) <= 1:
+                continue
+            at = _worst_element(cotangent, excess)
+            if excess(cotangent * _unit(at, cotangent.size)) <= 1:
+                raise AssertionError("the gradient is not linear in its cotangent")
+            if found := self._locate(pullback, at):
+                return found
+            weights[at] = 0  # Moving all the inputs at once crossed a kink.
+        return None
+
+    def _projected_excess(self, pullback: Mapped, slope: Slope, cotangent: Any) -> float:
         terms = self._gradient(pullback, cotangent) * self.direction
         allowed = np.abs(cotangent) @ slope.tolerance + 4 * self.epsilon * np.abs(terms).sum()
-        if abs(terms.sum() - cotangent @ slope.value) <= allowed < np.inf:
+        error = abs(terms.sum() - cotangent @ slope.value)
+        return float(np.nan_to_num(error and error / allowed, nan=np.inf, posinf=np.inf))
+
+    def _locate(self, pullback: Mapped, at: int) -> Mismatch | None:
+        claimed = self._gradient(pullback, _unit(at, self.centre.size))
+
+        def excess(direction: Any) -> float:
+            change = (claimed * direction)[direction != 0].sum()
+            return float(self.slope(direction).excess(change)[at])
+
+        column = _worst_element(self.direction, excess)
+        along = self.scale * _unit(column, self.start.size)
+        if excess(along) <= 1:
             return None
-        claimed = np.zeros(self.centre.size)
-        for at in np.flatnonzero(slope.usable):
-            claimed[at] = self._row(pullback, at) @ self.direction
-        if found := self._locate(pullback, slope.excess(claimed)):
-            return found
-        if not abs(terms.sum() - cotangent @ claimed) <= allowed:
-            raise AssertionError("the gradient is not linear in its cotangent")
-        return None
-
-    def _row(self, pullback: Mapped, at: int) -> Any:
-        return self._gradient(pullback, _unit(at, self.centre.size))
-
-    def _locate(self, pullback: Mapped, excess: Any) -> Mismatch | None:
-        for at in np.argsort(-excess, kind="stable")[: min(3, np.count_nonzero(excess > 1))]:
-            gradient, worst = self._row(pullback, at), np.zeros(self.start.size)
-            numerical = gradient.copy()
-            for column in np.flatnonzero(self.scale):
-                scale = self.scale[column]
-                single = self.slope(scale * _unit(column, self.start.size))
-                numerical[column] = single.value[at] / scale
-                worst[column] = single.excess(gradient[column] * scale)[at]
-            if worst.max() > 1:
-                return self._mismatch(at, int(worst.argmax()), gradient, numerical)
-        return None
+        numerical = np.zeros_like(claimed)
+        # A complex element is shown whole, though only one of its parts may be wrong.
+        parts = {column, column ^ 1} if np.iscomplexobj(self.point[self.place]) else {column}
+        for part in (part for part in parts if self.scale[part]):
+            slope = self.slope(self.scale * _unit(part, self.start.size))
+            numerical[part] = slope.value[at] / self.scale[part]
+        return self._mismatch(at, column, claimed, numerical)
 
     def _mismatch(self, at: int, column: int, claimed: Any, numerical: Any) -> Mismatch:
         output, output_index, unit = _element(at, self.outputs)
@@ -180,6 +191,20 @@ class Probe:
         _, index, _ = _element(column, like)
         values = (from_reals(vector, like)[0][index].item() for vector in (claimed, numerical))
         return Mismatch(output, output_index, unit, index, *values)
+
+
+def _worst_element(vector: Any, excess: Callable[[Any], float]) -> int:
+    """Halves the elements that are not zero, again and again, keeping the worse half."""
+
+    def excess_of(places: Any) -> float:
+        part = np.zeros_like(vector)
+        part[places] = vector[places]
+        return excess(part)
+
+    places = np.flatnonzero(vector)
+    while places.size > 1:
+        places = max(np.array_split(places, 2), key=excess_of)
+    return int(places[0])
 
 
 def _unit(at: int, size: int) -> Any:
