@@ -1,38 +1,20 @@
 """The CUDA backend. The names here are what generated CUDA kernels are written in."""
 
-from opsmith.cuda.grid import (
-    block,
-    block_count,
-    member,
-    part,
-    part_count,
-    team,
-    team_size,
-    teams_per_block,
-)
-from opsmith.cuda.rows import (
-    apply,
-    close_pass,
-    column_count,
-    load,
-    once,
-    open_row,
-    row_count,
-    store,
-)
+from opsmith.cuda.grid import block, block_count, member, team, team_size, teams_per_block
+from opsmith.cuda.reading import end_column, first_column, load, open_row, row_count
+from opsmith.cuda.writing import apply, close_pass, once, store
 
 __all__ = [
     "apply",
     "block",
     "block_count",
     "close_pass",
-    "column_count",
+    "end_column",
+    "first_column",
     "load",
     "member",
     "once",
     "open_row",
-    "part",
-    "part_count",
     "row_count",
     "store",
     "team",

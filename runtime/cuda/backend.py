@@ -15,7 +15,7 @@ from opsmith.arrays import Call
 from opsmith.cpu.backend import CPU
 from opsmith.cuda.device import Device
 from opsmith.cuda.kinds import ArrayKind
-from opsmith.cuda.planner import Plan
+from opsmith.cuda.plan import Plan
 from opsmith.cuda.runner import Runner, check_alignment, is_on_host, job_runner, slots_of
 from opsmith.cuda.task import Place
 from opsmith.job import Job
@@ -73,9 +73,7 @@ class CudaBackend:
     def _span(self, array: Any) -> tuple[int, int]:
         if is_on_host(array) or not math.prod(array.shape):
             return 0, 0
-        reaches = [(size - 1) * step for size, step in zip(array.shape, array.strides, strict=True)]
-        start, size = self.kind.address(array), dtypes.itemsize(arrays.dtype_of(array))
-        return start + sum(min(r, 0) for r in reaches), start + sum(max(r, 0) for r in reaches) + size
+        return self.kind.span(array)
 
     def may_overlap(self, first: Any, second: Any) -> bool:
         (low, high), (start, end) = (self._span(self.adopt(array)) for array in (first, second))

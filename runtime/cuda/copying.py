@@ -12,11 +12,11 @@ def copy_cuda(words: Any) -> None:
     first = cuda.block() * cuda.teams_per_block()
     while first < cuda.row_count(words):
         row = cuda.open_row(words, first + cuda.team())
-        start = cuda.part() * cuda.team_size()
-        while start < cuda.column_count(row, unchanged):
+        start = cuda.first_column(row)
+        while start < cuda.end_column(row, unchanged):
             column = start + cuda.member()
             cuda.store(row, unchanged, column, cuda.load(row, unchanged, column))
-            start += cuda.part_count() * cuda.team_size()
+            start += cuda.team_size()
         cuda.close_pass(row, unchanged)
         first += cuda.block_count() * cuda.teams_per_block()
 

@@ -6,7 +6,7 @@ from opsmith.cuda import machine
 from opsmith.cuda.target import current
 from opsmith.scalar.emit import I64
 from opsmith.scalar.marker import traced
-from opsmith.scalar.value import Value
+from opsmith.scalar.value import Value, constant
 
 
 def _thread_bits(lowest: int, count: int) -> Value:
@@ -23,15 +23,9 @@ def block_count() -> ir.Value:
     return machine.register("nctaid.x").ir
 
 
-@traced
-def part() -> ir.Value:
+def part() -> Value:
     """Which of the blocks that share a long row this is."""
-    return machine.register("ctaid.y").ir if current().split else I64(0)
-
-
-@traced
-def part_count() -> ir.Value:
-    return machine.register("nctaid.y").ir if current().split else I64(1)
+    return machine.register("ctaid.y") if current().split else constant(0, "int64")
 
 
 @traced

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from opsmith import dtypes
+from opsmith.arrays import dtype_of
 from opsmith.cuda import toolkit
 from opsmith.cuda.device import Device, gpu, gpu_holding
 from opsmith.layout import dense_strides
@@ -34,6 +35,13 @@ class ArrayKind(ABC):
 
     @abstractmethod
     def address(self, array: Any) -> int: ...
+
+    def span(self, array: Any) -> tuple[int, int]:
+        """Where the memory of an array that is not empty starts and ends."""
+        reaches = [(size - 1) * step for size, step in zip(array.shape, array.strides, strict=True)]
+        first, size = self.address(array), dtypes.itemsize(dtype_of(array))
+        low, high = sum(min(reach, 0) for reach in reaches), sum(max(reach, 0) for reach in reaches)
+        return first + low, first + high + size
 
     @abstractmethod
     def stream(self, arrays: Sequence[Any]) -> Any:
@@ -111,17 +119,16 @@ class NumbaArrays(ArrayKind):
         return array.device_ctypes_pointer.value or 0
 
     def stream(self, arrays: Sequence[Any]) -> Any:
-        streams = {int(array.stream): array.stream for array in arrays}
-        chosen = next((stream for handle, stream in streams.items() if handle), 0)
-        for handle, stream in streams.items():
-            if handle != int(chosen):
-                reached = self.cuda.event(timing=False)
-                reached.record(stream)
-                reached.wait(chosen)
+        streams = {self.handle(array.stream): array.stream for array in arrays}
+        chosen = streams.pop(next(filter(None, streams), 0), 0)
+        for other in streams.values():
+            reached = self.cuda.event(timing=False)
+            reached.record(other)
+            reached.wait(chosen)
         return chosen
 
     def handle(self, stream: Any) -> int:
-        return int(stream)
+        return 0 if stream == 0 else int(stream.__cuda_stream__()[1])
 
     def allocator(self, shape: Shape, dtype: str, strides: Shape) -> Allocator:
         return partial(self.cuda.devicearray.DeviceNDArray, shape, strides, dtypes.to_numpy(dtype))
@@ -135,17 +142,24 @@ class NumbaArrays(ArrayKind):
         cupy = toolkit.require("cupy")
 
         def borrow(array: Any) -> Any:
-            if not (hasattr(array, "__cuda_ndarray__") and array.size):
-                return cupy.asarray(np.asarray(array))
+            if isinstance(array, np.ndarray):
+                return cupy.asarray(array)
+            if not array.size:
+                return cupy.empty(array.shape, array.dtype)
             # `cupy.asarray` would wait for the array's stream.
-            memory = cupy.cuda.UnownedMemory(self.address(array), array.alloc_size, array)
-            start = cupy.cuda.MemoryPointer(memory, 0)
+            low, high = self.span(array)
+            memory = cupy.cuda.UnownedMemory(low, high - low, array)
+            start = cupy.cuda.MemoryPointer(memory, self.address(array) - low)
             return cupy.ndarray(array.shape, array.dtype, start, array.strides)
 
         def give_back(array: Any) -> Any:
-            return self.cuda.as_cuda_array(array, sync=False).bind(stream)
+            # CuPy's own description cannot name bfloat16.
+            layout = {"shape": array.shape, "strides": array.strides, "typestr": array.dtype}
+            description = {**layout, "data": (array.data.ptr, False), "version": 3}
+            return self.cuda.from_cuda_array_interface(description, array).bind(stream)
 
-        with cupy.cuda.Stream.from_external(stream) if int(stream) else cupy.cuda.Stream.null:
+        streams = cupy.cuda.Stream
+        with streams.from_external(stream) if self.handle(stream) else streams.null:
             yield borrow, give_back
 
 

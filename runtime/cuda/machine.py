@@ -10,7 +10,7 @@ from opsmith.scalar import emit
 from opsmith.scalar.emit import I8, I32, I64, builder
 from opsmith.scalar.value import Value
 
-REGISTERS = ("tid.x", "ctaid.x", "nctaid.x", "ctaid.y", "nctaid.y")
+REGISTERS = ("tid.x", "ctaid.x", "nctaid.x", "ctaid.y")
 SHARED_BYTES_A_THREAD = 16
 _GLOBAL, _SHARED = 1, 3
 _WHOLE_WARP = I32(-1)
@@ -36,7 +36,9 @@ def parameters(words: ir.Value | tuple[ir.Value, ...]) -> tuple[ir.Value, ...]:
     if isinstance(words, tuple):
         return words
     first = builder().inttoptr(words, I64.as_pointer())
-    return tuple(builder().load(builder().gep(first, [I64(n)])) for n in range(len(current().words)))
+    return tuple(
+        builder().load(builder().gep(first, [I64(n)])) for n in range(len(current().words))
+    )
 
 
 def pointer(address: Value, to: ir.Type, size: int) -> ir.Value:

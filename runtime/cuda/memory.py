@@ -1,7 +1,6 @@
 """Loads, stores and atomic updates of global memory."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import replace
 
 from llvmlite import ir
 
@@ -56,11 +55,13 @@ def write(address: Value, stored: str, values: Sequence[Number], packed: bool) -
         builder().store(part, at, align=size)
 
 
-def from_words(words: Sequence[ir.Value], stored: str) -> Traceable:
-    """A number that was passed by value, each part in the low bytes of a word."""
-    narrow = ir.IntType(8 * dtypes.itemsize(dtypes.real_of(stored)))
-    parts = [builder().trunc(word, narrow) for word in words[: _part_count(stored)]]
-    return decode([builder().bitcast(part, storage_type(stored)) for part in parts], stored)
+def from_words(words: Sequence[Value], stored: str) -> Traceable:
+    """A number whose bytes were passed by value."""
+    width, parts = 8 * dtypes.itemsize(dtypes.real_of(stored)), []
+    for start in range(0, width * _part_count(stored), width):
+        bits = builder().trunc((words[start // 64] >> start % 64).ir, ir.IntType(width))
+        parts.append(builder().bitcast(bits, storage_type(stored)))
+    return decode(parts, stored)
 
 
 def read_if(
@@ -130,9 +131,3 @@ def _multiply_under_lock(address: Value, term: Complex) -> None:
     builder().atomic_rmw("xchg", places[1], product.imag.view("int64").ir, "monotonic")
     machine.fence()
     builder().atomic_rmw("xchg", places[0], product.real.view("int64").ir, "monotonic")
-
-
-def weakened(number: Traceable, weak: bool) -> Traceable:
-    if isinstance(number, Complex):
-        return Complex(replace(number.real, weak=weak), replace(number.imag, weak=weak))
-    return replace(number, weak=weak)

@@ -6,11 +6,13 @@ from typing import Any
 import numpy as np
 
 from opsmith import dtypes
+from opsmith.arrays import dtype_of
 from opsmith.cuda.device import Device, Start
 from opsmith.cuda.kinds import ArrayKind
-from opsmith.cuda.planner import WORKSPACE_SLOT, Plan, Planner
+from opsmith.cuda.plan import WORKSPACE_SLOT, Plan
+from opsmith.cuda.planner import Planner
 from opsmith.cuda.stage import VECTOR_BYTES
-from opsmith.cuda.task import Place, bits_of
+from opsmith.cuda.task import Place, as_words, bits_of
 from opsmith.job import Buffer, Job
 from opsmith.layout import arrange
 from opsmith.signature import Shape
@@ -62,7 +64,7 @@ class Runner:
         for place, on_host in self.given:
             array = operands[place]
             if on_host:
-                slots += bits_of(array.flat[0] if array.size else 0, dtypes.name_of(array.dtype))
+                slots += as_words(array.flat[0]) if array.size else (0, 0)
                 continue
             arrays.append(array)
             slots.append(address := kind.address(array))
@@ -88,7 +90,7 @@ class Runner:
 
 def check_alignment(array: Any, *distances: int) -> None:
     """A misaligned access would be fatal to every later use of the GPU in this process."""
-    size = dtypes.itemsize(dtypes.real_of(str(array.dtype).removeprefix("torch.")))
+    size = dtypes.itemsize(dtypes.real_of(dtype_of(array)))
     if any(distance % size for distance in distances):
         raise ValueError(f"a CUDA array of {array.dtype} must be aligned to {size} bytes")
 
@@ -108,8 +110,8 @@ def job_runner(kind: ArrayKind, device: Device, job: Job, arrays: Sequence[Any])
             0,
             space.strides[buffer.name],
             buffer.stored,
-            uniform,
-            bits_of(buffer.value, buffer.stored) if buffer.value is not None else (0, 0),
+            uniform=uniform,
+            bits=bits_of(buffer.value, buffer.stored) if buffer.value is not None else (0, 0),
             read_only=buffer.role == "argument" and not has_destination,
             index_stride=space.index_strides[buffer.name],
             limit=buffer.placement.limit,
@@ -126,4 +128,6 @@ def job_runner(kind: ArrayKind, device: Device, job: Job, arrays: Sequence[Any])
         (b.placement.shape, b.stored, space.result_strides[b.name]) if b and b.placement else None
         for b in job.results
     ]
-    return Runner(kind, device, arrays, made, lambda p: Planner(job, space, places, p).add_launches())
+    return Runner(
+        kind, device, arrays, made, lambda p: Planner(job, space, places, p).add_launches()
+    )

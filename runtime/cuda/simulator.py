@@ -154,7 +154,7 @@ class Simulator:
             words = (ctypes.c_int64 * len(values))(*values)
             spans = [byte_bounds(array._ary) for array in arrays if array.size]
             for x, y in itertools.product(range(blocks), range(parts)):
-                block = _Block(launch.target, (x, blocks, y, parts), spans)
+                block = _Block(launch.target, (x, blocks, y), spans)
                 block.run(lambda: kernel(ctypes.addressof(words)))
                 if block.faults:
                     raise CudaError(f"in simulated block ({x}, {y}), {block.faults[0]}")

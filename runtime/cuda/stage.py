@@ -1,15 +1,17 @@
 """One launch: chooses the kernel's vector width and teams, and lays out its parameters."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
 from opsmith import dtypes
+from opsmith.cuda.scans import joining_ops
 from opsmith.cuda.target import Access, Call, CudaTarget, Stride
 from opsmith.cuda.task import Operand, Place, Task
-from opsmith.cuda.teams import Limits, Teams, form_teams
+from opsmith.cuda.teams import Limits, Scan, Teams, form_teams
+from opsmith.places import merged
 from opsmith.program import Pass
 from opsmith.signature import Shape
 
@@ -43,27 +45,18 @@ class Stage:
     def _placed(self) -> list[tuple[Operand, Place]]:
         return [pair for task in self.tasks for pair in task.placed()]
 
-    def _merged(self, dims: Sequence[int]) -> list[tuple[int, int]]:
-        """Each run of dimensions that is one for every operand: its innermost, and its size."""
-        runs: list[tuple[int, int]] = []
-        for dim in (dim for dim in dims if self.shape[dim] != 1):
-            size = self.shape[dim]
-            if runs and all(p.strides[runs[-1][0]] == p.strides[dim] * size for _, p in self._placed):
-                size *= runs.pop()[1]
-            runs.append((dim, size))
-        return runs
-
     @cached_property
     def _rows(self) -> list[tuple[int, int]]:
-        return self._merged(self.rows)
+        return merged(self.shape, self.rows, [place.strides for _, place in self._placed])
 
     @cached_property
     def _columns(self) -> list[tuple[int, int]]:
-        return self._merged(self.columns)
+        return merged(self.shape, self.columns, [place.strides for _, place in self._placed])
 
     @cached_property
-    def _scans(self) -> bool:
-        return any(task.scans for task in self.tasks)
+    def _scans(self) -> Scan:
+        joined = [joining_ops(task, self.computation) for task in self.tasks if task.scans]
+        return None if not joined else "in parts" if all(joined) else "in order"
 
     @cached_property
     def _across(self) -> bool:
@@ -89,7 +82,9 @@ class Stage:
         scatters = any(write.index for task in self.tasks for write in task.writes)
         if scatters or any(operand.buffer.name in indices for operand, _ in moving):
             return 1
-        sizes = [dtypes.itemsize(p.stored) for o, p in moving if p.slot is not None and not o.reduce]
+        sizes = [
+            dtypes.itemsize(p.stored) for o, p in moving if p.slot is not None and not o.reduce
+        ]
         width = min(MAX_WIDTH, VECTOR_BYTES // max(sizes, default=VECTOR_BYTES))
         return width if any(self._is_packed(place, width) for _, place in moving) else 1
 
@@ -105,7 +100,7 @@ class Stage:
         if inner is not None and place.strides[inner] != size:
             return False
         steps = [place.strides[dim] for dim, _ in (*self._rows, *self._columns) if dim != inner]
-        steps += [place.offset, place.index_stride, place.part_stride]
+        steps += [place.offset, place.index_stride, place.copy_stride]
         return all(step % (size * width) == 0 for step in steps)
 
     @cached_property
@@ -119,19 +114,21 @@ class Stage:
         return form_teams(self.limits, *self._counts, self._across, self._scans)
 
     def launch(self, parts: int = 1) -> Launch:
-        runs = [*self._rows, *self._columns]
+        runs, team = [*self._rows, *self._columns], self.teams.size
         words: dict[str, Word] = {"rows": (self._counts[0], None)}
         words["columns"] = self._counts[1], None
+        if parts > 1:
+            words["part_length"] = -(-self._counts[1] // (parts * team)) * team, None
         words |= {f"size.{n}": (size, None) for n, (_, size) in enumerate(runs)}
         for operand, place in self._placed:
-            words |= {f"{operand.buffer.name}.{k}": v for k, v in self._words(operand, place, parts)}
+            words |= {f"{operand.buffer.name}.{k}": v for k, v in self._words(operand, place)}
         if len(words) > MAX_WORDS:
             raise ValueError("too many arrays and dimensions for one CUDA kernel")
         target = CudaTarget(
             self.computation,
             warp=self.limits.warp,
-            block=self.limits.block,
-            team=self.teams.size,
+            block=self.teams.block,
+            team=team,
             across=self._across,
             width=self._width,
             split=parts > 1,
@@ -148,7 +145,7 @@ class Stage:
         known: dict[int, Stride] = {0: "zero", size: "unit"}
         return tuple(known.get(place.strides[d], "any") for d, _ in (*self._rows, *self._columns))
 
-    def _words(self, operand: Operand, place: Place, parts: int) -> Iterator[tuple[str, Word]]:
+    def _words(self, operand: Operand, place: Place) -> Iterator[tuple[str, Word]]:
         if operand.index:
             yield from ((f"fill.{n}", (bits, None)) for n, bits in enumerate(place.bits))
             yield "index_stride", (place.index_stride, None)
@@ -162,8 +159,9 @@ class Stage:
         for n, stride in enumerate(self._strides(operand, place)):
             if stride == "any":
                 yield f"stride.{n}", (place.strides[runs[n][0]], None)
-        if parts > 1 and operand.reduce:
-            yield "part_stride", (place.part_stride, None)
+        if place.copies > 1:
+            yield "copies", (place.copies, None)
+            yield "copy_stride", (place.copy_stride, None)
 
     def _call(self, task: Task) -> Call:
         per_row = task.source.per_row
@@ -181,12 +179,17 @@ class Stage:
             kind = kind if kind in ("static", "zero", "carry") else "held"
             value = buffer.value if kind == "static" else None
             return Access(
-                buffer.name, kind, buffer.dtype, weak=buffer.weak, reduce=operand.reduce, value=value
+                buffer.name,
+                kind,
+                buffer.dtype,
+                weak=buffer.weak,
+                reduce=operand.reduce,
+                value=value,
             )
         width = 1 if per_row and not self._across else self._width
         return Access(
             buffer.name,
-            "uniform" if place.uniform else kind if kind == "position" else "memory",
+            "uniform" if place.uniform else kind if kind in ("position", "carry") else "memory",
             buffer.dtype,
             place.stored,
             buffer.weak,
@@ -195,4 +198,5 @@ class Stage:
             place.read_only,
             operand.index,
             operand.reduce,
+            place.copies > 1,
         )

@@ -26,7 +26,14 @@ class Access:
     read_only: bool = False  # Whether nothing changes it while the kernel runs.
     index: str | None = None  # The read that chooses its row.
     reduce: Reduce | None = None
+    # Whether blocks use different copies of it. A carry that has copies is read from one before
+    # a part of a row, or written to one after.
+    has_copies: bool = False
     value: Any = None  # Of a static.
+
+    @property
+    def is_total(self) -> bool:
+        return self.reduce is not None and self.index is None and self.kind != "carry"
 
 
 @dataclass(frozen=True)

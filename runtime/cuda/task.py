@@ -1,32 +1,33 @@
 """A job's steps with their operands placed in memory, as the planner hands them to a stage."""
 
+import struct
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from opsmith import dtypes
 from opsmith.job import Buffer
+from opsmith.places import Location
 from opsmith.program import Pass, Reduce
-from opsmith.signature import Shape
+
+_TWO_WORDS = struct.Struct("<2q")
 
 
 @dataclass(frozen=True)
-class Place:
-    """An address, as an offset from one of a call's slots, and strides along the dimensions."""
-
-    slot: int | None
-    offset: int
-    strides: Shape
-    stored: str
-    # A number that is passed by value. Its parts fill two slots, or else are known as `bits`.
+class Place(Location):
+    # A number that is passed by value. It fills two slots, or else is known as `bits`.
     uniform: bool = False
-    bits: tuple[int, int] = (0, 0)  # With an index, what one that is out of range reads.
+    bits: tuple[int, ...] = (0, 0)  # With an index, what one that is out of range reads.
     read_only: bool = False
-    index_stride: int = 0
-    limit: int = 0
-    part_stride: int = 0
+    # Blocks that would collide each have a copy of the array, a distance apart.
+    copies: int = 1
+    copy_stride: int = 0
+
+    def stacked(self) -> "Place":
+        """With the copies as a first dimension."""
+        return replace(self, strides=(self.copy_stride, *self.strides), copies=1, copy_stride=0)
 
 
 @dataclass(frozen=True)
@@ -41,6 +42,15 @@ class Operand:
         placement = self.buffer.placement
         return placement.index if placement and self.place else None
 
+    @property
+    def is_carry(self) -> bool:
+        return self.buffer.role == "carry"
+
+    @property
+    def is_sum(self) -> bool:
+        """Whether terms combine in memory wherever their addresses are the same."""
+        return bool(self.place and self.reduce and not self.index and not self.is_carry)
+
 
 @dataclass(frozen=True)
 class Task:
@@ -51,15 +61,17 @@ class Task:
 
     @property
     def scans(self) -> bool:
-        return any(write.buffer.role == "carry" for write in self.writes)
+        return any(write.is_carry for write in self.writes)
 
     def placed(self) -> Iterator[tuple[Operand, Place]]:
         return ((entry, entry.place) for entry in (*self.reads, *self.writes) if entry.place)
 
 
-def bits_of(value: Any, dtype: str) -> tuple[int, int]:
-    """A number's real and imaginary parts, as a kernel's parameters hold them."""
+def as_words(number: np.generic) -> tuple[int, ...]:
+    """A number's bytes, as two of a kernel's parameters hold them."""
+    return _TWO_WORDS.unpack(number.tobytes().ljust(_TWO_WORDS.size, b"\0"))
+
+
+def bits_of(value: Any, dtype: str) -> tuple[int, ...]:
     with np.errstate(all="ignore"):
-        array = np.asarray(value, dtypes.to_numpy(dtype)).reshape(1)
-    parts = array.view(f"i{dtypes.itemsize(dtypes.real_of(dtype))}").tolist()
-    return parts[0], parts[-1]
+        return as_words(np.asarray(value, dtypes.to_numpy(dtype)).flat[0])
