@@ -13,7 +13,7 @@ from opsmith.program import Kernels, Pass, Write
 from opsmith.scalar import traced
 from opsmith.signature import Attr, Input, Output, Signature
 
-DIGEST = "8c36894448c46240"
+DIGEST = "61734caa4f51646a"
 
 
 @traced
@@ -48,12 +48,12 @@ def forward_cuda(words: Any) -> None:
     first = cuda.block() * cuda.teams_per_block()
     while first < cuda.row_count(words):
         row = cuda.open_row(words, first + cuda.team())
-        start = cuda.part() * cuda.team_size()
-        while start < cuda.column_count(row, forward_1):
+        start = cuda.first_column(row)
+        while start < cuda.end_column(row, forward_1):
             column = start + cuda.member()
             results = cuda.apply(forward_1, cuda.load(row, forward_1, column))
             cuda.store(row, forward_1, column, results)
-            start += cuda.part_count() * cuda.team_size()
+            start += cuda.team_size()
         cuda.close_pass(row, forward_1)
         cuda.once(row, forward_2)
         first += cuda.block_count() * cuda.teams_per_block()

@@ -13,7 +13,7 @@ from opsmith.program import Kernels, Pass, Write
 from opsmith.scalar import logical_or, traced, where
 from opsmith.signature import Attr, Input, Output, Signature
 
-DIGEST = "6c464d4b7def1c2f"
+DIGEST = "075aa0d39a5def96"
 
 
 @traced
@@ -62,19 +62,19 @@ def forward_cuda(words: Any) -> None:
     first = cuda.block() * cuda.teams_per_block()
     while first < cuda.row_count(words):
         row = cuda.open_row(words, first + cuda.team())
-        start = cuda.part() * cuda.team_size()
-        while start < cuda.column_count(row, forward_1):
+        start = cuda.first_column(row)
+        while start < cuda.end_column(row, forward_1):
             column = start + cuda.member()
             results = cuda.apply(forward_1, cuda.load(row, forward_1, column))
             cuda.store(row, forward_1, column, results)
-            start += cuda.part_count() * cuda.team_size()
+            start += cuda.team_size()
         cuda.close_pass(row, forward_1)
-        start = cuda.part() * cuda.team_size()
-        while start < cuda.column_count(row, forward_2):
+        start = cuda.first_column(row)
+        while start < cuda.end_column(row, forward_2):
             column = start + cuda.member()
             results = cuda.apply(forward_2, cuda.load(row, forward_2, column))
             cuda.store(row, forward_2, column, results)
-            start += cuda.part_count() * cuda.team_size()
+            start += cuda.team_size()
         cuda.close_pass(row, forward_2)
         cuda.once(row, forward_3)
         first += cuda.block_count() * cuda.teams_per_block()

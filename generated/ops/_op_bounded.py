@@ -14,7 +14,7 @@ from opsmith.scalar import traced, where
 from opsmith.signature import Attr, Input, Output, Signature
 from opsmith.standard import ops
 
-DIGEST = "8099a815f6f048d0"
+DIGEST = "84eb478411d021c4"
 
 
 @traced
@@ -36,12 +36,12 @@ def forward_cuda(words: Any) -> None:
     first = cuda.block() * cuda.teams_per_block()
     while first < cuda.row_count(words):
         row = cuda.open_row(words, first + cuda.team())
-        start = cuda.part() * cuda.team_size()
-        while start < cuda.column_count(row, forward):
+        start = cuda.first_column(row)
+        while start < cuda.end_column(row, forward):
             column = start + cuda.member()
             results = cuda.apply(forward, cuda.load(row, forward, column))
             cuda.store(row, forward, column, results)
-            start += cuda.part_count() * cuda.team_size()
+            start += cuda.team_size()
         cuda.close_pass(row, forward)
         first += cuda.block_count() * cuda.teams_per_block()
 
@@ -66,12 +66,12 @@ def backward_cuda(words: Any) -> None:
     first = cuda.block() * cuda.teams_per_block()
     while first < cuda.row_count(words):
         row = cuda.open_row(words, first + cuda.team())
-        start = cuda.part() * cuda.team_size()
-        while start < cuda.column_count(row, backward):
+        start = cuda.first_column(row)
+        while start < cuda.end_column(row, backward):
             column = start + cuda.member()
             results = cuda.apply(backward, cuda.load(row, backward, column))
             cuda.store(row, backward, column, results)
-            start += cuda.part_count() * cuda.team_size()
+            start += cuda.team_size()
         cuda.close_pass(row, backward)
         first += cuda.block_count() * cuda.teams_per_block()
 
@@ -95,19 +95,19 @@ def tangent_cuda(words: Any) -> None:
     first = cuda.block() * cuda.teams_per_block()
     while first < cuda.row_count(words):
         row = cuda.open_row(words, first + cuda.team())
-        start = cuda.part() * cuda.team_size()
-        while start < cuda.column_count(row, forward):
+        start = cuda.first_column(row)
+        while start < cuda.end_column(row, forward):
             column = start + cuda.member()
             results = cuda.apply(forward, cuda.load(row, forward, column))
             cuda.store(row, forward, column, results)
-            start += cuda.part_count() * cuda.team_size()
+            start += cuda.team_size()
         cuda.close_pass(row, forward)
-        start = cuda.part() * cuda.team_size()
-        while start < cuda.column_count(row, tangent):
+        start = cuda.first_column(row)
+        while start < cuda.end_column(row, tangent):
             column = start + cuda.member()
             results = cuda.apply(tangent, cuda.load(row, tangent, column))
             cuda.store(row, tangent, column, results)
-            start += cuda.part_count() * cuda.team_size()
+            start += cuda.team_size()
         cuda.close_pass(row, tangent)
         first += cuda.block_count() * cuda.teams_per_block()
 

@@ -14,7 +14,7 @@ from opsmith.scalar import adjoint_scan, cummax, shift, traced, where
 from opsmith.signature import Attr, Input, Output, Signature
 from opsmith.standard import ops
 
-DIGEST = "9702df246a25f18e"
+DIGEST = "a89516ab2193130f"
 
 
 @traced
@@ -36,12 +36,12 @@ def forward_cuda(words: Any) -> None:
     first = cuda.block() * cuda.teams_per_block()
     while first < cuda.row_count(words):
         row = cuda.open_row(words, first + cuda.team())
-        start = cuda.part() * cuda.team_size()
-        while start < cuda.column_count(row, forward):
+        start = cuda.first_column(row)
+        while start < cuda.end_column(row, forward):
             column = start + cuda.member()
             results = cuda.apply(forward, cuda.load(row, forward, column))
             cuda.store(row, forward, column, results)
-            start += cuda.part_count() * cuda.team_size()
+            start += cuda.team_size()
         cuda.close_pass(row, forward)
         first += cuda.block_count() * cuda.teams_per_block()
 
@@ -91,19 +91,19 @@ def backward_cuda(words: Any) -> None:
     first = cuda.block() * cuda.teams_per_block()
     while first < cuda.row_count(words):
         row = cuda.open_row(words, first + cuda.team())
-        start = cuda.part() * cuda.team_size()
-        while start < cuda.column_count(row, backward_1):
+        start = cuda.first_column(row)
+        while start < cuda.end_column(row, backward_1):
             column = start + cuda.member()
             results = cuda.apply(backward_1, cuda.load(row, backward_1, column))
             cuda.store(row, backward_1, column, results)
-            start += cuda.part_count() * cuda.team_size()
+            start += cuda.team_size()
         cuda.close_pass(row, backward_1)
-        start = cuda.part() * cuda.team_size()
-        while start < cuda.column_count(row, backward_2):
+        start = cuda.first_column(row)
+        while start < cuda.end_column(row, backward_2):
             column = start + cuda.member()
             results = cuda.apply(backward_2, cuda.load(row, backward_2, column))
             cuda.store(row, backward_2, column, results)
-            start += cuda.part_count() * cuda.team_size()
+            start += cuda.team_size()
         cuda.close_pass(row, backward_2)
         first += cuda.block_count() * cuda.teams_per_block()
 
@@ -169,33 +169,33 @@ def tangent_cuda(words: Any) -> None:
     first = cuda.block() * cuda.teams_per_block()
     while first < cuda.row_count(words):
         row = cuda.open_row(words, first + cuda.team())
-        start = cuda.part() * cuda.team_size()
-        while start < cuda.column_count(row, forward):
+        start = cuda.first_column(row)
+        while start < cuda.end_column(row, forward):
             column = start + cuda.member()
             results = cuda.apply(forward, cuda.load(row, forward, column))
             cuda.store(row, forward, column, results)
-            start += cuda.part_count() * cuda.team_size()
+            start += cuda.team_size()
         cuda.close_pass(row, forward)
-        start = cuda.part() * cuda.team_size()
-        while start < cuda.column_count(row, tangent_1):
+        start = cuda.first_column(row)
+        while start < cuda.end_column(row, tangent_1):
             column = start + cuda.member()
             results = cuda.apply(tangent_1, cuda.load(row, tangent_1, column))
             cuda.store(row, tangent_1, column, results)
-            start += cuda.part_count() * cuda.team_size()
+            start += cuda.team_size()
         cuda.close_pass(row, tangent_1)
-        start = cuda.part() * cuda.team_size()
-        while start < cuda.column_count(row, tangent_2):
+        start = cuda.first_column(row)
+        while start < cuda.end_column(row, tangent_2):
             column = start + cuda.member()
             results = cuda.apply(tangent_2, cuda.load(row, tangent_2, column))
             cuda.store(row, tangent_2, column, results)
-            start += cuda.part_count() * cuda.team_size()
+            start += cuda.team_size()
         cuda.close_pass(row, tangent_2)
-        start = cuda.part() * cuda.team_size()
-        while start < cuda.column_count(row, tangent_3):
+        start = cuda.first_column(row)
+        while start < cuda.end_column(row, tangent_3):
             column = start + cuda.member()
             results = cuda.apply(tangent_3, cuda.load(row, tangent_3, column))
             cuda.store(row, tangent_3, column, results)
-            start += cuda.part_count() * cuda.team_size()
+            start += cuda.team_size()
         cuda.close_pass(row, tangent_3)
         first += cuda.block_count() * cuda.teams_per_block()
 

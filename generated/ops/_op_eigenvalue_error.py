@@ -15,7 +15,7 @@ from opsmith.scalar import abs, conj, highest_finite, real, sign, times_slope, t
 from opsmith.signature import Input, Output, Signature
 from opsmith.standard import ops
 
-DIGEST = "16920ac204a0d28b"
+DIGEST = "b19b0779ca1028d4"
 
 
 @traced
@@ -36,12 +36,12 @@ def stretch_1_forward_cuda(words: Any) -> None:
     first = cuda.block() * cuda.teams_per_block()
     while first < cuda.row_count(words):
         row = cuda.open_row(words, first + cuda.team())
-        start = cuda.part() * cuda.team_size()
-        while start < cuda.column_count(row, stretch_1_forward):
+        start = cuda.first_column(row)
+        while start < cuda.end_column(row, stretch_1_forward):
             column = start + cuda.member()
             results = cuda.apply(stretch_1_forward, cuda.load(row, stretch_1_forward, column))
             cuda.store(row, stretch_1_forward, column, results)
-            start += cuda.part_count() * cuda.team_size()
+            start += cuda.team_size()
         cuda.close_pass(row, stretch_1_forward)
         first += cuda.block_count() * cuda.teams_per_block()
 
@@ -68,12 +68,12 @@ def stretch_1_backward_cuda(words: Any) -> None:
     first = cuda.block() * cuda.teams_per_block()
     while first < cuda.row_count(words):
         row = cuda.open_row(words, first + cuda.team())
-        start = cuda.part() * cuda.team_size()
-        while start < cuda.column_count(row, stretch_1_backward):
+        start = cuda.first_column(row)
+        while start < cuda.end_column(row, stretch_1_backward):
             column = start + cuda.member()
             results = cuda.apply(stretch_1_backward, cuda.load(row, stretch_1_backward, column))
             cuda.store(row, stretch_1_backward, column, results)
-            start += cuda.part_count() * cuda.team_size()
+            start += cuda.team_size()
         cuda.close_pass(row, stretch_1_backward)
         first += cuda.block_count() * cuda.teams_per_block()
 
@@ -99,19 +99,19 @@ def stretch_1_tangent_cuda(words: Any) -> None:
     first = cuda.block() * cuda.teams_per_block()
     while first < cuda.row_count(words):
         row = cuda.open_row(words, first + cuda.team())
-        start = cuda.part() * cuda.team_size()
-        while start < cuda.column_count(row, stretch_1_forward):
+        start = cuda.first_column(row)
+        while start < cuda.end_column(row, stretch_1_forward):
             column = start + cuda.member()
             results = cuda.apply(stretch_1_forward, cuda.load(row, stretch_1_forward, column))
             cuda.store(row, stretch_1_forward, column, results)
-            start += cuda.part_count() * cuda.team_size()
+            start += cuda.team_size()
         cuda.close_pass(row, stretch_1_forward)
-        start = cuda.part() * cuda.team_size()
-        while start < cuda.column_count(row, stretch_1_tangent):
+        start = cuda.first_column(row)
+        while start < cuda.end_column(row, stretch_1_tangent):
             column = start + cuda.member()
             results = cuda.apply(stretch_1_tangent, cuda.load(row, stretch_1_tangent, column))
             cuda.store(row, stretch_1_tangent, column, results)
-            start += cuda.part_count() * cuda.team_size()
+            start += cuda.team_size()
         cuda.close_pass(row, stretch_1_tangent)
         first += cuda.block_count() * cuda.teams_per_block()
 
@@ -196,12 +196,12 @@ def stretch_2_forward_cuda(words: Any) -> None:
     first = cuda.block() * cuda.teams_per_block()
     while first < cuda.row_count(words):
         row = cuda.open_row(words, first + cuda.team())
-        start = cuda.part() * cuda.team_size()
-        while start < cuda.column_count(row, stretch_2_forward):
+        start = cuda.first_column(row)
+        while start < cuda.end_column(row, stretch_2_forward):
             column = start + cuda.member()
             results = cuda.apply(stretch_2_forward, cuda.load(row, stretch_2_forward, column))
             cuda.store(row, stretch_2_forward, column, results)
-            start += cuda.part_count() * cuda.team_size()
+            start += cuda.team_size()
         cuda.close_pass(row, stretch_2_forward)
         first += cuda.block_count() * cuda.teams_per_block()
 
@@ -226,12 +226,12 @@ def stretch_2_backward_cuda(words: Any) -> None:
     first = cuda.block() * cuda.teams_per_block()
     while first < cuda.row_count(words):
         row = cuda.open_row(words, first + cuda.team())
-        start = cuda.part() * cuda.team_size()
-        while start < cuda.column_count(row, stretch_2_backward):
+        start = cuda.first_column(row)
+        while start < cuda.end_column(row, stretch_2_backward):
             column = start + cuda.member()
             results = cuda.apply(stretch_2_backward, cuda.load(row, stretch_2_backward, column))
             cuda.store(row, stretch_2_backward, column, results)
-            start += cuda.part_count() * cuda.team_size()
+            start += cuda.team_size()
         cuda.close_pass(row, stretch_2_backward)
         first += cuda.block_count() * cuda.teams_per_block()
 
@@ -261,19 +261,19 @@ def stretch_2_tangent_cuda(words: Any) -> None:
     first = cuda.block() * cuda.teams_per_block()
     while first < cuda.row_count(words):
         row = cuda.open_row(words, first + cuda.team())
-        start = cuda.part() * cuda.team_size()
-        while start < cuda.column_count(row, stretch_2_forward):
+        start = cuda.first_column(row)
+        while start < cuda.end_column(row, stretch_2_forward):
             column = start + cuda.member()
             results = cuda.apply(stretch_2_forward, cuda.load(row, stretch_2_forward, column))
             cuda.store(row, stretch_2_forward, column, results)
-            start += cuda.part_count() * cuda.team_size()
+            start += cuda.team_size()
         cuda.close_pass(row, stretch_2_forward)
-        start = cuda.part() * cuda.team_size()
-        while start < cuda.column_count(row, stretch_2_tangent):
+        start = cuda.first_column(row)
+        while start < cuda.end_column(row, stretch_2_tangent):
             column = start + cuda.member()
             results = cuda.apply(stretch_2_tangent, cuda.load(row, stretch_2_tangent, column))
             cuda.store(row, stretch_2_tangent, column, results)
-            start += cuda.part_count() * cuda.team_size()
+            start += cuda.team_size()
         cuda.close_pass(row, stretch_2_tangent)
         first += cuda.block_count() * cuda.teams_per_block()
 
@@ -361,12 +361,12 @@ def stretch_3_forward_cuda(words: Any) -> None:
     first = cuda.block() * cuda.teams_per_block()
     while first < cuda.row_count(words):
         row = cuda.open_row(words, first + cuda.team())
-        start = cuda.part() * cuda.team_size()
-        while start < cuda.column_count(row, stretch_3_forward):
+        start = cuda.first_column(row)
+        while start < cuda.end_column(row, stretch_3_forward):
             column = start + cuda.member()
             results = cuda.apply(stretch_3_forward, cuda.load(row, stretch_3_forward, column))
             cuda.store(row, stretch_3_forward, column, results)
-            start += cuda.part_count() * cuda.team_size()
+            start += cuda.team_size()
         cuda.close_pass(row, stretch_3_forward)
         first += cuda.block_count() * cuda.teams_per_block()
 
@@ -389,12 +389,12 @@ def stretch_3_backward_cuda(words: Any) -> None:
     first = cuda.block() * cuda.teams_per_block()
     while first < cuda.row_count(words):
         row = cuda.open_row(words, first + cuda.team())
-        start = cuda.part() * cuda.team_size()
-        while start < cuda.column_count(row, stretch_3_backward):
+        start = cuda.first_column(row)
+        while start < cuda.end_column(row, stretch_3_backward):
             column = start + cuda.member()
             results = cuda.apply(stretch_3_backward, cuda.load(row, stretch_3_backward, column))
             cuda.store(row, stretch_3_backward, column, results)
-            start += cuda.part_count() * cuda.team_size()
+            start += cuda.team_size()
         cuda.close_pass(row, stretch_3_backward)
         first += cuda.block_count() * cuda.teams_per_block()
 
@@ -418,19 +418,19 @@ def stretch_3_tangent_cuda(words: Any) -> None:
     first = cuda.block() * cuda.teams_per_block()
     while first < cuda.row_count(words):
         row = cuda.open_row(words, first + cuda.team())
-        start = cuda.part() * cuda.team_size()
-        while start < cuda.column_count(row, stretch_3_forward):
+        start = cuda.first_column(row)
+        while start < cuda.end_column(row, stretch_3_forward):
             column = start + cuda.member()
             results = cuda.apply(stretch_3_forward, cuda.load(row, stretch_3_forward, column))
             cuda.store(row, stretch_3_forward, column, results)
-            start += cuda.part_count() * cuda.team_size()
+            start += cuda.team_size()
         cuda.close_pass(row, stretch_3_forward)
-        start = cuda.part() * cuda.team_size()
-        while start < cuda.column_count(row, stretch_3_tangent):
+        start = cuda.first_column(row)
+        while start < cuda.end_column(row, stretch_3_tangent):
             column = start + cuda.member()
             results = cuda.apply(stretch_3_tangent, cuda.load(row, stretch_3_tangent, column))
             cuda.store(row, stretch_3_tangent, column, results)
-            start += cuda.part_count() * cuda.team_size()
+            start += cuda.team_size()
         cuda.close_pass(row, stretch_3_tangent)
         first += cuda.block_count() * cuda.teams_per_block()
 
@@ -504,12 +504,12 @@ def stretch_4_forward_cuda(words: Any) -> None:
     first = cuda.block() * cuda.teams_per_block()
     while first < cuda.row_count(words):
         row = cuda.open_row(words, first + cuda.team())
-        start = cuda.part() * cuda.team_size()
-        while start < cuda.column_count(row, stretch_4_forward):
+        start = cuda.first_column(row)
+        while start < cuda.end_column(row, stretch_4_forward):
             column = start + cuda.member()
             results = cuda.apply(stretch_4_forward, cuda.load(row, stretch_4_forward, column))
             cuda.store(row, stretch_4_forward, column, results)
-            start += cuda.part_count() * cuda.team_size()
+            start += cuda.team_size()
         cuda.close_pass(row, stretch_4_forward)
         first += cuda.block_count() * cuda.teams_per_block()
 
@@ -533,12 +533,12 @@ def stretch_4_backward_cuda(words: Any) -> None:
     first = cuda.block() * cuda.teams_per_block()
     while first < cuda.row_count(words):
         row = cuda.open_row(words, first + cuda.team())
-        start = cuda.part() * cuda.team_size()
-        while start < cuda.column_count(row, stretch_4_backward):
+        start = cuda.first_column(row)
+        while start < cuda.end_column(row, stretch_4_backward):
             column = start + cuda.member()
             results = cuda.apply(stretch_4_backward, cuda.load(row, stretch_4_backward, column))
             cuda.store(row, stretch_4_backward, column, results)
-            start += cuda.part_count() * cuda.team_size()
+            start += cuda.team_size()
         cuda.close_pass(row, stretch_4_backward)
         first += cuda.block_count() * cuda.teams_per_block()
 
@@ -563,19 +563,19 @@ def stretch_4_tangent_cuda(words: Any) -> None:
     first = cuda.block() * cuda.teams_per_block()
     while first < cuda.row_count(words):
         row = cuda.open_row(words, first + cuda.team())
-        start = cuda.part() * cuda.team_size()
-        while start < cuda.column_count(row, stretch_4_forward):
+        start = cuda.first_column(row)
+        while start < cuda.end_column(row, stretch_4_forward):
             column = start + cuda.member()
             results = cuda.apply(stretch_4_forward, cuda.load(row, stretch_4_forward, column))
             cuda.store(row, stretch_4_forward, column, results)
-            start += cuda.part_count() * cuda.team_size()
+            start += cuda.team_size()
         cuda.close_pass(row, stretch_4_forward)
-        start = cuda.part() * cuda.team_size()
-        while start < cuda.column_count(row, stretch_4_tangent):
+        start = cuda.first_column(row)
+        while start < cuda.end_column(row, stretch_4_tangent):
             column = start + cuda.member()
             results = cuda.apply(stretch_4_tangent, cuda.load(row, stretch_4_tangent, column))
             cuda.store(row, stretch_4_tangent, column, results)
-            start += cuda.part_count() * cuda.team_size()
+            start += cuda.team_size()
         cuda.close_pass(row, stretch_4_tangent)
         first += cuda.block_count() * cuda.teams_per_block()
 

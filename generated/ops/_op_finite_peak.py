@@ -15,7 +15,7 @@ from opsmith.scalar import abs, logical_or, over_slope, traced, where
 from opsmith.signature import Attr, Input, Output, Signature
 from opsmith.standard import ops
 
-DIGEST = "c867c3923b607e20"
+DIGEST = "fe122ff2f1f5e47a"
 
 
 @traced
@@ -51,12 +51,12 @@ def forward_cuda(words: Any) -> None:
     first = cuda.block() * cuda.teams_per_block()
     while first < cuda.row_count(words):
         row = cuda.open_row(words, first + cuda.team())
-        start = cuda.part() * cuda.team_size()
-        while start < cuda.column_count(row, forward_1):
+        start = cuda.first_column(row)
+        while start < cuda.end_column(row, forward_1):
             column = start + cuda.member()
             results = cuda.apply(forward_1, cuda.load(row, forward_1, column))
             cuda.store(row, forward_1, column, results)
-            start += cuda.part_count() * cuda.team_size()
+            start += cuda.team_size()
         cuda.close_pass(row, forward_1)
         cuda.once(row, forward_2)
         first += cuda.block_count() * cuda.teams_per_block()
@@ -123,20 +123,20 @@ def backward_cuda(words: Any) -> None:
     while first < cuda.row_count(words):
         row = cuda.open_row(words, first + cuda.team())
         cuda.once(row, backward_1)
-        start = cuda.part() * cuda.team_size()
-        while start < cuda.column_count(row, backward_2):
+        start = cuda.first_column(row)
+        while start < cuda.end_column(row, backward_2):
             column = start + cuda.member()
             results = cuda.apply(backward_2, cuda.load(row, backward_2, column))
             cuda.store(row, backward_2, column, results)
-            start += cuda.part_count() * cuda.team_size()
+            start += cuda.team_size()
         cuda.close_pass(row, backward_2)
         cuda.once(row, backward_3)
-        start = cuda.part() * cuda.team_size()
-        while start < cuda.column_count(row, backward_4):
+        start = cuda.first_column(row)
+        while start < cuda.end_column(row, backward_4):
             column = start + cuda.member()
             results = cuda.apply(backward_4, cuda.load(row, backward_4, column))
             cuda.store(row, backward_4, column, results)
-            start += cuda.part_count() * cuda.team_size()
+            start += cuda.team_size()
         cuda.close_pass(row, backward_4)
         first += cuda.block_count() * cuda.teams_per_block()
 
@@ -174,20 +174,20 @@ def tangent_cuda(words: Any) -> None:
     first = cuda.block() * cuda.teams_per_block()
     while first < cuda.row_count(words):
         row = cuda.open_row(words, first + cuda.team())
-        start = cuda.part() * cuda.team_size()
-        while start < cuda.column_count(row, forward_1):
+        start = cuda.first_column(row)
+        while start < cuda.end_column(row, forward_1):
             column = start + cuda.member()
             results = cuda.apply(forward_1, cuda.load(row, forward_1, column))
             cuda.store(row, forward_1, column, results)
-            start += cuda.part_count() * cuda.team_size()
+            start += cuda.team_size()
         cuda.close_pass(row, forward_1)
         cuda.once(row, forward_2)
-        start = cuda.part() * cuda.team_size()
-        while start < cuda.column_count(row, tangent_1):
+        start = cuda.first_column(row)
+        while start < cuda.end_column(row, tangent_1):
             column = start + cuda.member()
             results = cuda.apply(tangent_1, cuda.load(row, tangent_1, column))
             cuda.store(row, tangent_1, column, results)
-            start += cuda.part_count() * cuda.team_size()
+            start += cuda.team_size()
         cuda.close_pass(row, tangent_1)
         cuda.once(row, tangent_2)
         first += cuda.block_count() * cuda.teams_per_block()

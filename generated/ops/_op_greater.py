@@ -13,7 +13,7 @@ from opsmith.program import Kernels, Pass, Write
 from opsmith.scalar import traced
 from opsmith.signature import Input, Output, Signature
 
-DIGEST = "e8ea1653b2718a51"
+DIGEST = "6cb03d8965b08e43"
 
 
 @traced
@@ -34,12 +34,12 @@ def forward_cuda(words: Any) -> None:
     first = cuda.block() * cuda.teams_per_block()
     while first < cuda.row_count(words):
         row = cuda.open_row(words, first + cuda.team())
-        start = cuda.part() * cuda.team_size()
-        while start < cuda.column_count(row, forward):
+        start = cuda.first_column(row)
+        while start < cuda.end_column(row, forward):
             column = start + cuda.member()
             results = cuda.apply(forward, cuda.load(row, forward, column))
             cuda.store(row, forward, column, results)
-            start += cuda.part_count() * cuda.team_size()
+            start += cuda.team_size()
         cuda.close_pass(row, forward)
         first += cuda.block_count() * cuda.teams_per_block()
 

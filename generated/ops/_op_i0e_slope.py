@@ -14,7 +14,7 @@ from opsmith.scalar import i0e_slope, i1e_slope, sign, times_slope, traced
 from opsmith.signature import Input, Output, Signature
 from opsmith.standard import ops
 
-DIGEST = "67af536714706a81"
+DIGEST = "7966daa8f4d0f833"
 
 
 @traced
@@ -35,12 +35,12 @@ def forward_cuda(words: Any) -> None:
     first = cuda.block() * cuda.teams_per_block()
     while first < cuda.row_count(words):
         row = cuda.open_row(words, first + cuda.team())
-        start = cuda.part() * cuda.team_size()
-        while start < cuda.column_count(row, forward):
+        start = cuda.first_column(row)
+        while start < cuda.end_column(row, forward):
             column = start + cuda.member()
             results = cuda.apply(forward, cuda.load(row, forward, column))
             cuda.store(row, forward, column, results)
-            start += cuda.part_count() * cuda.team_size()
+            start += cuda.team_size()
         cuda.close_pass(row, forward)
         first += cuda.block_count() * cuda.teams_per_block()
 
@@ -63,12 +63,12 @@ def backward_cuda(words: Any) -> None:
     first = cuda.block() * cuda.teams_per_block()
     while first < cuda.row_count(words):
         row = cuda.open_row(words, first + cuda.team())
-        start = cuda.part() * cuda.team_size()
-        while start < cuda.column_count(row, backward):
+        start = cuda.first_column(row)
+        while start < cuda.end_column(row, backward):
             column = start + cuda.member()
             results = cuda.apply(backward, cuda.load(row, backward, column))
             cuda.store(row, backward, column, results)
-            start += cuda.part_count() * cuda.team_size()
+            start += cuda.team_size()
         cuda.close_pass(row, backward)
         first += cuda.block_count() * cuda.teams_per_block()
 
@@ -91,19 +91,19 @@ def tangent_cuda(words: Any) -> None:
     first = cuda.block() * cuda.teams_per_block()
     while first < cuda.row_count(words):
         row = cuda.open_row(words, first + cuda.team())
-        start = cuda.part() * cuda.team_size()
-        while start < cuda.column_count(row, forward):
+        start = cuda.first_column(row)
+        while start < cuda.end_column(row, forward):
             column = start + cuda.member()
             results = cuda.apply(forward, cuda.load(row, forward, column))
             cuda.store(row, forward, column, results)
-            start += cuda.part_count() * cuda.team_size()
+            start += cuda.team_size()
         cuda.close_pass(row, forward)
-        start = cuda.part() * cuda.team_size()
-        while start < cuda.column_count(row, tangent):
+        start = cuda.first_column(row)
+        while start < cuda.end_column(row, tangent):
             column = start + cuda.member()
             results = cuda.apply(tangent, cuda.load(row, tangent, column))
             cuda.store(row, tangent, column, results)
-            start += cuda.part_count() * cuda.team_size()
+            start += cuda.team_size()
         cuda.close_pass(row, tangent)
         first += cuda.block_count() * cuda.teams_per_block()
 

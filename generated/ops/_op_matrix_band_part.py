@@ -15,7 +15,7 @@ from opsmith.scalar import logical_and, traced, where
 from opsmith.signature import Attr, Input, Output, Signature
 from opsmith.standard import ops
 
-DIGEST = "9d5c429a5f4f878a"
+DIGEST = "7ba0e5607fa4f23c"
 
 
 @traced
@@ -37,12 +37,12 @@ def stretch_1_forward_cuda(words: Any) -> None:
     first = cuda.block() * cuda.teams_per_block()
     while first < cuda.row_count(words):
         row = cuda.open_row(words, first + cuda.team())
-        start = cuda.part() * cuda.team_size()
-        while start < cuda.column_count(row, stretch_1_forward):
+        start = cuda.first_column(row)
+        while start < cuda.end_column(row, stretch_1_forward):
             column = start + cuda.member()
             results = cuda.apply(stretch_1_forward, cuda.load(row, stretch_1_forward, column))
             cuda.store(row, stretch_1_forward, column, results)
-            start += cuda.part_count() * cuda.team_size()
+            start += cuda.team_size()
         cuda.close_pass(row, stretch_1_forward)
         first += cuda.block_count() * cuda.teams_per_block()
 
@@ -66,12 +66,12 @@ def stretch_1_backward_cuda(words: Any) -> None:
     first = cuda.block() * cuda.teams_per_block()
     while first < cuda.row_count(words):
         row = cuda.open_row(words, first + cuda.team())
-        start = cuda.part() * cuda.team_size()
-        while start < cuda.column_count(row, stretch_1_backward):
+        start = cuda.first_column(row)
+        while start < cuda.end_column(row, stretch_1_backward):
             column = start + cuda.member()
             results = cuda.apply(stretch_1_backward, cuda.load(row, stretch_1_backward, column))
             cuda.store(row, stretch_1_backward, column, results)
-            start += cuda.part_count() * cuda.team_size()
+            start += cuda.team_size()
         cuda.close_pass(row, stretch_1_backward)
         first += cuda.block_count() * cuda.teams_per_block()
 
@@ -95,19 +95,19 @@ def stretch_1_tangent_cuda(words: Any) -> None:
     first = cuda.block() * cuda.teams_per_block()
     while first < cuda.row_count(words):
         row = cuda.open_row(words, first + cuda.team())
-        start = cuda.part() * cuda.team_size()
-        while start < cuda.column_count(row, stretch_1_forward):
+        start = cuda.first_column(row)
+        while start < cuda.end_column(row, stretch_1_forward):
             column = start + cuda.member()
             results = cuda.apply(stretch_1_forward, cuda.load(row, stretch_1_forward, column))
             cuda.store(row, stretch_1_forward, column, results)
-            start += cuda.part_count() * cuda.team_size()
+            start += cuda.team_size()
         cuda.close_pass(row, stretch_1_forward)
-        start = cuda.part() * cuda.team_size()
-        while start < cuda.column_count(row, stretch_1_tangent):
+        start = cuda.first_column(row)
+        while start < cuda.end_column(row, stretch_1_tangent):
             column = start + cuda.member()
             results = cuda.apply(stretch_1_tangent, cuda.load(row, stretch_1_tangent, column))
             cuda.store(row, stretch_1_tangent, column, results)
-            start += cuda.part_count() * cuda.team_size()
+            start += cuda.team_size()
         cuda.close_pass(row, stretch_1_tangent)
         first += cuda.block_count() * cuda.teams_per_block()
 

@@ -14,7 +14,7 @@ from opsmith.scalar import maximum, over_slope, times_slope, traced
 from opsmith.signature import Attr, Input, Output, Signature
 from opsmith.standard import ops
 
-DIGEST = "3597ad0ce035bb99"
+DIGEST = "345000a5799a093f"
 
 
 @traced
@@ -81,20 +81,20 @@ def forward_cuda(words: Any) -> None:
     first = cuda.block() * cuda.teams_per_block()
     while first < cuda.row_count(words):
         row = cuda.open_row(words, first + cuda.team())
-        start = cuda.part() * cuda.team_size()
-        while start < cuda.column_count(row, forward_1):
+        start = cuda.first_column(row)
+        while start < cuda.end_column(row, forward_1):
             column = start + cuda.member()
             results = cuda.apply(forward_1, cuda.load(row, forward_1, column))
             cuda.store(row, forward_1, column, results)
-            start += cuda.part_count() * cuda.team_size()
+            start += cuda.team_size()
         cuda.close_pass(row, forward_1)
         cuda.once(row, forward_2)
-        start = cuda.part() * cuda.team_size()
-        while start < cuda.column_count(row, forward_3):
+        start = cuda.first_column(row)
+        while start < cuda.end_column(row, forward_3):
             column = start + cuda.member()
             results = cuda.apply(forward_3, cuda.load(row, forward_3, column))
             cuda.store(row, forward_3, column, results)
-            start += cuda.part_count() * cuda.team_size()
+            start += cuda.team_size()
         cuda.close_pass(row, forward_3)
         cuda.once(row, forward_4)
         first += cuda.block_count() * cuda.teams_per_block()
@@ -134,12 +134,12 @@ def backward_cuda(words: Any) -> None:
     while first < cuda.row_count(words):
         row = cuda.open_row(words, first + cuda.team())
         cuda.once(row, backward_1)
-        start = cuda.part() * cuda.team_size()
-        while start < cuda.column_count(row, backward_2):
+        start = cuda.first_column(row)
+        while start < cuda.end_column(row, backward_2):
             column = start + cuda.member()
             results = cuda.apply(backward_2, cuda.load(row, backward_2, column))
             cuda.store(row, backward_2, column, results)
-            start += cuda.part_count() * cuda.team_size()
+            start += cuda.team_size()
         cuda.close_pass(row, backward_2)
         first += cuda.block_count() * cuda.teams_per_block()
 
@@ -176,28 +176,28 @@ def tangent_cuda(words: Any) -> None:
     first = cuda.block() * cuda.teams_per_block()
     while first < cuda.row_count(words):
         row = cuda.open_row(words, first + cuda.team())
-        start = cuda.part() * cuda.team_size()
-        while start < cuda.column_count(row, forward_1):
+        start = cuda.first_column(row)
+        while start < cuda.end_column(row, forward_1):
             column = start + cuda.member()
             results = cuda.apply(forward_1, cuda.load(row, forward_1, column))
             cuda.store(row, forward_1, column, results)
-            start += cuda.part_count() * cuda.team_size()
+            start += cuda.team_size()
         cuda.close_pass(row, forward_1)
         cuda.once(row, forward_2)
-        start = cuda.part() * cuda.team_size()
-        while start < cuda.column_count(row, forward_3):
+        start = cuda.first_column(row)
+        while start < cuda.end_column(row, forward_3):
             column = start + cuda.member()
             results = cuda.apply(forward_3, cuda.load(row, forward_3, column))
             cuda.store(row, forward_3, column, results)
-            start += cuda.part_count() * cuda.team_size()
+            start += cuda.team_size()
         cuda.close_pass(row, forward_3)
         cuda.once(row, forward_4)
-        start = cuda.part() * cuda.team_size()
-        while start < cuda.column_count(row, tangent_1):
+        start = cuda.first_column(row)
+        while start < cuda.end_column(row, tangent_1):
             column = start + cuda.member()
             results = cuda.apply(tangent_1, cuda.load(row, tangent_1, column))
             cuda.store(row, tangent_1, column, results)
-            start += cuda.part_count() * cuda.team_size()
+            start += cuda.team_size()
         cuda.close_pass(row, tangent_1)
         cuda.once(row, tangent_2)
         first += cuda.block_count() * cuda.teams_per_block()

@@ -14,7 +14,7 @@ from opsmith.scalar import on_axis, traced, where
 from opsmith.signature import Attr, Input, Output, Signature
 from opsmith.standard import ops
 
-DIGEST = "9f23694d7d89d3ab"
+DIGEST = "d23f76de7c06f781"
 
 
 @traced
@@ -64,12 +64,12 @@ def forward_cuda(words: Any) -> None:
     while first < cuda.row_count(words):
         row = cuda.open_row(words, first + cuda.team())
         cuda.once(row, forward_1)
-        start = cuda.part() * cuda.team_size()
-        while start < cuda.column_count(row, forward_2):
+        start = cuda.first_column(row)
+        while start < cuda.end_column(row, forward_2):
             column = start + cuda.member()
             results = cuda.apply(forward_2, cuda.load(row, forward_2, column))
             cuda.store(row, forward_2, column, results)
-            start += cuda.part_count() * cuda.team_size()
+            start += cuda.team_size()
         cuda.close_pass(row, forward_2)
         cuda.once(row, forward_3)
         first += cuda.block_count() * cuda.teams_per_block()
@@ -108,12 +108,12 @@ def backward_cuda(words: Any) -> None:
     while first < cuda.row_count(words):
         row = cuda.open_row(words, first + cuda.team())
         cuda.once(row, backward_1)
-        start = cuda.part() * cuda.team_size()
-        while start < cuda.column_count(row, backward_2):
+        start = cuda.first_column(row)
+        while start < cuda.end_column(row, backward_2):
             column = start + cuda.member()
             results = cuda.apply(backward_2, cuda.load(row, backward_2, column))
             cuda.store(row, backward_2, column, results)
-            start += cuda.part_count() * cuda.team_size()
+            start += cuda.team_size()
         cuda.close_pass(row, backward_2)
         first += cuda.block_count() * cuda.teams_per_block()
 
@@ -165,21 +165,21 @@ def tangent_cuda(words: Any) -> None:
     while first < cuda.row_count(words):
         row = cuda.open_row(words, first + cuda.team())
         cuda.once(row, forward_1)
-        start = cuda.part() * cuda.team_size()
-        while start < cuda.column_count(row, forward_2):
+        start = cuda.first_column(row)
+        while start < cuda.end_column(row, forward_2):
             column = start + cuda.member()
             results = cuda.apply(forward_2, cuda.load(row, forward_2, column))
             cuda.store(row, forward_2, column, results)
-            start += cuda.part_count() * cuda.team_size()
+            start += cuda.team_size()
         cuda.close_pass(row, forward_2)
         cuda.once(row, forward_3)
         cuda.once(row, tangent_1)
-        start = cuda.part() * cuda.team_size()
-        while start < cuda.column_count(row, tangent_2):
+        start = cuda.first_column(row)
+        while start < cuda.end_column(row, tangent_2):
             column = start + cuda.member()
             results = cuda.apply(tangent_2, cuda.load(row, tangent_2, column))
             cuda.store(row, tangent_2, column, results)
-            start += cuda.part_count() * cuda.team_size()
+            start += cuda.team_size()
         cuda.close_pass(row, tangent_2)
         cuda.once(row, tangent_3)
         first += cuda.block_count() * cuda.teams_per_block()

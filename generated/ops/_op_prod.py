@@ -14,7 +14,7 @@ from opsmith.scalar import conj, times_slope, traced, where
 from opsmith.signature import Attr, Input, Output, Signature
 from opsmith.standard import ops
 
-DIGEST = "6b1b5a94c974e759"
+DIGEST = "c8a8169ed3b831b6"
 
 
 @traced
@@ -49,12 +49,12 @@ def forward_cuda(words: Any) -> None:
     first = cuda.block() * cuda.teams_per_block()
     while first < cuda.row_count(words):
         row = cuda.open_row(words, first + cuda.team())
-        start = cuda.part() * cuda.team_size()
-        while start < cuda.column_count(row, forward_1):
+        start = cuda.first_column(row)
+        while start < cuda.end_column(row, forward_1):
             column = start + cuda.member()
             results = cuda.apply(forward_1, cuda.load(row, forward_1, column))
             cuda.store(row, forward_1, column, results)
-            start += cuda.part_count() * cuda.team_size()
+            start += cuda.team_size()
         cuda.close_pass(row, forward_1)
         cuda.once(row, forward_2)
         first += cuda.block_count() * cuda.teams_per_block()
@@ -118,20 +118,20 @@ def backward_cuda(words: Any) -> None:
     first = cuda.block() * cuda.teams_per_block()
     while first < cuda.row_count(words):
         row = cuda.open_row(words, first + cuda.team())
-        start = cuda.part() * cuda.team_size()
-        while start < cuda.column_count(row, backward_1):
+        start = cuda.first_column(row)
+        while start < cuda.end_column(row, backward_1):
             column = start + cuda.member()
             results = cuda.apply(backward_1, cuda.load(row, backward_1, column))
             cuda.store(row, backward_1, column, results)
-            start += cuda.part_count() * cuda.team_size()
+            start += cuda.team_size()
         cuda.close_pass(row, backward_1)
         cuda.once(row, backward_2)
-        start = cuda.part() * cuda.team_size()
-        while start < cuda.column_count(row, backward_3):
+        start = cuda.first_column(row)
+        while start < cuda.end_column(row, backward_3):
             column = start + cuda.member()
             results = cuda.apply(backward_3, cuda.load(row, backward_3, column))
             cuda.store(row, backward_3, column, results)
-            start += cuda.part_count() * cuda.team_size()
+            start += cuda.team_size()
         cuda.close_pass(row, backward_3)
         first += cuda.block_count() * cuda.teams_per_block()
 
@@ -208,28 +208,28 @@ def tangent_cuda(words: Any) -> None:
     first = cuda.block() * cuda.teams_per_block()
     while first < cuda.row_count(words):
         row = cuda.open_row(words, first + cuda.team())
-        start = cuda.part() * cuda.team_size()
-        while start < cuda.column_count(row, forward_1):
+        start = cuda.first_column(row)
+        while start < cuda.end_column(row, forward_1):
             column = start + cuda.member()
             results = cuda.apply(forward_1, cuda.load(row, forward_1, column))
             cuda.store(row, forward_1, column, results)
-            start += cuda.part_count() * cuda.team_size()
+            start += cuda.team_size()
         cuda.close_pass(row, forward_1)
         cuda.once(row, forward_2)
-        start = cuda.part() * cuda.team_size()
-        while start < cuda.column_count(row, tangent_1):
+        start = cuda.first_column(row)
+        while start < cuda.end_column(row, tangent_1):
             column = start + cuda.member()
             results = cuda.apply(tangent_1, cuda.load(row, tangent_1, column))
             cuda.store(row, tangent_1, column, results)
-            start += cuda.part_count() * cuda.team_size()
+            start += cuda.team_size()
         cuda.close_pass(row, tangent_1)
         cuda.once(row, tangent_2)
-        start = cuda.part() * cuda.team_size()
-        while start < cuda.column_count(row, tangent_3):
+        start = cuda.first_column(row)
+        while start < cuda.end_column(row, tangent_3):
             column = start + cuda.member()
             results = cuda.apply(tangent_3, cuda.load(row, tangent_3, column))
             cuda.store(row, tangent_3, column, results)
-            start += cuda.part_count() * cuda.team_size()
+            start += cuda.team_size()
         cuda.close_pass(row, tangent_3)
         cuda.once(row, tangent_4)
         first += cuda.block_count() * cuda.teams_per_block()

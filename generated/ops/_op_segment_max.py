@@ -15,7 +15,7 @@ from opsmith.scalar import filled_like, traced, where
 from opsmith.signature import Attr, Input, Output, Signature
 from opsmith.standard import ops
 
-DIGEST = "f1e4ec735afd3b83"
+DIGEST = "fbb7a8941646f1d3"
 
 
 @traced
@@ -36,12 +36,12 @@ def stretch_1_forward_cuda(words: Any) -> None:
     first = cuda.block() * cuda.teams_per_block()
     while first < cuda.row_count(words):
         row = cuda.open_row(words, first + cuda.team())
-        start = cuda.part() * cuda.team_size()
-        while start < cuda.column_count(row, stretch_1_forward):
+        start = cuda.first_column(row)
+        while start < cuda.end_column(row, stretch_1_forward):
             column = start + cuda.member()
             results = cuda.apply(stretch_1_forward, cuda.load(row, stretch_1_forward, column))
             cuda.store(row, stretch_1_forward, column, results)
-            start += cuda.part_count() * cuda.team_size()
+            start += cuda.team_size()
         cuda.close_pass(row, stretch_1_forward)
         first += cuda.block_count() * cuda.teams_per_block()
 
@@ -88,12 +88,12 @@ def stretch_2_forward_cuda(words: Any) -> None:
     first = cuda.block() * cuda.teams_per_block()
     while first < cuda.row_count(words):
         row = cuda.open_row(words, first + cuda.team())
-        start = cuda.part() * cuda.team_size()
-        while start < cuda.column_count(row, stretch_2_forward):
+        start = cuda.first_column(row)
+        while start < cuda.end_column(row, stretch_2_forward):
             column = start + cuda.member()
             results = cuda.apply(stretch_2_forward, cuda.load(row, stretch_2_forward, column))
             cuda.store(row, stretch_2_forward, column, results)
-            start += cuda.part_count() * cuda.team_size()
+            start += cuda.team_size()
         cuda.close_pass(row, stretch_2_forward)
         first += cuda.block_count() * cuda.teams_per_block()
 
@@ -116,12 +116,12 @@ def stretch_2_backward_cuda(words: Any) -> None:
     first = cuda.block() * cuda.teams_per_block()
     while first < cuda.row_count(words):
         row = cuda.open_row(words, first + cuda.team())
-        start = cuda.part() * cuda.team_size()
-        while start < cuda.column_count(row, stretch_2_backward):
+        start = cuda.first_column(row)
+        while start < cuda.end_column(row, stretch_2_backward):
             column = start + cuda.member()
             results = cuda.apply(stretch_2_backward, cuda.load(row, stretch_2_backward, column))
             cuda.store(row, stretch_2_backward, column, results)
-            start += cuda.part_count() * cuda.team_size()
+            start += cuda.team_size()
         cuda.close_pass(row, stretch_2_backward)
         first += cuda.block_count() * cuda.teams_per_block()
 
@@ -144,19 +144,19 @@ def stretch_2_tangent_cuda(words: Any) -> None:
     first = cuda.block() * cuda.teams_per_block()
     while first < cuda.row_count(words):
         row = cuda.open_row(words, first + cuda.team())
-        start = cuda.part() * cuda.team_size()
-        while start < cuda.column_count(row, stretch_2_forward):
+        start = cuda.first_column(row)
+        while start < cuda.end_column(row, stretch_2_forward):
             column = start + cuda.member()
             results = cuda.apply(stretch_2_forward, cuda.load(row, stretch_2_forward, column))
             cuda.store(row, stretch_2_forward, column, results)
-            start += cuda.part_count() * cuda.team_size()
+            start += cuda.team_size()
         cuda.close_pass(row, stretch_2_forward)
-        start = cuda.part() * cuda.team_size()
-        while start < cuda.column_count(row, stretch_2_tangent):
+        start = cuda.first_column(row)
+        while start < cuda.end_column(row, stretch_2_tangent):
             column = start + cuda.member()
             results = cuda.apply(stretch_2_tangent, cuda.load(row, stretch_2_tangent, column))
             cuda.store(row, stretch_2_tangent, column, results)
-            start += cuda.part_count() * cuda.team_size()
+            start += cuda.team_size()
         cuda.close_pass(row, stretch_2_tangent)
         first += cuda.block_count() * cuda.teams_per_block()
 

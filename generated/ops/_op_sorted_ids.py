@@ -14,7 +14,7 @@ from opsmith.program import Kernels, Pass, Write
 from opsmith.scalar import cast, highest_finite, maximum, shift, traced, where
 from opsmith.signature import Attr, Input, Output, Signature
 
-DIGEST = "fcd93c65667586cb"
+DIGEST = "2dfa0c1563cd9f74"
 
 
 @traced
@@ -38,12 +38,12 @@ def stretch_1_forward_cuda(words: Any) -> None:
     first = cuda.block() * cuda.teams_per_block()
     while first < cuda.row_count(words):
         row = cuda.open_row(words, first + cuda.team())
-        start = cuda.part() * cuda.team_size()
-        while start < cuda.column_count(row, stretch_1_forward):
+        start = cuda.first_column(row)
+        while start < cuda.end_column(row, stretch_1_forward):
             column = start + cuda.member()
             results = cuda.apply(stretch_1_forward, cuda.load(row, stretch_1_forward, column))
             cuda.store(row, stretch_1_forward, column, results)
-            start += cuda.part_count() * cuda.team_size()
+            start += cuda.team_size()
         cuda.close_pass(row, stretch_1_forward)
         first += cuda.block_count() * cuda.teams_per_block()
 

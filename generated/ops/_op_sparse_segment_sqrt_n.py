@@ -15,7 +15,7 @@ from opsmith.scalar import filled_like, maximum, over_slope, sqrt, traced
 from opsmith.signature import Attr, Input, Output, Signature
 from opsmith.standard import ops
 
-DIGEST = "ad80831c7fe10cc5"
+DIGEST = "77a1fe21171b8bf0"
 
 
 @traced
@@ -36,12 +36,12 @@ def stretch_1_forward_cuda(words: Any) -> None:
     first = cuda.block() * cuda.teams_per_block()
     while first < cuda.row_count(words):
         row = cuda.open_row(words, first + cuda.team())
-        start = cuda.part() * cuda.team_size()
-        while start < cuda.column_count(row, stretch_1_forward):
+        start = cuda.first_column(row)
+        while start < cuda.end_column(row, stretch_1_forward):
             column = start + cuda.member()
             results = cuda.apply(stretch_1_forward, cuda.load(row, stretch_1_forward, column))
             cuda.store(row, stretch_1_forward, column, results)
-            start += cuda.part_count() * cuda.team_size()
+            start += cuda.team_size()
         cuda.close_pass(row, stretch_1_forward)
         first += cuda.block_count() * cuda.teams_per_block()
 
@@ -64,12 +64,12 @@ def stretch_1_backward_cuda(words: Any) -> None:
     first = cuda.block() * cuda.teams_per_block()
     while first < cuda.row_count(words):
         row = cuda.open_row(words, first + cuda.team())
-        start = cuda.part() * cuda.team_size()
-        while start < cuda.column_count(row, stretch_1_backward):
+        start = cuda.first_column(row)
+        while start < cuda.end_column(row, stretch_1_backward):
             column = start + cuda.member()
             results = cuda.apply(stretch_1_backward, cuda.load(row, stretch_1_backward, column))
             cuda.store(row, stretch_1_backward, column, results)
-            start += cuda.part_count() * cuda.team_size()
+            start += cuda.team_size()
         cuda.close_pass(row, stretch_1_backward)
         first += cuda.block_count() * cuda.teams_per_block()
 
@@ -92,19 +92,19 @@ def stretch_1_tangent_cuda(words: Any) -> None:
     first = cuda.block() * cuda.teams_per_block()
     while first < cuda.row_count(words):
         row = cuda.open_row(words, first + cuda.team())
-        start = cuda.part() * cuda.team_size()
-        while start < cuda.column_count(row, stretch_1_forward):
+        start = cuda.first_column(row)
+        while start < cuda.end_column(row, stretch_1_forward):
             column = start + cuda.member()
             results = cuda.apply(stretch_1_forward, cuda.load(row, stretch_1_forward, column))
             cuda.store(row, stretch_1_forward, column, results)
-            start += cuda.part_count() * cuda.team_size()
+            start += cuda.team_size()
         cuda.close_pass(row, stretch_1_forward)
-        start = cuda.part() * cuda.team_size()
-        while start < cuda.column_count(row, stretch_1_tangent):
+        start = cuda.first_column(row)
+        while start < cuda.end_column(row, stretch_1_tangent):
             column = start + cuda.member()
             results = cuda.apply(stretch_1_tangent, cuda.load(row, stretch_1_tangent, column))
             cuda.store(row, stretch_1_tangent, column, results)
-            start += cuda.part_count() * cuda.team_size()
+            start += cuda.team_size()
         cuda.close_pass(row, stretch_1_tangent)
         first += cuda.block_count() * cuda.teams_per_block()
 
@@ -181,12 +181,12 @@ def stretch_2_forward_cuda(words: Any) -> None:
     first = cuda.block() * cuda.teams_per_block()
     while first < cuda.row_count(words):
         row = cuda.open_row(words, first + cuda.team())
-        start = cuda.part() * cuda.team_size()
-        while start < cuda.column_count(row, stretch_2_forward):
+        start = cuda.first_column(row)
+        while start < cuda.end_column(row, stretch_2_forward):
             column = start + cuda.member()
             results = cuda.apply(stretch_2_forward, cuda.load(row, stretch_2_forward, column))
             cuda.store(row, stretch_2_forward, column, results)
-            start += cuda.part_count() * cuda.team_size()
+            start += cuda.team_size()
         cuda.close_pass(row, stretch_2_forward)
         first += cuda.block_count() * cuda.teams_per_block()
 
@@ -233,12 +233,12 @@ def stretch_3_forward_cuda(words: Any) -> None:
     first = cuda.block() * cuda.teams_per_block()
     while first < cuda.row_count(words):
         row = cuda.open_row(words, first + cuda.team())
-        start = cuda.part() * cuda.team_size()
-        while start < cuda.column_count(row, stretch_3_forward):
+        start = cuda.first_column(row)
+        while start < cuda.end_column(row, stretch_3_forward):
             column = start + cuda.member()
             results = cuda.apply(stretch_3_forward, cuda.load(row, stretch_3_forward, column))
             cuda.store(row, stretch_3_forward, column, results)
-            start += cuda.part_count() * cuda.team_size()
+            start += cuda.team_size()
         cuda.close_pass(row, stretch_3_forward)
         first += cuda.block_count() * cuda.teams_per_block()
 
@@ -261,12 +261,12 @@ def stretch_3_backward_cuda(words: Any) -> None:
     first = cuda.block() * cuda.teams_per_block()
     while first < cuda.row_count(words):
         row = cuda.open_row(words, first + cuda.team())
-        start = cuda.part() * cuda.team_size()
-        while start < cuda.column_count(row, stretch_3_backward):
+        start = cuda.first_column(row)
+        while start < cuda.end_column(row, stretch_3_backward):
             column = start + cuda.member()
             results = cuda.apply(stretch_3_backward, cuda.load(row, stretch_3_backward, column))
             cuda.store(row, stretch_3_backward, column, results)
-            start += cuda.part_count() * cuda.team_size()
+            start += cuda.team_size()
         cuda.close_pass(row, stretch_3_backward)
         first += cuda.block_count() * cuda.teams_per_block()
 
@@ -289,19 +289,19 @@ def stretch_3_tangent_cuda(words: Any) -> None:
     first = cuda.block() * cuda.teams_per_block()
     while first < cuda.row_count(words):
         row = cuda.open_row(words, first + cuda.team())
-        start = cuda.part() * cuda.team_size()
-        while start < cuda.column_count(row, stretch_3_forward):
+        start = cuda.first_column(row)
+        while start < cuda.end_column(row, stretch_3_forward):
             column = start + cuda.member()
             results = cuda.apply(stretch_3_forward, cuda.load(row, stretch_3_forward, column))
             cuda.store(row, stretch_3_forward, column, results)
-            start += cuda.part_count() * cuda.team_size()
+            start += cuda.team_size()
         cuda.close_pass(row, stretch_3_forward)
-        start = cuda.part() * cuda.team_size()
-        while start < cuda.column_count(row, stretch_3_tangent):
+        start = cuda.first_column(row)
+        while start < cuda.end_column(row, stretch_3_tangent):
             column = start + cuda.member()
             results = cuda.apply(stretch_3_tangent, cuda.load(row, stretch_3_tangent, column))
             cuda.store(row, stretch_3_tangent, column, results)
-            start += cuda.part_count() * cuda.team_size()
+            start += cuda.team_size()
         cuda.close_pass(row, stretch_3_tangent)
         first += cuda.block_count() * cuda.teams_per_block()
 

@@ -14,7 +14,7 @@ from opsmith.scalar import exp, expm1, log1p, on_axis, over_slope, times_slope, 
 from opsmith.signature import Attr, Input, Output, Signature
 from opsmith.standard import ops
 
-DIGEST = "c388469e5377e31d"
+DIGEST = "9f0900cfce660b25"
 
 
 @traced
@@ -96,20 +96,20 @@ def forward_cuda(words: Any) -> None:
     while first < cuda.row_count(words):
         row = cuda.open_row(words, first + cuda.team())
         cuda.once(row, forward_1)
-        start = cuda.part() * cuda.team_size()
-        while start < cuda.column_count(row, forward_2):
+        start = cuda.first_column(row)
+        while start < cuda.end_column(row, forward_2):
             column = start + cuda.member()
             results = cuda.apply(forward_2, cuda.load(row, forward_2, column))
             cuda.store(row, forward_2, column, results)
-            start += cuda.part_count() * cuda.team_size()
+            start += cuda.team_size()
         cuda.close_pass(row, forward_2)
         cuda.once(row, forward_3)
-        start = cuda.part() * cuda.team_size()
-        while start < cuda.column_count(row, forward_4):
+        start = cuda.first_column(row)
+        while start < cuda.end_column(row, forward_4):
             column = start + cuda.member()
             results = cuda.apply(forward_4, cuda.load(row, forward_4, column))
             cuda.store(row, forward_4, column, results)
-            start += cuda.part_count() * cuda.team_size()
+            start += cuda.team_size()
         cuda.close_pass(row, forward_4)
         cuda.once(row, forward_5)
         first += cuda.block_count() * cuda.teams_per_block()
@@ -156,12 +156,12 @@ def backward_cuda(words: Any) -> None:
     while first < cuda.row_count(words):
         row = cuda.open_row(words, first + cuda.team())
         cuda.once(row, backward_1)
-        start = cuda.part() * cuda.team_size()
-        while start < cuda.column_count(row, backward_2):
+        start = cuda.first_column(row)
+        while start < cuda.end_column(row, backward_2):
             column = start + cuda.member()
             results = cuda.apply(backward_2, cuda.load(row, backward_2, column))
             cuda.store(row, backward_2, column, results)
-            start += cuda.part_count() * cuda.team_size()
+            start += cuda.team_size()
         cuda.close_pass(row, backward_2)
         first += cuda.block_count() * cuda.teams_per_block()
 
@@ -207,28 +207,28 @@ def tangent_cuda(words: Any) -> None:
     while first < cuda.row_count(words):
         row = cuda.open_row(words, first + cuda.team())
         cuda.once(row, forward_1)
-        start = cuda.part() * cuda.team_size()
-        while start < cuda.column_count(row, forward_2):
+        start = cuda.first_column(row)
+        while start < cuda.end_column(row, forward_2):
             column = start + cuda.member()
             results = cuda.apply(forward_2, cuda.load(row, forward_2, column))
             cuda.store(row, forward_2, column, results)
-            start += cuda.part_count() * cuda.team_size()
+            start += cuda.team_size()
         cuda.close_pass(row, forward_2)
         cuda.once(row, forward_3)
-        start = cuda.part() * cuda.team_size()
-        while start < cuda.column_count(row, forward_4):
+        start = cuda.first_column(row)
+        while start < cuda.end_column(row, forward_4):
             column = start + cuda.member()
             results = cuda.apply(forward_4, cuda.load(row, forward_4, column))
             cuda.store(row, forward_4, column, results)
-            start += cuda.part_count() * cuda.team_size()
+            start += cuda.team_size()
         cuda.close_pass(row, forward_4)
         cuda.once(row, forward_5)
-        start = cuda.part() * cuda.team_size()
-        while start < cuda.column_count(row, tangent_1):
+        start = cuda.first_column(row)
+        while start < cuda.end_column(row, tangent_1):
             column = start + cuda.member()
             results = cuda.apply(tangent_1, cuda.load(row, tangent_1, column))
             cuda.store(row, tangent_1, column, results)
-            start += cuda.part_count() * cuda.team_size()
+            start += cuda.team_size()
         cuda.close_pass(row, tangent_1)
         cuda.once(row, tangent_2)
         first += cuda.block_count() * cuda.teams_per_block()

@@ -13,7 +13,7 @@ from opsmith.program import Kernels, Pass, Rule, Write
 from opsmith.scalar import traced
 from opsmith.signature import Attr, Input, Output, Signature
 
-DIGEST = "fd8e6347f8aa72c8"
+DIGEST = "1b177284b905e9df"
 
 
 @traced
@@ -48,12 +48,12 @@ def forward_cuda(words: Any) -> None:
     first = cuda.block() * cuda.teams_per_block()
     while first < cuda.row_count(words):
         row = cuda.open_row(words, first + cuda.team())
-        start = cuda.part() * cuda.team_size()
-        while start < cuda.column_count(row, forward_1):
+        start = cuda.first_column(row)
+        while start < cuda.end_column(row, forward_1):
             column = start + cuda.member()
             results = cuda.apply(forward_1, cuda.load(row, forward_1, column))
             cuda.store(row, forward_1, column, results)
-            start += cuda.part_count() * cuda.team_size()
+            start += cuda.team_size()
         cuda.close_pass(row, forward_1)
         cuda.once(row, forward_2)
         first += cuda.block_count() * cuda.teams_per_block()
@@ -77,12 +77,12 @@ def backward_cuda(words: Any) -> None:
     first = cuda.block() * cuda.teams_per_block()
     while first < cuda.row_count(words):
         row = cuda.open_row(words, first + cuda.team())
-        start = cuda.part() * cuda.team_size()
-        while start < cuda.column_count(row, backward):
+        start = cuda.first_column(row)
+        while start < cuda.end_column(row, backward):
             column = start + cuda.member()
             results = cuda.apply(backward, cuda.load(row, backward, column))
             cuda.store(row, backward, column, results)
-            start += cuda.part_count() * cuda.team_size()
+            start += cuda.team_size()
         cuda.close_pass(row, backward)
         first += cuda.block_count() * cuda.teams_per_block()
 
@@ -119,20 +119,20 @@ def tangent_cuda(words: Any) -> None:
     first = cuda.block() * cuda.teams_per_block()
     while first < cuda.row_count(words):
         row = cuda.open_row(words, first + cuda.team())
-        start = cuda.part() * cuda.team_size()
-        while start < cuda.column_count(row, forward_1):
+        start = cuda.first_column(row)
+        while start < cuda.end_column(row, forward_1):
             column = start + cuda.member()
             results = cuda.apply(forward_1, cuda.load(row, forward_1, column))
             cuda.store(row, forward_1, column, results)
-            start += cuda.part_count() * cuda.team_size()
+            start += cuda.team_size()
         cuda.close_pass(row, forward_1)
         cuda.once(row, forward_2)
-        start = cuda.part() * cuda.team_size()
-        while start < cuda.column_count(row, tangent_1):
+        start = cuda.first_column(row)
+        while start < cuda.end_column(row, tangent_1):
             column = start + cuda.member()
             results = cuda.apply(tangent_1, cuda.load(row, tangent_1, column))
             cuda.store(row, tangent_1, column, results)
-            start += cuda.part_count() * cuda.team_size()
+            start += cuda.team_size()
         cuda.close_pass(row, tangent_1)
         cuda.once(row, tangent_2)
         first += cuda.block_count() * cuda.teams_per_block()

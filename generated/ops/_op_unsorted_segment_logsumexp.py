@@ -16,7 +16,7 @@ from opsmith.scalar import abs, exp, filled_like, log, over_slope, times_slope, 
 from opsmith.signature import Attr, Input, Output, Signature
 from opsmith.standard import ops
 
-DIGEST = "3f11fa5a91a120ce"
+DIGEST = "ec8451979fbbd4a4"
 
 
 @traced
@@ -37,12 +37,12 @@ def stretch_1_forward_cuda(words: Any) -> None:
     first = cuda.block() * cuda.teams_per_block()
     while first < cuda.row_count(words):
         row = cuda.open_row(words, first + cuda.team())
-        start = cuda.part() * cuda.team_size()
-        while start < cuda.column_count(row, stretch_1_forward):
+        start = cuda.first_column(row)
+        while start < cuda.end_column(row, stretch_1_forward):
             column = start + cuda.member()
             results = cuda.apply(stretch_1_forward, cuda.load(row, stretch_1_forward, column))
             cuda.store(row, stretch_1_forward, column, results)
-            start += cuda.part_count() * cuda.team_size()
+            start += cuda.team_size()
         cuda.close_pass(row, stretch_1_forward)
         first += cuda.block_count() * cuda.teams_per_block()
 
@@ -65,12 +65,12 @@ def stretch_1_backward_cuda(words: Any) -> None:
     first = cuda.block() * cuda.teams_per_block()
     while first < cuda.row_count(words):
         row = cuda.open_row(words, first + cuda.team())
-        start = cuda.part() * cuda.team_size()
-        while start < cuda.column_count(row, stretch_1_backward):
+        start = cuda.first_column(row)
+        while start < cuda.end_column(row, stretch_1_backward):
             column = start + cuda.member()
             results = cuda.apply(stretch_1_backward, cuda.load(row, stretch_1_backward, column))
             cuda.store(row, stretch_1_backward, column, results)
-            start += cuda.part_count() * cuda.team_size()
+            start += cuda.team_size()
         cuda.close_pass(row, stretch_1_backward)
         first += cuda.block_count() * cuda.teams_per_block()
 
@@ -93,19 +93,19 @@ def stretch_1_tangent_cuda(words: Any) -> None:
     first = cuda.block() * cuda.teams_per_block()
     while first < cuda.row_count(words):
         row = cuda.open_row(words, first + cuda.team())
-        start = cuda.part() * cuda.team_size()
-        while start < cuda.column_count(row, stretch_1_forward):
+        start = cuda.first_column(row)
+        while start < cuda.end_column(row, stretch_1_forward):
             column = start + cuda.member()
             results = cuda.apply(stretch_1_forward, cuda.load(row, stretch_1_forward, column))
             cuda.store(row, stretch_1_forward, column, results)
-            start += cuda.part_count() * cuda.team_size()
+            start += cuda.team_size()
         cuda.close_pass(row, stretch_1_forward)
-        start = cuda.part() * cuda.team_size()
-        while start < cuda.column_count(row, stretch_1_tangent):
+        start = cuda.first_column(row)
+        while start < cuda.end_column(row, stretch_1_tangent):
             column = start + cuda.member()
             results = cuda.apply(stretch_1_tangent, cuda.load(row, stretch_1_tangent, column))
             cuda.store(row, stretch_1_tangent, column, results)
-            start += cuda.part_count() * cuda.team_size()
+            start += cuda.team_size()
         cuda.close_pass(row, stretch_1_tangent)
         first += cuda.block_count() * cuda.teams_per_block()
 
@@ -177,12 +177,12 @@ def stretch_2_forward_cuda(words: Any) -> None:
     first = cuda.block() * cuda.teams_per_block()
     while first < cuda.row_count(words):
         row = cuda.open_row(words, first + cuda.team())
-        start = cuda.part() * cuda.team_size()
-        while start < cuda.column_count(row, stretch_2_forward):
+        start = cuda.first_column(row)
+        while start < cuda.end_column(row, stretch_2_forward):
             column = start + cuda.member()
             results = cuda.apply(stretch_2_forward, cuda.load(row, stretch_2_forward, column))
             cuda.store(row, stretch_2_forward, column, results)
-            start += cuda.part_count() * cuda.team_size()
+            start += cuda.team_size()
         cuda.close_pass(row, stretch_2_forward)
         first += cuda.block_count() * cuda.teams_per_block()
 
@@ -212,12 +212,12 @@ def stretch_2_backward_cuda(words: Any) -> None:
     first = cuda.block() * cuda.teams_per_block()
     while first < cuda.row_count(words):
         row = cuda.open_row(words, first + cuda.team())
-        start = cuda.part() * cuda.team_size()
-        while start < cuda.column_count(row, stretch_2_backward):
+        start = cuda.first_column(row)
+        while start < cuda.end_column(row, stretch_2_backward):
             column = start + cuda.member()
             results = cuda.apply(stretch_2_backward, cuda.load(row, stretch_2_backward, column))
             cuda.store(row, stretch_2_backward, column, results)
-            start += cuda.part_count() * cuda.team_size()
+            start += cuda.team_size()
         cuda.close_pass(row, stretch_2_backward)
         first += cuda.block_count() * cuda.teams_per_block()
 
@@ -247,19 +247,19 @@ def stretch_2_tangent_cuda(words: Any) -> None:
     first = cuda.block() * cuda.teams_per_block()
     while first < cuda.row_count(words):
         row = cuda.open_row(words, first + cuda.team())
-        start = cuda.part() * cuda.team_size()
-        while start < cuda.column_count(row, stretch_2_forward):
+        start = cuda.first_column(row)
+        while start < cuda.end_column(row, stretch_2_forward):
             column = start + cuda.member()
             results = cuda.apply(stretch_2_forward, cuda.load(row, stretch_2_forward, column))
             cuda.store(row, stretch_2_forward, column, results)
-            start += cuda.part_count() * cuda.team_size()
+            start += cuda.team_size()
         cuda.close_pass(row, stretch_2_forward)
-        start = cuda.part() * cuda.team_size()
-        while start < cuda.column_count(row, stretch_2_tangent):
+        start = cuda.first_column(row)
+        while start < cuda.end_column(row, stretch_2_tangent):
             column = start + cuda.member()
             results = cuda.apply(stretch_2_tangent, cuda.load(row, stretch_2_tangent, column))
             cuda.store(row, stretch_2_tangent, column, results)
-            start += cuda.part_count() * cuda.team_size()
+            start += cuda.team_size()
         cuda.close_pass(row, stretch_2_tangent)
         first += cuda.block_count() * cuda.teams_per_block()
 
@@ -343,12 +343,12 @@ def stretch_3_forward_cuda(words: Any) -> None:
     first = cuda.block() * cuda.teams_per_block()
     while first < cuda.row_count(words):
         row = cuda.open_row(words, first + cuda.team())
-        start = cuda.part() * cuda.team_size()
-        while start < cuda.column_count(row, stretch_3_forward):
+        start = cuda.first_column(row)
+        while start < cuda.end_column(row, stretch_3_forward):
             column = start + cuda.member()
             results = cuda.apply(stretch_3_forward, cuda.load(row, stretch_3_forward, column))
             cuda.store(row, stretch_3_forward, column, results)
-            start += cuda.part_count() * cuda.team_size()
+            start += cuda.team_size()
         cuda.close_pass(row, stretch_3_forward)
         first += cuda.block_count() * cuda.teams_per_block()
 
@@ -395,12 +395,12 @@ def stretch_4_forward_cuda(words: Any) -> None:
     first = cuda.block() * cuda.teams_per_block()
     while first < cuda.row_count(words):
         row = cuda.open_row(words, first + cuda.team())
-        start = cuda.part() * cuda.team_size()
-        while start < cuda.column_count(row, stretch_4_forward):
+        start = cuda.first_column(row)
+        while start < cuda.end_column(row, stretch_4_forward):
             column = start + cuda.member()
             results = cuda.apply(stretch_4_forward, cuda.load(row, stretch_4_forward, column))
             cuda.store(row, stretch_4_forward, column, results)
-            start += cuda.part_count() * cuda.team_size()
+            start += cuda.team_size()
         cuda.close_pass(row, stretch_4_forward)
         first += cuda.block_count() * cuda.teams_per_block()
 
@@ -424,12 +424,12 @@ def stretch_4_backward_cuda(words: Any) -> None:
     first = cuda.block() * cuda.teams_per_block()
     while first < cuda.row_count(words):
         row = cuda.open_row(words, first + cuda.team())
-        start = cuda.part() * cuda.team_size()
-        while start < cuda.column_count(row, stretch_4_backward):
+        start = cuda.first_column(row)
+        while start < cuda.end_column(row, stretch_4_backward):
             column = start + cuda.member()
             results = cuda.apply(stretch_4_backward, cuda.load(row, stretch_4_backward, column))
             cuda.store(row, stretch_4_backward, column, results)
-            start += cuda.part_count() * cuda.team_size()
+            start += cuda.team_size()
         cuda.close_pass(row, stretch_4_backward)
         first += cuda.block_count() * cuda.teams_per_block()
 
@@ -453,19 +453,19 @@ def stretch_4_tangent_cuda(words: Any) -> None:
     first = cuda.block() * cuda.teams_per_block()
     while first < cuda.row_count(words):
         row = cuda.open_row(words, first + cuda.team())
-        start = cuda.part() * cuda.team_size()
-        while start < cuda.column_count(row, stretch_4_forward):
+        start = cuda.first_column(row)
+        while start < cuda.end_column(row, stretch_4_forward):
             column = start + cuda.member()
             results = cuda.apply(stretch_4_forward, cuda.load(row, stretch_4_forward, column))
             cuda.store(row, stretch_4_forward, column, results)
-            start += cuda.part_count() * cuda.team_size()
+            start += cuda.team_size()
         cuda.close_pass(row, stretch_4_forward)
-        start = cuda.part() * cuda.team_size()
-        while start < cuda.column_count(row, stretch_4_tangent):
+        start = cuda.first_column(row)
+        while start < cuda.end_column(row, stretch_4_tangent):
             column = start + cuda.member()
             results = cuda.apply(stretch_4_tangent, cuda.load(row, stretch_4_tangent, column))
             cuda.store(row, stretch_4_tangent, column, results)
-            start += cuda.part_count() * cuda.team_size()
+            start += cuda.team_size()
         cuda.close_pass(row, stretch_4_tangent)
         first += cuda.block_count() * cuda.teams_per_block()
 
@@ -543,12 +543,12 @@ def stretch_5_forward_cuda(words: Any) -> None:
     first = cuda.block() * cuda.teams_per_block()
     while first < cuda.row_count(words):
         row = cuda.open_row(words, first + cuda.team())
-        start = cuda.part() * cuda.team_size()
-        while start < cuda.column_count(row, stretch_5_forward):
+        start = cuda.first_column(row)
+        while start < cuda.end_column(row, stretch_5_forward):
             column = start + cuda.member()
             results = cuda.apply(stretch_5_forward, cuda.load(row, stretch_5_forward, column))
             cuda.store(row, stretch_5_forward, column, results)
-            start += cuda.part_count() * cuda.team_size()
+            start += cuda.team_size()
         cuda.close_pass(row, stretch_5_forward)
         first += cuda.block_count() * cuda.teams_per_block()
 
@@ -578,12 +578,12 @@ def stretch_5_backward_cuda(words: Any) -> None:
     first = cuda.block() * cuda.teams_per_block()
     while first < cuda.row_count(words):
         row = cuda.open_row(words, first + cuda.team())
-        start = cuda.part() * cuda.team_size()
-        while start < cuda.column_count(row, stretch_5_backward):
+        start = cuda.first_column(row)
+        while start < cuda.end_column(row, stretch_5_backward):
             column = start + cuda.member()
             results = cuda.apply(stretch_5_backward, cuda.load(row, stretch_5_backward, column))
             cuda.store(row, stretch_5_backward, column, results)
-            start += cuda.part_count() * cuda.team_size()
+            start += cuda.team_size()
         cuda.close_pass(row, stretch_5_backward)
         first += cuda.block_count() * cuda.teams_per_block()
 
@@ -614,19 +614,19 @@ def stretch_5_tangent_cuda(words: Any) -> None:
     first = cuda.block() * cuda.teams_per_block()
     while first < cuda.row_count(words):
         row = cuda.open_row(words, first + cuda.team())
-        start = cuda.part() * cuda.team_size()
-        while start < cuda.column_count(row, stretch_5_forward):
+        start = cuda.first_column(row)
+        while start < cuda.end_column(row, stretch_5_forward):
             column = start + cuda.member()
             results = cuda.apply(stretch_5_forward, cuda.load(row, stretch_5_forward, column))
             cuda.store(row, stretch_5_forward, column, results)
-            start += cuda.part_count() * cuda.team_size()
+            start += cuda.team_size()
         cuda.close_pass(row, stretch_5_forward)
-        start = cuda.part() * cuda.team_size()
-        while start < cuda.column_count(row, stretch_5_tangent):
+        start = cuda.first_column(row)
+        while start < cuda.end_column(row, stretch_5_tangent):
             column = start + cuda.member()
             results = cuda.apply(stretch_5_tangent, cuda.load(row, stretch_5_tangent, column))
             cuda.store(row, stretch_5_tangent, column, results)
-            start += cuda.part_count() * cuda.team_size()
+            start += cuda.team_size()
         cuda.close_pass(row, stretch_5_tangent)
         first += cuda.block_count() * cuda.teams_per_block()
 
@@ -717,12 +717,12 @@ def stretch_6_forward_cuda(words: Any) -> None:
     first = cuda.block() * cuda.teams_per_block()
     while first < cuda.row_count(words):
         row = cuda.open_row(words, first + cuda.team())
-        start = cuda.part() * cuda.team_size()
-        while start < cuda.column_count(row, stretch_6_forward):
+        start = cuda.first_column(row)
+        while start < cuda.end_column(row, stretch_6_forward):
             column = start + cuda.member()
             results = cuda.apply(stretch_6_forward, cuda.load(row, stretch_6_forward, column))
             cuda.store(row, stretch_6_forward, column, results)
-            start += cuda.part_count() * cuda.team_size()
+            start += cuda.team_size()
         cuda.close_pass(row, stretch_6_forward)
         first += cuda.block_count() * cuda.teams_per_block()
 
@@ -755,12 +755,12 @@ def stretch_6_backward_cuda(words: Any) -> None:
     first = cuda.block() * cuda.teams_per_block()
     while first < cuda.row_count(words):
         row = cuda.open_row(words, first + cuda.team())
-        start = cuda.part() * cuda.team_size()
-        while start < cuda.column_count(row, stretch_6_backward):
+        start = cuda.first_column(row)
+        while start < cuda.end_column(row, stretch_6_backward):
             column = start + cuda.member()
             results = cuda.apply(stretch_6_backward, cuda.load(row, stretch_6_backward, column))
             cuda.store(row, stretch_6_backward, column, results)
-            start += cuda.part_count() * cuda.team_size()
+            start += cuda.team_size()
         cuda.close_pass(row, stretch_6_backward)
         first += cuda.block_count() * cuda.teams_per_block()
 
@@ -795,19 +795,19 @@ def stretch_6_tangent_cuda(words: Any) -> None:
     first = cuda.block() * cuda.teams_per_block()
     while first < cuda.row_count(words):
         row = cuda.open_row(words, first + cuda.team())
-        start = cuda.part() * cuda.team_size()
-        while start < cuda.column_count(row, stretch_6_forward):
+        start = cuda.first_column(row)
+        while start < cuda.end_column(row, stretch_6_forward):
             column = start + cuda.member()
             results = cuda.apply(stretch_6_forward, cuda.load(row, stretch_6_forward, column))
             cuda.store(row, stretch_6_forward, column, results)
-            start += cuda.part_count() * cuda.team_size()
+            start += cuda.team_size()
         cuda.close_pass(row, stretch_6_forward)
-        start = cuda.part() * cuda.team_size()
-        while start < cuda.column_count(row, stretch_6_tangent):
+        start = cuda.first_column(row)
+        while start < cuda.end_column(row, stretch_6_tangent):
             column = start + cuda.member()
             results = cuda.apply(stretch_6_tangent, cuda.load(row, stretch_6_tangent, column))
             cuda.store(row, stretch_6_tangent, column, results)
-            start += cuda.part_count() * cuda.team_size()
+            start += cuda.team_size()
         cuda.close_pass(row, stretch_6_tangent)
         first += cuda.block_count() * cuda.teams_per_block()
 

@@ -28,7 +28,7 @@ from opsmith.scalar import (
 from opsmith.signature import Attr, Input, Output, Signature
 from opsmith.standard import ops
 
-DIGEST = "f768330e843ffb09"
+DIGEST = "9092f84fbc7748db"
 
 
 @traced
@@ -98,20 +98,20 @@ def forward_cuda(words: Any) -> None:
     first = cuda.block() * cuda.teams_per_block()
     while first < cuda.row_count(words):
         row = cuda.open_row(words, first + cuda.team())
-        start = cuda.part() * cuda.team_size()
-        while start < cuda.column_count(row, forward_1):
+        start = cuda.first_column(row)
+        while start < cuda.end_column(row, forward_1):
             column = start + cuda.member()
             results = cuda.apply(forward_1, cuda.load(row, forward_1, column))
             cuda.store(row, forward_1, column, results)
-            start += cuda.part_count() * cuda.team_size()
+            start += cuda.team_size()
         cuda.close_pass(row, forward_1)
         cuda.once(row, forward_2)
-        start = cuda.part() * cuda.team_size()
-        while start < cuda.column_count(row, forward_3):
+        start = cuda.first_column(row)
+        while start < cuda.end_column(row, forward_3):
             column = start + cuda.member()
             results = cuda.apply(forward_3, cuda.load(row, forward_3, column))
             cuda.store(row, forward_3, column, results)
-            start += cuda.part_count() * cuda.team_size()
+            start += cuda.team_size()
         cuda.close_pass(row, forward_3)
         cuda.once(row, forward_4)
         first += cuda.block_count() * cuda.teams_per_block()
@@ -135,12 +135,12 @@ def backward_cuda(words: Any) -> None:
     first = cuda.block() * cuda.teams_per_block()
     while first < cuda.row_count(words):
         row = cuda.open_row(words, first + cuda.team())
-        start = cuda.part() * cuda.team_size()
-        while start < cuda.column_count(row, backward):
+        start = cuda.first_column(row)
+        while start < cuda.end_column(row, backward):
             column = start + cuda.member()
             results = cuda.apply(backward, cuda.load(row, backward, column))
             cuda.store(row, backward, column, results)
-            start += cuda.part_count() * cuda.team_size()
+            start += cuda.team_size()
         cuda.close_pass(row, backward)
         first += cuda.block_count() * cuda.teams_per_block()
 
@@ -177,28 +177,28 @@ def tangent_cuda(words: Any) -> None:
     first = cuda.block() * cuda.teams_per_block()
     while first < cuda.row_count(words):
         row = cuda.open_row(words, first + cuda.team())
-        start = cuda.part() * cuda.team_size()
-        while start < cuda.column_count(row, forward_1):
+        start = cuda.first_column(row)
+        while start < cuda.end_column(row, forward_1):
             column = start + cuda.member()
             results = cuda.apply(forward_1, cuda.load(row, forward_1, column))
             cuda.store(row, forward_1, column, results)
-            start += cuda.part_count() * cuda.team_size()
+            start += cuda.team_size()
         cuda.close_pass(row, forward_1)
         cuda.once(row, forward_2)
-        start = cuda.part() * cuda.team_size()
-        while start < cuda.column_count(row, forward_3):
+        start = cuda.first_column(row)
+        while start < cuda.end_column(row, forward_3):
             column = start + cuda.member()
             results = cuda.apply(forward_3, cuda.load(row, forward_3, column))
             cuda.store(row, forward_3, column, results)
-            start += cuda.part_count() * cuda.team_size()
+            start += cuda.team_size()
         cuda.close_pass(row, forward_3)
         cuda.once(row, forward_4)
-        start = cuda.part() * cuda.team_size()
-        while start < cuda.column_count(row, tangent_1):
+        start = cuda.first_column(row)
+        while start < cuda.end_column(row, tangent_1):
             column = start + cuda.member()
             results = cuda.apply(tangent_1, cuda.load(row, tangent_1, column))
             cuda.store(row, tangent_1, column, results)
-            start += cuda.part_count() * cuda.team_size()
+            start += cuda.team_size()
         cuda.close_pass(row, tangent_1)
         cuda.once(row, tangent_2)
         first += cuda.block_count() * cuda.teams_per_block()

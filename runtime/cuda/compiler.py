@@ -39,7 +39,7 @@ def to_ptx(passes: Sequence[Pass], target: CudaTarget, capability: tuple[int, in
         result = compiler.compile_cuda(kernel_of(passes), cuda.types.void, (words,), cc=capability)
     kernel = result.library.get_function(result.fndesc.llvm_func_name)
     compiler.kernel_fixup(kernel, debug=False)
-    nvvm.set_launch_bounds(kernel, target.block)
+    # No launch bounds: given them, the assembler spills registers to fit more blocks in.
     modules = [
         _NOT_IN_NVVM.sub(_libdevice_name, str(module)).replace(kernel.name, SYMBOL)
         for module in result.library.modules

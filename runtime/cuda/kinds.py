@@ -4,7 +4,7 @@ import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from functools import cached_property, partial
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -15,6 +15,7 @@ from opsmith.cuda import toolkit
 from opsmith.cuda.device import Device, gpu, gpu_holding
 from opsmith.layout import dense_strides
 from opsmith.signature import Shape
+from opsmith.undisturbed import cached_property
 
 Allocator = Callable[[Any], Any]  # From a stream, a new array.
 

@@ -1,5 +1,6 @@
 """Loads, stores and atomic updates of global memory."""
 
+import functools
 from collections.abc import Callable, Sequence
 
 from llvmlite import ir
@@ -9,7 +10,7 @@ from opsmith.cuda import machine
 from opsmith.scalar import emit
 from opsmith.scalar.complex_value import Complex, Number
 from opsmith.scalar.conversion import Traceable, decode, encode, map_ir, parts_of, storage_type
-from opsmith.scalar.emit import I32, I64, builder
+from opsmith.scalar.emit import I64, builder
 from opsmith.scalar.reduction import COMBINE
 from opsmith.scalar.value import Value
 
@@ -27,22 +28,38 @@ def _pieces(address: Value, stored: str, count: int, packed: bool) -> list[tuple
     parts = count * _part_count(stored)
     if not packed or parts == 1:
         return [(machine.pointer(address + n * size, element, size), size) for n in range(parts)]
-    size *= parts
-    # NVVM splits vectors of narrow elements into several accesses, but not vectors of words.
-    whole = ir.VectorType(I32, size // 4) if size > 4 else ir.IntType(8 * size)
-    whole = ir.VectorType(element, parts) if size // parts >= 4 else whole
-    return [(machine.pointer(address, whole, size), size)]
+    whole = size * parts
+    if size < 4:  # NVVM splits vectors of narrow elements into several accesses.
+        element, parts = ir.IntType(8 * min(whole, 4)), max(whole // 4, 1)
+    vector = ir.VectorType(element, parts) if parts > 1 else element
+    return [(machine.pointer(address, vector, whole), whole)]
+
+
+def _unpacked(word: ir.Value, element: ir.Type) -> list[ir.Value]:
+    if word.type == element:
+        return [word]
+    starts = range(0, word.type.width, element.width)
+    return [builder().trunc(builder().lshr(word, word.type(start)), element) for start in starts]
+
+
+def _packed(elements: Sequence[ir.Value], word: ir.Type) -> ir.Value:
+    if len(elements) == 1:
+        return elements[0]
+    width = elements[0].type.width
+    moved = (
+        builder().shl(builder().zext(e, word), word(n * width)) for n, e in enumerate(elements)
+    )
+    return functools.reduce(builder().or_, moved)
 
 
 def read(
     address: Value, stored: str, count: int, packed: bool, read_only: bool = False
 ) -> list[Traceable]:
     element, step = storage_type(stored), _part_count(stored)
-    bits = [builder().load(at, align=size) for at, size in _pieces(address, stored, count, packed)]
-    for load in bits if read_only else ():
+    loads = [builder().load(at, align=size) for at, size in _pieces(address, stored, count, packed)]
+    for load in loads if read_only else ():
         load.set_metadata("invariant.load", builder().module.add_metadata([]))
-    if len(bits) < count * step:
-        bits = emit.lanes_of(builder().bitcast(bits[0], ir.VectorType(element, count * step)))
+    bits = [e for load in loads for word in emit.lanes_of(load) for e in _unpacked(word, element)]
     return [decode(bits[n : n + step], stored) for n in range(0, len(bits), step)]
 
 
@@ -50,7 +67,10 @@ def write(address: Value, stored: str, values: Sequence[Number], packed: bool) -
     bits = [part for value in values for part in encode(value, stored)]
     pieces = _pieces(address, stored, len(values), packed)
     if len(pieces) < len(bits):
-        bits = [builder().bitcast(emit.from_lanes(bits), pieces[0][0].type.pointee)]
+        whole = pieces[0][0].type.pointee
+        word, step = getattr(whole, "element", whole), len(bits) // getattr(whole, "count", 1)
+        words = [_packed(bits[n : n + step], word) for n in range(0, len(bits), step)]
+        bits = [emit.from_lanes(words)]
     for part, (at, size) in zip(bits, pieces, strict=True):
         builder().store(part, at, align=size)
 

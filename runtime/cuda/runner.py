@@ -99,6 +99,8 @@ def job_runner(kind: ArrayKind, device: Device, job: Job, arrays: Sequence[Any])
     given = [(b, array) for b, array in zip(job.arguments, arrays, strict=True) if b]
     for _, array in given:
         check_alignment(array, *array.strides)
+        if not getattr(array.dtype, "isnative", True):
+            raise TypeError(f"{job.name}: a CUDA array must be in the machine's byte order")
     space = arrange(job, {buffer.name: tuple(array.strides) for buffer, array in given})
     written = {buffer.name for step in job.steps for buffer in step.writes if buffer}
     has_destination = any(buffer.name in written for buffer, _ in given)

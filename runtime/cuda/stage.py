@@ -3,7 +3,6 @@
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any
 
 from opsmith import dtypes
@@ -14,6 +13,7 @@ from opsmith.cuda.teams import Limits, Scan, Teams, form_teams
 from opsmith.places import merged
 from opsmith.program import Pass
 from opsmith.signature import Shape
+from opsmith.undisturbed import cached_property
 
 VECTOR_BYTES = 16
 MAX_WIDTH = 8
