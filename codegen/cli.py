@@ -2,8 +2,10 @@
 
 import argparse
 import keyword
+import signal
 import sys
 from collections.abc import Callable, Sequence
+from importlib import metadata
 from pathlib import Path
 from typing import Any
 
@@ -20,8 +22,15 @@ def _package_name(name: str) -> str:
     return name
 
 
+def _size(text: str) -> int:
+    if not text.isdecimal() or not int(text):
+        raise argparse.ArgumentTypeError(f"`{text}` must be a positive integer")
+    return int(text)
+
+
 def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(prog="opsmith", description="Compiles op definitions.")
+    parser.add_argument("--version", action="version", version=metadata.version("opsmith"))
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
 
     def command(name: str, run: Callable[[argparse.Namespace], int], text: str) -> Any:
@@ -48,7 +57,7 @@ def _parser() -> argparse.ArgumentParser:
     add("package", nargs="?", default="opsmith.ops", metavar="PACKAGE", help=where)
     add("--ops", nargs="+", default=[], metavar="OP", help="only these (all)")
     add("--dtypes", nargs="+", default=["float32", "float64"], help="(float32 float64)", **dtype)
-    add("--size", type=int, default=typical.DEFAULT_SIZE, help="elements an array (%(default)s)")
+    add("--size", type=_size, default=typical.DEFAULT_SIZE, help="elements an array (%(default)s)")
 
     add = command("site", _site, "build a searchable site of a package's docs")
     add("definitions", nargs="+", **definitions)
@@ -118,4 +127,6 @@ def main(argv: Sequence[str] | None = None) -> int:
     except (OSError, UsageError) as error:
         print(f"opsmith: {error}", file=sys.stderr)
         return 1
+    except KeyboardInterrupt:
+        return 128 + signal.SIGINT
     return status

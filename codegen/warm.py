@@ -13,7 +13,7 @@ from typing import Any
 
 from tqdm import tqdm
 
-from opsmith import dtypes
+from opsmith import dtypes, get_num_threads
 from opsmith.cache import cache_folder
 from opsmith.codegen.errors import UsageError, suggestion
 from opsmith.codegen.loading import load
@@ -52,7 +52,7 @@ def warm(package: ModuleType, names: Sequence[str], kinds: Sequence[str], size: 
     if not os.access(kernels, os.W_OK):
         raise UsageError(f"{kernels} cannot be written; set OPSMITH_CACHE_DIR to a folder that can")
     ops = [getattr(package, name) for name in names or package.__all__]
-    processes = min(os.cpu_count() or 1, len(ops) // _OPS_A_PROCESS + 1)
+    processes = min(get_num_threads(), len(ops) // _OPS_A_PROCESS + 1)
     with ProcessPoolExecutor(processes, multiprocessing.get_context("spawn")) as pool:
         outcomes = pool.map(partial(_warm_op, kinds=kinds, size=size), ops)
         return list(filter(None, tqdm(outcomes, "Compiling", len(ops), unit="op")))

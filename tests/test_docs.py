@@ -7,12 +7,39 @@ import pytest
 from doc_blocks import ROOT, run_page
 from numpy.testing import assert_allclose
 
+import opsmith
+from opsmith.codegen import cli
+
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)
 def test_page(page, tmp_path):
     run_page(page, tmp_path)
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)
+def test_the_source_files_that_a_page_names_exist(page):
+    named = re.findall(r"`((?:codegen|runtime|templates|opdefs|tools)/[\w./]*)`", page.read_text())
+    assert [path for path in named if "NAME" not in path and not (ROOT / path).exists()] == []
+
+
+def test_the_reference_is_complete(capsys):
+    def help_for(*command):
+        with pytest.raises(SystemExit):
+            cli.main([*command, "--help"])
+        return capsys.readouterr().out
+
+    commands = re.findall(r"^    (\w+) ", help_for(), re.MULTILINE)
+    options = re.findall(r"--\w+", "".join([help_for(), *map(help_for, commands)]))
+    source = "".join(path.read_text() for path in (ROOT / "runtime").rglob("*.py"))
+    variables = re.findall(r'"((?:OPSMITH|NUMBA)_[A-Z_]+)"', source)
+    assert commands and options and variables
+    wanted = {*options, *variables} - {"--help"}
+    wanted |= {f"### opsmith {name}" for name in commands}
+    wanted |= {f"`opsmith.{name}(" for name in opsmith.__all__}
+    reference = (ROOT / "docs" / "reference.md").read_text()
+    assert {name for name in wanted if name not in reference} == set()
 
 
 def test_the_results_shown_beside_tensorflows(tmp_path):
