@@ -37,6 +37,7 @@ _MATH = """
     sinh cosh tanh asinh acosh atanh cbrt hypot pow_slope log1p_of_fraction
     erf erfc erfcx erfcx_slope erfinv gaussian ndtr ndtri normal_pdf
     lgamma digamma polygamma i0e i0e_slope i1e i1e_slope logistic_gate logistic_gate_slope
+    logistic sigmoid_slope tanh_slope log_ndtr log_ndtr_slope
 """
 _EXACT = """
     sign floor ceil round trunc maximum minimum remainder floor_divide fma

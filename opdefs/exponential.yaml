@@ -198,12 +198,9 @@ sigmoid:
   dtypes: [float, complex]
   let:
     left: real(x) < 0
-    decay: exp(-abs(real(x)))
     # tanh keeps its accuracy beside the poles, where 1 + exp(-x) cancels.
     right_half: 0.5 + 0.5 * tanh(0.5 * (-x if left else x))
-  forward: >-
-    (exp(x) * right_half if left else right_half) if is_complex(x)
-    else (decay if left else 1) / (1 + decay)
+  forward: (exp(x) * right_half if left else right_half) if is_complex(x) else logistic(real(x))
   gradient:
     x: grad * conj(0.25 * sech_squared(0.5 * x) if is_complex(x) else sigmoid_slope(real(x)))
   examples:
@@ -214,13 +211,20 @@ sigmoid:
     tensorflow: tf.math.sigmoid
     tfjs: tf.sigmoid
 
+logistic:
+  doc: "`sigmoid` of a real number. One division serves both it and its exponential."
+  internal: true
+  inputs: [x]
+  primitive: true
+  gradient:
+    x: grad * sigmoid_slope(x)
+  reference: scipy.special.expit
+
 sigmoid_slope:
   doc: The derivative of `sigmoid`. Unlike `y * (1 - y)`, it keeps its digits in both tails.
   internal: true
   inputs: [x]
-  let:
-    decay: exp(-abs(x))
-  forward: decay / square(1 + decay)
+  primitive: true
   gradient:
     x: grad * (-out * tanh(0.5 * x))
   examples:

@@ -56,11 +56,19 @@ sech_squared:
   internal: true
   inputs: [x]
   dtypes: [float, complex]
-  forward: square(1 / cosh(x)) if is_complex(x) else 4 * sigmoid_slope(2 * real(x))
+  forward: square(1 / cosh(x)) if is_complex(x) else tanh_slope(real(x))
   gradient:
     x: grad * conj(-2 * out * tanh(x))
   examples:
     - {x: [0, inf], out: [1, 0], gradient: {x: [0, 0]}}
+
+tanh_slope:
+  doc: "`sech_squared` of a real number."
+  internal: true
+  inputs: [x]
+  primitive: true
+  gradient:
+    x: grad * (-2 * out * tanh(x))
 
 asinh:
   doc: >-

@@ -37,7 +37,7 @@ sigmoid_cross_entropy:
     logit: -logits if positive else logits
     label: 1 - labels if positive else labels
     miss: sigmoid(logit) - label
-  forward: fma(-label, 0 if label == 0 else logit, log1p(exp(logit)))
+  forward: fma(-label, 0 if label == 0 else logit, log1p_of_fraction(exp(logit)))
   gradient:
     logits: grad * (-miss if positive else miss)
     labels: grad * -logits

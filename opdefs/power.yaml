@@ -62,7 +62,7 @@ rsqrt:
   dtypes: [float, complex]
   forward: 1 / sqrt(x)
   gradient:
-    x: grad * conj(-0.5 * out / x)
+    x: grad * conj(-0.5 * out / x if is_complex(x) else -0.5 * out * out * out)
   examples:
     - {x: [0, 4, inf], out: [inf, 0.5, 0], gradient: {x: [-inf, -0.0625, 0]}}
   see_also:

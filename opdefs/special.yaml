@@ -105,18 +105,29 @@ log_ndtr:
   doc: "`log(ndtr(x))`, accurate where `ndtr` underflows and where it rounds to 1."
   inputs:
     x: {domain: [-10, 4]}
-  let:
-    scaled_tail: erfcx(-sqrt(0.5) * x if x < 0 else 0)
-    upper_tail: ndtr(-x)
-  forward: fma(-0.5 * x, x, log(0.5 * scaled_tail)) if x < 0 else log1p(-upper_tail)
+  primitive: true
   gradient:
-    x: grad * (sqrt(2 / pi) / scaled_tail if x < 0 else normal_pdf(-x) / (1 - upper_tail))
+    x: grad * log_ndtr_slope(x)
   examples:
     - x: [-inf, -100, 0, inf]
       out: [-inf, -5005.5242, -0.69314718, 0]
       gradient: {x: [inf, 100.01, 0.79788456, 0]}
   reference: scipy.special.log_ndtr
   see_also: {torch: torch.special.log_ndtr, jax: jax.scipy.special.log_ndtr}
+
+log_ndtr_slope:
+  doc: The derivative of `log_ndtr`.
+  internal: true
+  inputs:
+    x: {domain: [-10, 4]}
+  primitive: true
+  gradient:
+    # `-out * (x + out)`, whose sum cancels on the left.
+    x: >-
+      grad * (-out * (bounded(x, limit=40) + out) if x >= 0 else -1 if x < -1e9
+      else erfcx_slope(-sqrt(0.5) * x) * out * out * (sqrt(pi) / 2))
+  examples:
+    - {x: [-inf, 0, inf], out: [inf, 0.79788456, 0], gradient: {x: [-1, -0.63661977, 0]}}
 
 ndtri:
   doc: The standard normal quantile, the inverse of `ndtr`. It is NaN outside [0, 1].
@@ -142,11 +153,10 @@ logit:
     x: {domain: [0.02, 0.98]}
   let:
     tail: x if x < 0.5 else 1 - x
-    # Dividing by a subnormal number would overflow.
-    tiny: tail < 1e-37
-    odds_less_one: fma(-2, tail, 1) / (tail * 2 ** 54 if tiny else tail)
-    size: inf if tail == 0 else log1p(odds_less_one) + (54 * log(2) if tiny else 0)
-  forward: nan if tail < 0 else -size if x < 0.5 else size
+    odds: tail / (1 - tail)
+    # Near a half the quotient's rounding would swamp its logarithm, so the residual is added.
+    residual: fma(odds, tail, tail - odds)
+  forward: copysign(fma(residual, fma(-4, tail, 4), log(odds)), x - 0.5)
   gradient:
     x: grad / fma(-x, x, x)
   examples:
@@ -165,7 +175,11 @@ log1mexp:
     x: {domain: [0.1, 5]}
   let:
     size: abs(x)
-  forward: log(-expm1(-size)) if size < log(2) else log1p(-exp(-size))
+    gap: -expm1(-size)
+    decay: exp(-size)
+    # Where the gap rounds towards 1, what it lost is added to its logarithm.
+    lost: (1 - gap) - decay if size > log(2) else 0
+  forward: fma(lost, fma(decay, decay, decay), lost) + log(gap)
   gradient:
     x: grad / copysign(expm1(size), x)
   examples:

@@ -15,7 +15,7 @@ _IN_NUMPY = """
     exp expm1 exp2 log log1p log2 log10 sin cos tan asin acos atan atan2
     sinh cosh tanh asinh acosh atanh
 """
-_IN_SCIPY = "erf erfc erfcx erfinv ndtr ndtri digamma i0e i1e"
+_IN_SCIPY = "erf erfc erfcx erfinv ndtr log_ndtr ndtri digamma i0e i1e"
 
 
 def _special(name: str) -> Callable[..., Any]:
@@ -45,6 +45,10 @@ def _i1e_slope(x: Any) -> Any:
     return np.where(x == 0, 0.5, i0e - i1e * (np.sign(x) + np.divide(1, x)))
 
 
+def _sigmoid_slope(x: Any) -> Any:
+    return _special("expit")(x) * _special("expit")(-x)
+
+
 def _logistic_gate_slope(factor: Any, logit: Any) -> Any:
     return _special("expit")(logit) * (1 + factor * _special("expit")(-logit))
 
@@ -72,6 +76,8 @@ ELEMENTWISE: dict[str, Callable[..., Any]] = {
     "is_complex": np.iscomplexobj,
     "lgamma": _special("gammaln"),
     "log1p_of_fraction": np.log1p,
+    "log_ndtr_slope": lambda x: math.sqrt(2 / math.pi) / _special("erfcx")(-math.sqrt(0.5) * x),
+    "logistic": _special("expit"),
     "logistic_gate": lambda x, logit: x * _special("expit")(logit),
     "logistic_gate_slope": _logistic_gate_slope,
     "lowest_finite": lambda x: _limit(x, "min"),
@@ -80,6 +86,8 @@ ELEMENTWISE: dict[str, Callable[..., Any]] = {
     "over_slope": lambda cotangent, by: np.where(cotangent == 0, 0.0, np.divide(cotangent, by)),
     "polygamma": lambda x, n: _special("polygamma")(n, x),
     "pow_slope": lambda x1, x2: np.where(x2 == 0, 0.0, x2 * np.pow(x1, x2 - 1.0)),
+    "sigmoid_slope": _sigmoid_slope,
     "sinpi": lambda x: np.sin(np.pi * x),
+    "tanh_slope": lambda x: 4 * _sigmoid_slope(2 * x),
     "times_slope": _times_slope,
 }

@@ -119,6 +119,7 @@ def tables() -> dict[str, dict[str, Any]]:
         "SINH": odd_tail(mp.sinh, half_ln2, (1, 4)),
         "COSH": even_tail(mp.cosh, half_ln2, (2, 4)),
         "TANH": odd_tail(mp.tanh, half_ln2 / 2, (2, 5)),
+        "COTH": symmetric_tail(lambda r: r * mp.coth(r / 2), lambda r: 2, 2, half_ln2, (1, 4)),
         "SIN": odd_tail(mp.sin, eighth_turn, (2, 5)),
         "COS": even_tail(mp.cos, eighth_turn, (2, 5)),
         "TAN": odd_tail(mp.tan, eighth_turn, (6, 14)),

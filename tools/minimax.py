@@ -65,7 +65,7 @@ def module_text(docstring: str, tables: Mapping[str, Mapping[str, Any]]) -> str:
             if isinstance(entry, Fit):
                 lines.append(f"    # Within {entry.error:.2g} epsilons.")
             numbers = entry.coefficients if isinstance(entry, Fit) else entry
-            spell = "{:#x}".format if kind == "int" else repr
+            spell = "0x{:X}".format if kind == "int" else repr
             lines += [f'    "{dtype}": (', *(f"        {spell(n)}," for n in numbers), "    ),"]
         lines.append("}")
     return "\n".join(lines) + "\n"

@@ -10,18 +10,21 @@ from opsmith import cpu, cuda
 from opsmith.annotations import Array, ArrayLike, Pullback
 from opsmith.fused import FusedOp
 from opsmith.program import Kernels, Pass, Rule, Write
-from opsmith.scalar import abs, copysign, exp, expm1, log, log1p, over_slope, traced, where
+from opsmith.scalar import abs, copysign, exp, expm1, fma, log, over_slope, traced, where
 from opsmith.signature import Input, Output, Signature
 from opsmith.standard import ops
 
-DIGEST = "af5e40ebad9d4cc5"
+DIGEST = "414ee9367fd35f70"
 
 
 @traced
 def forward(x: Any) -> Any:
     size = abs(x)
     negated = -size
-    return where(size < 0.6931471805599453, log(-expm1(negated)), log1p(-exp(negated)))
+    gap = -expm1(negated)
+    decay = exp(negated)
+    lost = where(size > 0.6931471805599453, 1 - gap - decay, 0)
+    return fma(lost, fma(decay, decay, decay), lost) + log(gap)
 
 
 def forward_cpu(tile: int) -> None:
@@ -118,7 +121,10 @@ class Log1mexpOperation(FusedOp):
     """`log(1 - exp(-abs(x)))`, accurate near 0 and far from it. Libraries differ over the sign of the argument, and this takes either: a log-probability or its negative.
 
         size = abs(x)
-        out = log(-expm1(-size)) if size < log(2) else log1p(-exp(-size))
+        gap = -expm1(-size)
+        decay = exp(-size)
+        lost = (1 - gap) - decay if size > log(2) else 0
+        out = fma(lost, fma(decay, decay, decay), lost) + log(gap)
     """
 
     signature = Signature(

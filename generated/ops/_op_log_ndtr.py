@@ -10,18 +10,16 @@ from opsmith import cpu, cuda
 from opsmith.annotations import Array, ArrayLike, Pullback
 from opsmith.fused import FusedOp
 from opsmith.program import Kernels, Pass, Rule, Write
-from opsmith.scalar import erfcx, fma, log, log1p, ndtr, normal_pdf, times_slope, traced, where
+from opsmith.scalar import log_ndtr, log_ndtr_slope, times_slope, traced
 from opsmith.signature import Input, Output, Signature
 from opsmith.standard import ops
 
-DIGEST = "e449781865421b2f"
+DIGEST = "ae9628872f976ede"
 
 
 @traced
 def forward(x: Any) -> Any:
-    condition = x < 0
-    scaled_tail = erfcx(where(condition, -0.7071067811865476 * x, 0))
-    return where(condition, fma(-0.5 * x, x, log(0.5 * scaled_tail)), log1p(-ndtr(-x)))
+    return log_ndtr(x)
 
 
 def forward_cpu(tile: int) -> None:
@@ -49,11 +47,7 @@ def forward_cuda(words: Any) -> None:
 
 @traced
 def backward(grad: Any, x: Any) -> Any:
-    condition = x < 0
-    scaled_tail = erfcx(where(condition, -0.7071067811865476 * x, 0))
-    negated = -x
-    chosen = where(condition, 0.7978845608028654 / scaled_tail, normal_pdf(negated) / (1 - ndtr(negated)))
-    return times_slope(grad, chosen, False)
+    return times_slope(grad, log_ndtr_slope(x), False)
 
 
 def backward_cpu(tile: int) -> None:
@@ -81,11 +75,7 @@ def backward_cuda(words: Any) -> None:
 
 @traced
 def tangent(x_dot: Any, x: Any) -> Any:
-    condition = x < 0
-    scaled_tail = erfcx(where(condition, -0.7071067811865476 * x, 0))
-    negated = -x
-    chosen = where(condition, 0.7978845608028654 / scaled_tail, normal_pdf(negated) / (1 - ndtr(negated)))
-    return times_slope(x_dot, chosen, False)
+    return times_slope(x_dot, log_ndtr_slope(x), False)
 
 
 def tangent_cpu(tile: int) -> None:
@@ -119,21 +109,11 @@ def tangent_cuda(words: Any) -> None:
 
 
 def gradient_of_x(grad: Any, x: Any) -> Any:
-    condition = ops.less(x, 0)
-    chosen = ops.where(condition, ops.multiply(-0.7071067811865476, x), 0)
-    ratio = ops.divide(0.7978845608028654, ops.erfcx(chosen))
-    negated = ops.negative(x)
-    ratio_2 = ops.divide(ops.normal_pdf(negated), ops.subtract(1, ops.ndtr(negated)))
-    return ops.times_slope(grad, ops.where(condition, ratio, ratio_2))
+    return ops.times_slope(grad, ops.log_ndtr_slope(x))
 
 
 class LogNdtrOperation(FusedOp):
-    """`log(ndtr(x))`, accurate where `ndtr` underflows and where it rounds to 1.
-
-        scaled_tail = erfcx(-sqrt(0.5) * x if x < 0 else 0)
-        upper_tail = ndtr(-x)
-        out = fma(-0.5 * x, x, log(0.5 * scaled_tail)) if x < 0 else log1p(-upper_tail)
-    """
+    """`log(ndtr(x))`, accurate where `ndtr` underflows and where it rounds to 1."""
 
     signature = Signature(
         "log_ndtr",

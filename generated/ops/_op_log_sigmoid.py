@@ -10,11 +10,11 @@ from opsmith import cpu, cuda
 from opsmith.annotations import Array, ArrayLike, Pullback
 from opsmith.fused import FusedOp
 from opsmith.program import Kernels, Pass, Rule, Write
-from opsmith.scalar import abs, exp, log1p_of_fraction, times_slope, traced, where
+from opsmith.scalar import abs, exp, log1p_of_fraction, logistic, times_slope, traced, where
 from opsmith.signature import Input, Output, Signature
 from opsmith.standard import ops
 
-DIGEST = "7c3b5fdd58484b0d"
+DIGEST = "148be5174e135c9e"
 
 
 @traced
@@ -49,10 +49,7 @@ def forward_cuda(words: Any) -> None:
 
 @traced
 def backward(grad: Any, x: Any) -> Any:
-    negated = -x
-    decay = exp(-abs(negated))
-    term = times_slope(-grad, where(negated < 0, decay, 1) / (1 + decay), False)
-    return -term
+    return -times_slope(-grad, logistic(-x), False)
 
 
 def backward_cpu(tile: int) -> None:
@@ -80,10 +77,7 @@ def backward_cuda(words: Any) -> None:
 
 @traced
 def tangent(x_dot: Any, x: Any) -> Any:
-    negated = -x
-    decay = exp(-abs(negated))
-    term = times_slope(-x_dot, where(negated < 0, decay, 1) / (1 + decay), False)
-    return -term
+    return -times_slope(-x_dot, logistic(-x), False)
 
 
 def tangent_cpu(tile: int) -> None:

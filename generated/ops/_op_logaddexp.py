@@ -16,6 +16,7 @@ from opsmith.scalar import (
     exp,
     log1p_of_fraction,
     logical_and,
+    logistic,
     maximum,
     times_slope,
     traced,
@@ -24,7 +25,7 @@ from opsmith.scalar import (
 from opsmith.signature import Input, Output, Signature
 from opsmith.standard import ops
 
-DIGEST = "f3b09b1a813bfde7"
+DIGEST = "b3f59116da6721ef"
 
 
 @traced
@@ -59,12 +60,7 @@ def forward_cuda(words: Any) -> None:
 @traced
 def backward(grad: Any, x1: Any, x2: Any) -> Any:
     lead = where(logical_and(abs(x1) == inf, x1 == x2), 0, x1 - x2)
-    decay = exp(-abs(lead))
-    term = times_slope(grad, where(lead < 0, decay, 1) / (1 + decay), False)
-    negated = -lead
-    decay_2 = exp(-abs(negated))
-    sigmoid_value = where(negated < 0, decay_2, 1) / (1 + decay_2)
-    return term, times_slope(grad, sigmoid_value, False)
+    return times_slope(grad, logistic(lead), False), times_slope(grad, logistic(-lead), False)
 
 
 def backward_cpu(tile: int) -> None:
@@ -93,12 +89,7 @@ def backward_cuda(words: Any) -> None:
 @traced
 def tangent(x2_dot: Any, x1: Any, x2: Any, x1_dot: Any) -> Any:
     lead = where(logical_and(abs(x1) == inf, x1 == x2), 0, x1 - x2)
-    negated = -lead
-    decay = exp(-abs(negated))
-    term = times_slope(x2_dot, where(negated < 0, decay, 1) / (1 + decay), False)
-    decay_2 = exp(-abs(lead))
-    term_2 = times_slope(x1_dot, where(lead < 0, decay_2, 1) / (1 + decay_2), False)
-    return term + term_2
+    return times_slope(x2_dot, logistic(-lead), False) + times_slope(x1_dot, logistic(lead), False)
 
 
 def tangent_cpu(tile: int) -> None:

@@ -10,11 +10,11 @@ from opsmith import cpu, cuda
 from opsmith.annotations import Array, ArrayLike, Pullback
 from opsmith.fused import FusedOp
 from opsmith.program import Kernels, Pass, Rule, Write
-from opsmith.scalar import abs, exp, logistic_gate, times_slope, traced, where
+from opsmith.scalar import logistic, logistic_gate, sigmoid_slope, times_slope, traced, where
 from opsmith.signature import Input, Output, Signature
 from opsmith.standard import ops
 
-DIGEST = "5eac601a3684adfb"
+DIGEST = "94cfab7fa004344b"
 
 
 @traced
@@ -47,12 +47,9 @@ def forward_cuda(words: Any) -> None:
 
 @traced
 def backward(grad: Any, logit: Any, x: Any) -> Any:
-    decay = exp(-abs(logit))
-    total = 1 + decay
-    term = times_slope(grad, where(logit < 0, decay, 1) / total, False)
     below = where(x > 1e+30, 1e+30, x)
-    product = where(below < -1e+30, -1e+30, below) * (decay / (total * total))
-    return term, times_slope(grad, product, False)
+    product = where(below < -1e+30, -1e+30, below) * sigmoid_slope(logit)
+    return times_slope(grad, logistic(logit), False), times_slope(grad, product, False)
 
 
 def backward_cpu(tile: int) -> None:
@@ -81,11 +78,8 @@ def backward_cuda(words: Any) -> None:
 @traced
 def tangent(logit_dot: Any, x: Any, logit: Any, x_dot: Any) -> Any:
     below = where(x > 1e+30, 1e+30, x)
-    decay = exp(-abs(logit))
-    total = 1 + decay
-    product = where(below < -1e+30, -1e+30, below) * (decay / (total * total))
-    term = times_slope(x_dot, where(logit < 0, decay, 1) / total, False)
-    return times_slope(logit_dot, product, False) + term
+    product = where(below < -1e+30, -1e+30, below) * sigmoid_slope(logit)
+    return times_slope(logit_dot, product, False) + times_slope(x_dot, logistic(logit), False)
 
 
 def tangent_cpu(tile: int) -> None:

@@ -10,11 +10,11 @@ from opsmith import cpu, cuda
 from opsmith.annotations import Array, ArrayLike, Pullback
 from opsmith.fused import FusedOp
 from opsmith.program import Kernels, Pass, Rule, Write
-from opsmith.scalar import abs, exp, fma, logistic_gate_slope, tanh, times_slope, traced, where
+from opsmith.scalar import fma, logistic_gate_slope, sigmoid_slope, tanh, times_slope, traced, where
 from opsmith.signature import Input, Output, Signature
 from opsmith.standard import ops
 
-DIGEST = "ac255182db741731"
+DIGEST = "88679c10c92d00fd"
 
 
 @traced
@@ -47,13 +47,11 @@ def forward_cuda(words: Any) -> None:
 
 @traced
 def backward(grad: Any, logit: Any, factor: Any) -> Any:
-    decay = exp(-abs(logit))
-    total = 1 + decay
-    sigmoid_slope_logit = decay / (total * total)
-    term = times_slope(grad, sigmoid_slope_logit, False)
+    sigmoid_slope_value = sigmoid_slope(logit)
+    term = times_slope(grad, sigmoid_slope_value, False)
     below = where(factor > 1e+30, 1e+30, factor)
     fma_value = fma(-where(below < -1e+30, -1e+30, below), tanh(0.5 * logit), 1)
-    term_2 = times_slope(grad, fma_value * sigmoid_slope_logit, False)
+    term_2 = times_slope(grad, fma_value * sigmoid_slope_value, False)
     return term, term_2
 
 
@@ -84,11 +82,9 @@ def backward_cuda(words: Any) -> None:
 def tangent(logit_dot: Any, factor: Any, logit: Any, factor_dot: Any) -> Any:
     below = where(factor > 1e+30, 1e+30, factor)
     fma_value = fma(-where(below < -1e+30, -1e+30, below), tanh(0.5 * logit), 1)
-    decay = exp(-abs(logit))
-    total = 1 + decay
-    sigmoid_slope_logit = decay / (total * total)
-    term = times_slope(logit_dot, fma_value * sigmoid_slope_logit, False)
-    term_2 = times_slope(factor_dot, sigmoid_slope_logit, False)
+    sigmoid_slope_value = sigmoid_slope(logit)
+    term = times_slope(logit_dot, fma_value * sigmoid_slope_value, False)
+    term_2 = times_slope(factor_dot, sigmoid_slope_value, False)
     return term + term_2
 
 

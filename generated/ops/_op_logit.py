@@ -2,7 +2,6 @@
 """The `logit` op."""
 
 from collections.abc import Sequence
-from math import inf, nan
 from typing import Any
 
 from numpy import ndarray as _ndarray
@@ -11,22 +10,19 @@ from opsmith import cpu, cuda
 from opsmith.annotations import Array, ArrayLike, Pullback
 from opsmith.fused import FusedOp
 from opsmith.program import Kernels, Pass, Rule, Write
-from opsmith.scalar import fma, log1p, over_slope, traced, where
+from opsmith.scalar import copysign, fma, log, over_slope, traced, where
 from opsmith.signature import Input, Output, Signature
 from opsmith.standard import ops
 
-DIGEST = "13a0d0839e44ebc8"
+DIGEST = "f2253ca899596590"
 
 
 @traced
 def forward(x: Any) -> Any:
-    condition = x < 0.5
-    tail = where(condition, x, 1 - x)
-    tiny = tail < 1e-37
-    chosen = where(tiny, tail * 1.8014398509481984e+16, tail)
-    total = log1p(fma(-2, tail, 1) / chosen) + where(tiny, 37.42994775023705, 0)
-    size = where(tail == 0, inf, total)
-    return where(tail < 0, nan, where(condition, -size, size))
+    tail = where(x < 0.5, x, 1 - x)
+    odds = tail / (1 - tail)
+    fma_value = fma(fma(odds, tail, tail - odds), fma(-4, tail, 4), log(odds))
+    return copysign(fma_value, x - 0.5)
 
 
 def forward_cpu(tile: int) -> None:
@@ -123,10 +119,9 @@ class LogitOperation(FusedOp):
     """`log(x / (1 - x))`, the inverse of `sigmoid`. It is NaN outside [0, 1].
 
         tail = x if x < 0.5 else 1 - x
-        tiny = tail < 1e-37
-        odds_less_one = fma(-2, tail, 1) / (tail * 2 ** 54 if tiny else tail)
-        size = inf if tail == 0 else log1p(odds_less_one) + (54 * log(2) if tiny else 0)
-        out = nan if tail < 0 else -size if x < 0.5 else size
+        odds = tail / (1 - tail)
+        residual = fma(odds, tail, tail - odds)
+        out = copysign(fma(residual, fma(-4, tail, 4), log(odds)), x - 0.5)
     """
 
     signature = Signature(

@@ -10,11 +10,11 @@ from opsmith import cpu, cuda
 from opsmith.annotations import Array, ArrayLike, Pullback
 from opsmith.fused import FusedOp
 from opsmith.program import Kernels, Pass, Rule, Write
-from opsmith.scalar import conj, sqrt, times_slope, traced
+from opsmith.scalar import conj, is_complex, sqrt, times_slope, traced, where
 from opsmith.signature import Input, Output, Signature
 from opsmith.standard import ops
 
-DIGEST = "1d38fe9a5c9b0f90"
+DIGEST = "f0facd590a8355dd"
 
 
 @traced
@@ -47,7 +47,10 @@ def forward_cuda(words: Any) -> None:
 
 @traced
 def backward(grad: Any, x: Any) -> Any:
-    return times_slope(grad, conj(-0.5 * (1 / sqrt(x)) / x), False)
+    ratio = 1 / sqrt(x)
+    product = -0.5 * ratio
+    chosen = where(is_complex(x), product / x, product * ratio * ratio)
+    return times_slope(grad, conj(chosen), False)
 
 
 def backward_cpu(tile: int) -> None:
@@ -75,7 +78,10 @@ def backward_cuda(words: Any) -> None:
 
 @traced
 def tangent(x_dot: Any, x: Any) -> Any:
-    return times_slope(x_dot, -0.5 * (1 / sqrt(x)) / x, False)
+    ratio = 1 / sqrt(x)
+    product = -0.5 * ratio
+    chosen = where(is_complex(x), product / x, product * ratio * ratio)
+    return times_slope(x_dot, chosen, False)
 
 
 def tangent_cpu(tile: int) -> None:
@@ -108,9 +114,11 @@ def tangent_cuda(words: Any) -> None:
         first += cuda.block_count() * cuda.teams_per_block()
 
 
-def gradient_of_x(grad: Any, out: Any, x: Any) -> Any:
-    conj_value = ops.conj(ops.divide(ops.multiply(-0.5, out), x))
-    return ops.times_slope(grad, conj_value)
+def gradient_of_x(grad: Any, x: Any, out: Any) -> Any:
+    product = ops.multiply(-0.5, out)
+    product_2 = ops.multiply(ops.multiply(product, out), out)
+    chosen = ops.where(ops.is_complex(x), ops.divide(product, x), product_2)
+    return ops.times_slope(grad, ops.conj(chosen))
 
 
 class RsqrtOperation(FusedOp):
@@ -155,7 +163,7 @@ class RsqrtOperation(FusedOp):
         ),
         saved=("x",),
         rules={
-            "x": Rule(gradient_of_x, ("out.grad", "out", "x")),
+            "x": Rule(gradient_of_x, ("out.grad", "x", "out")),
         },
     )
 

@@ -10,19 +10,27 @@ from opsmith import cpu, cuda
 from opsmith.annotations import Array, ArrayLike, Pullback
 from opsmith.fused import FusedOp
 from opsmith.program import Kernels, Pass, Rule, Write
-from opsmith.scalar import abs, conj, cosh, exp, is_complex, real, tanh, times_slope, traced, where
+from opsmith.scalar import (
+    conj,
+    cosh,
+    is_complex,
+    real,
+    tanh,
+    tanh_slope,
+    times_slope,
+    traced,
+    where,
+)
 from opsmith.signature import Input, Output, Signature
 from opsmith.standard import ops
 
-DIGEST = "cd9465f3a9cf988a"
+DIGEST = "d1ca0b2d5003d6b9"
 
 
 @traced
 def forward(x: Any) -> Any:
     ratio = 1 / cosh(x)
-    decay = exp(-abs(2 * real(x)))
-    total = 1 + decay
-    return where(is_complex(x), ratio * ratio, 4 * (decay / (total * total)))
+    return where(is_complex(x), ratio * ratio, tanh_slope(real(x)))
 
 
 def forward_cpu(tile: int) -> None:
@@ -51,9 +59,7 @@ def forward_cuda(words: Any) -> None:
 @traced
 def backward(grad: Any, x: Any) -> Any:
     ratio = 1 / cosh(x)
-    decay = exp(-abs(2 * real(x)))
-    total = 1 + decay
-    chosen = where(is_complex(x), ratio * ratio, 4 * (decay / (total * total)))
+    chosen = where(is_complex(x), ratio * ratio, tanh_slope(real(x)))
     return times_slope(grad, conj(-2 * chosen * tanh(x)), False)
 
 
@@ -83,9 +89,7 @@ def backward_cuda(words: Any) -> None:
 @traced
 def tangent(x_dot: Any, x: Any) -> Any:
     ratio = 1 / cosh(x)
-    decay = exp(-abs(2 * real(x)))
-    total = 1 + decay
-    chosen = where(is_complex(x), ratio * ratio, 4 * (decay / (total * total)))
+    chosen = where(is_complex(x), ratio * ratio, tanh_slope(real(x)))
     return times_slope(x_dot, -2 * chosen * tanh(x), False)
 
 
@@ -127,7 +131,7 @@ def gradient_of_x(grad: Any, out: Any, x: Any) -> Any:
 class SechSquaredOperation(FusedOp):
     """The derivative of `tanh`. Unlike `1 - y * y`, it keeps its digits in the tails.
 
-        out = square(1 / cosh(x)) if is_complex(x) else 4 * sigmoid_slope(2 * real(x))
+        out = square(1 / cosh(x)) if is_complex(x) else tanh_slope(real(x))
     """
 
     signature = Signature(

@@ -10,11 +10,24 @@ from opsmith import cpu, cuda
 from opsmith.annotations import Array, ArrayLike, Pullback
 from opsmith.fused import FusedOp
 from opsmith.program import Kernels, Pass, Rule, Write
-from opsmith.scalar import abs, conj, cosh, exp, is_complex, real, tanh, times_slope, traced, where
+from opsmith.scalar import (
+    conj,
+    cosh,
+    exp,
+    is_complex,
+    logistic,
+    real,
+    sigmoid_slope,
+    tanh,
+    tanh_slope,
+    times_slope,
+    traced,
+    where,
+)
 from opsmith.signature import Input, Output, Signature
 from opsmith.standard import ops
 
-DIGEST = "3b7aa112da9a745f"
+DIGEST = "6c9320d17fa9b46c"
 
 
 @traced
@@ -22,8 +35,7 @@ def forward(x: Any) -> Any:
     real_value = real(x)
     left = real_value < 0
     right_half = 0.5 + 0.5 * tanh(0.5 * where(left, -x, x))
-    decay = exp(-abs(real_value))
-    return where(is_complex(x), where(left, exp(x) * right_half, right_half), where(left, decay, 1) / (1 + decay))
+    return where(is_complex(x), where(left, exp(x) * right_half, right_half), logistic(real_value))
 
 
 def forward_cpu(tile: int) -> None:
@@ -53,12 +65,8 @@ def forward_cuda(words: Any) -> None:
 def backward(grad: Any, x: Any) -> Any:
     product = 0.5 * x
     ratio = 1 / cosh(product)
-    decay = exp(-abs(2 * real(product)))
-    total = 1 + decay
-    sech_squared_value = where(is_complex(product), ratio * ratio, 4 * (decay / (total * total)))
-    decay_2 = exp(-abs(real(x)))
-    total_2 = 1 + decay_2
-    chosen = where(is_complex(x), 0.25 * sech_squared_value, decay_2 / (total_2 * total_2))
+    sech_squared_value = where(is_complex(product), ratio * ratio, tanh_slope(real(product)))
+    chosen = where(is_complex(x), 0.25 * sech_squared_value, sigmoid_slope(real(x)))
     return times_slope(grad, conj(chosen), False)
 
 
@@ -89,12 +97,8 @@ def backward_cuda(words: Any) -> None:
 def tangent(x_dot: Any, x: Any) -> Any:
     product = 0.5 * x
     ratio = 1 / cosh(product)
-    decay = exp(-abs(2 * real(product)))
-    total = 1 + decay
-    sech_squared_value = where(is_complex(product), ratio * ratio, 4 * (decay / (total * total)))
-    decay_2 = exp(-abs(real(x)))
-    total_2 = 1 + decay_2
-    chosen = where(is_complex(x), 0.25 * sech_squared_value, decay_2 / (total_2 * total_2))
+    sech_squared_value = where(is_complex(product), ratio * ratio, tanh_slope(real(product)))
+    chosen = where(is_complex(x), 0.25 * sech_squared_value, sigmoid_slope(real(x)))
     return times_slope(x_dot, chosen, False)
 
 
@@ -138,9 +142,8 @@ class SigmoidOperation(FusedOp):
     """The logistic function, `1 / (1 + exp(-x))`.
 
         left = real(x) < 0
-        decay = exp(-abs(real(x)))
         right_half = 0.5 + 0.5 * tanh(0.5 * (-x if left else x))
-        out = (exp(x) * right_half if left else right_half) if is_complex(x) else (decay if left else 1) / (1 + decay)
+        out = (exp(x) * right_half if left else right_half) if is_complex(x) else logistic(real(x))
     """
 
     signature = Signature(

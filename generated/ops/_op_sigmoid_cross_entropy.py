@@ -10,11 +10,11 @@ from opsmith import cpu, cuda
 from opsmith.annotations import Array, ArrayLike, Pullback
 from opsmith.fused import FusedOp
 from opsmith.program import Kernels, Pass, Rule, Write
-from opsmith.scalar import abs, exp, fma, log1p, times_slope, traced, where
+from opsmith.scalar import exp, fma, log1p_of_fraction, logistic, times_slope, traced, where
 from opsmith.signature import Input, Output, Signature
 from opsmith.standard import ops
 
-DIGEST = "d069cf83a9975151"
+DIGEST = "b24a9da60bbddb4e"
 
 
 @traced
@@ -22,7 +22,7 @@ def forward(logits: Any, labels: Any) -> Any:
     positive = logits > 0
     label = where(positive, 1 - labels, labels)
     logit = where(positive, -logits, logits)
-    return fma(-label, where(label == 0, 0, logit), log1p(exp(logit)))
+    return fma(-label, where(label == 0, 0, logit), log1p_of_fraction(exp(logit)))
 
 
 def forward_cpu(tile: int) -> None:
@@ -52,9 +52,7 @@ def forward_cuda(words: Any) -> None:
 def backward(grad: Any, logits: Any, labels: Any) -> Any:
     positive = logits > 0
     negated = -logits
-    logit = where(positive, negated, logits)
-    decay = exp(-abs(logit))
-    miss = where(logit < 0, decay, 1) / (1 + decay) - where(positive, 1 - labels, labels)
+    miss = logistic(where(positive, negated, logits)) - where(positive, 1 - labels, labels)
     term = times_slope(grad, where(positive, -miss, miss), False)
     return term, times_slope(grad, negated, False)
 
@@ -86,9 +84,7 @@ def backward_cuda(words: Any) -> None:
 def tangent(labels_dot: Any, logits: Any, logits_dot: Any, labels: Any) -> Any:
     negated = -logits
     positive = logits > 0
-    logit = where(positive, negated, logits)
-    decay = exp(-abs(logit))
-    miss = where(logit < 0, decay, 1) / (1 + decay) - where(positive, 1 - labels, labels)
+    miss = logistic(where(positive, negated, logits)) - where(positive, 1 - labels, labels)
     term = times_slope(logits_dot, where(positive, -miss, miss), False)
     return times_slope(labels_dot, negated, False) + term
 
@@ -143,7 +139,7 @@ class SigmoidCrossEntropyOperation(FusedOp):
         logit = -logits if positive else logits
         label = 1 - labels if positive else labels
         miss = sigmoid(logit) - label
-        out = fma(-label, 0 if label == 0 else logit, log1p(exp(logit)))
+        out = fma(-label, 0 if label == 0 else logit, log1p_of_fraction(exp(logit)))
     """
 
     signature = Signature(

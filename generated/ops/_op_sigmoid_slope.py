@@ -10,18 +10,16 @@ from opsmith import cpu, cuda
 from opsmith.annotations import Array, ArrayLike, Pullback
 from opsmith.fused import FusedOp
 from opsmith.program import Kernels, Pass, Rule, Write
-from opsmith.scalar import abs, exp, tanh, times_slope, traced
+from opsmith.scalar import sigmoid_slope, tanh, times_slope, traced
 from opsmith.signature import Input, Output, Signature
 from opsmith.standard import ops
 
-DIGEST = "f0b6649d0a9a67f0"
+DIGEST = "0bd42eb6354138d4"
 
 
 @traced
 def forward(x: Any) -> Any:
-    decay = exp(-abs(x))
-    total = 1 + decay
-    return decay / (total * total)
+    return sigmoid_slope(x)
 
 
 def forward_cpu(tile: int) -> None:
@@ -49,9 +47,7 @@ def forward_cuda(words: Any) -> None:
 
 @traced
 def backward(grad: Any, x: Any) -> Any:
-    decay = exp(-abs(x))
-    total = 1 + decay
-    return times_slope(grad, -(decay / (total * total)) * tanh(0.5 * x), False)
+    return times_slope(grad, -sigmoid_slope(x) * tanh(0.5 * x), False)
 
 
 def backward_cpu(tile: int) -> None:
@@ -79,9 +75,7 @@ def backward_cuda(words: Any) -> None:
 
 @traced
 def tangent(x_dot: Any, x: Any) -> Any:
-    decay = exp(-abs(x))
-    total = 1 + decay
-    return times_slope(x_dot, -(decay / (total * total)) * tanh(0.5 * x), False)
+    return times_slope(x_dot, -sigmoid_slope(x) * tanh(0.5 * x), False)
 
 
 def tangent_cpu(tile: int) -> None:
@@ -120,11 +114,7 @@ def gradient_of_x(grad: Any, out: Any, x: Any) -> Any:
 
 
 class SigmoidSlopeOperation(FusedOp):
-    """The derivative of `sigmoid`. Unlike `y * (1 - y)`, it keeps its digits in both tails.
-
-        decay = exp(-abs(x))
-        out = decay / square(1 + decay)
-    """
+    """The derivative of `sigmoid`. Unlike `y * (1 - y)`, it keeps its digits in both tails."""
 
     signature = Signature(
         "sigmoid_slope",

@@ -10,11 +10,11 @@ from opsmith import cpu, cuda
 from opsmith.annotations import Array, ArrayLike, Pullback
 from opsmith.fused import FusedOp
 from opsmith.program import Kernels, Pass, Rule, Write
-from opsmith.scalar import abs, exp, log1p_of_fraction, times_slope, traced, where
+from opsmith.scalar import abs, exp, log1p_of_fraction, logistic, times_slope, traced, where
 from opsmith.signature import Input, Output, Signature
 from opsmith.standard import ops
 
-DIGEST = "43e893ba3ad4ad9c"
+DIGEST = "dc182c5a03d3a2d2"
 
 
 @traced
@@ -47,8 +47,7 @@ def forward_cuda(words: Any) -> None:
 
 @traced
 def backward(grad: Any, x: Any) -> Any:
-    decay = exp(-abs(x))
-    return times_slope(grad, where(x < 0, decay, 1) / (1 + decay), False)
+    return times_slope(grad, logistic(x), False)
 
 
 def backward_cpu(tile: int) -> None:
@@ -76,8 +75,7 @@ def backward_cuda(words: Any) -> None:
 
 @traced
 def tangent(x_dot: Any, x: Any) -> Any:
-    decay = exp(-abs(x))
-    return times_slope(x_dot, where(x < 0, decay, 1) / (1 + decay), False)
+    return times_slope(x_dot, logistic(x), False)
 
 
 def tangent_cpu(tile: int) -> None:

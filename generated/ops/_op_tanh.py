@@ -10,11 +10,21 @@ from opsmith import cpu, cuda
 from opsmith.annotations import Array, ArrayLike, Pullback
 from opsmith.fused import FusedOp
 from opsmith.program import Kernels, Pass, Rule, Write
-from opsmith.scalar import abs, conj, cosh, exp, is_complex, real, tanh, times_slope, traced, where
+from opsmith.scalar import (
+    conj,
+    cosh,
+    is_complex,
+    real,
+    tanh,
+    tanh_slope,
+    times_slope,
+    traced,
+    where,
+)
 from opsmith.signature import Input, Output, Signature
 from opsmith.standard import ops
 
-DIGEST = "0256fe5a4d0ca297"
+DIGEST = "ed10b864debdc439"
 
 
 @traced
@@ -48,9 +58,7 @@ def forward_cuda(words: Any) -> None:
 @traced
 def backward(grad: Any, x: Any) -> Any:
     ratio = 1 / cosh(x)
-    decay = exp(-abs(2 * real(x)))
-    total = 1 + decay
-    sech_squared_x = where(is_complex(x), ratio * ratio, 4 * (decay / (total * total)))
+    sech_squared_x = where(is_complex(x), ratio * ratio, tanh_slope(real(x)))
     return times_slope(grad, conj(sech_squared_x), False)
 
 
@@ -80,9 +88,7 @@ def backward_cuda(words: Any) -> None:
 @traced
 def tangent(x_dot: Any, x: Any) -> Any:
     ratio = 1 / cosh(x)
-    decay = exp(-abs(2 * real(x)))
-    total = 1 + decay
-    sech_squared_x = where(is_complex(x), ratio * ratio, 4 * (decay / (total * total)))
+    sech_squared_x = where(is_complex(x), ratio * ratio, tanh_slope(real(x)))
     return times_slope(x_dot, sech_squared_x, False)
 
 

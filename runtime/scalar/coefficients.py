@@ -284,6 +284,22 @@ TANH: dict[str, tuple[float, ...]] = {
     ),
 }
 
+COTH: dict[str, tuple[float, ...]] = {
+    # Within 0.019 epsilons.
+    "float32": (
+        0.16666625440120697,
+        -0.0027666937094181776,
+    ),
+    # Within 0.004 epsilons.
+    "float64": (
+        0.166666666666666,
+        -0.002777777777698714,
+        6.613756313271503e-05,
+        -1.6533893096397875e-06,
+        4.137790909867176e-08,
+    ),
+}
+
 SIN: dict[str, tuple[float, ...]] = {
     # Within 0.035 epsilons.
     "float32": (

@@ -6,8 +6,14 @@ from opsmith.scalar import special_coefficients as fitted
 from opsmith.scalar.coefficients import EXPM1, SHORT_LN2
 from opsmith.scalar.control import patch, shared
 from opsmith.scalar.double_word import fast_two_sum, two_product
-from opsmith.scalar.exponential import LN2, log, times_exp
-from opsmith.scalar.float_format import at_most, bits_of, format_of, nearest_integer, times_sign
+from opsmith.scalar.exponential import LN2, log, log_of_parts, times_exp
+from opsmith.scalar.float_format import (
+    at_most,
+    format_of,
+    nearest_integer,
+    split_normal,
+    times_sign,
+)
 from opsmith.scalar.machine import copysign, fabs, fma, sqrt
 from opsmith.scalar.polynomial import polynomial
 from opsmith.scalar.rational import rational
@@ -17,6 +23,8 @@ from opsmith.scalar.value import Value, select
 _LIFT = 64
 # From here on erfcx is 1 / (sqrt(pi) * x) to the last digit, and its fit would overflow.
 _ERFCX_FIT_END = {"float32": 2.0**14, "float64": 2.0**30}
+# Up to here ndtr(-x) is a normal number.
+_NDTR_NORMAL_END = {"float32": 12.5, "float64": 37.0}
 
 
 def erf(x: Value) -> Value:
@@ -38,9 +46,43 @@ def erfc(x: Value) -> Value:
 
 @shared
 def ndtr(x: Value) -> Value:
-    size = at_most(fabs(x), *fitted.NORMAL_END[x.dtype])
-    tail = _bell(size, 0.5) * rational(size, fitted.NDTR_TOP, fitted.NDTR_BOTTOM)
+    tail = _bell(_normal_size(x), 0.5) * _mills_ratio(x)
     return select(x > 0, 1.0 - tail, tail)
+
+
+def log_ndtr(x: Value) -> Value:
+    tail = _bell(_normal_size(x), 0.5) * _mills_ratio(x)
+    right = x > 0
+    whole = select(right, 1.0 - tail, tail)
+    # What rounding took from `1 - tail`, over that difference.
+    lost = select(right, (1.0 - whole) - tail, 0.0)
+    mantissa, exponent = split_normal(whole)
+    usual = log_of_parts(mantissa - 1.0, exponent) + fma(lost, fma(tail, tail, tail), lost)
+
+    def underflowing() -> Value:
+        return fma(-0.5 * x, x, log(0.5 * _erfcx_of_size(x * -math.sqrt(0.5))))
+
+    return patch(~(x > -_NDTR_NORMAL_END[x.dtype]), underflowing, usual)
+
+
+def log_ndtr_slope(x: Value) -> Value:
+    """`normal_pdf(x) / ndtr(x)`. On the left their exponentials cancel."""
+    bell, ratio, right = _bell(_normal_size(x), 0.5), _mills_ratio(x), x > 0
+    top = select(right, bell, 1.0) * math.sqrt(0.5 / math.pi)
+    return patch(
+        x < -_NDTR_NORMAL_END[x.dtype],
+        lambda: math.sqrt(2 / math.pi) / _erfcx_of_size(x * -math.sqrt(0.5)),
+        top / select(right, fma(-bell, ratio, 1.0), ratio),
+    )
+
+
+def _normal_size(x: Value) -> Value:
+    return at_most(fabs(x), *fitted.NORMAL_END[x.dtype])
+
+
+def _mills_ratio(x: Value) -> Value:
+    """`ndtr(-|x|) * exp(x**2 / 2)`."""
+    return rational(_normal_size(x), fitted.NDTR_TOP, fitted.NDTR_BOTTOM)
 
 
 def gaussian(x: Value) -> Value:
@@ -49,17 +91,16 @@ def gaussian(x: Value) -> Value:
 
 
 def normal_pdf(x: Value) -> Value:
-    return _bell(at_most(fabs(x), *fitted.NORMAL_END[x.dtype]), 0.5) * math.sqrt(0.5 / math.pi)
+    return _bell(_normal_size(x), 0.5) * math.sqrt(0.5 / math.pi)
 
 
 def _bell(size: Value, rate: float) -> Value:
     """`exp(-rate * size**2)`. An fma reduces the square before rounding it."""
     ln2_head, ln2_tail = SHORT_LN2[size.dtype]
-    exponent, power = nearest_integer(size * size, -rate / LN2)
+    exponent, lifted = nearest_integer(size * size, -rate / LN2, _LIFT)
     # The remainder is scaled by 1 / rate, a power of two that the coefficients take back.
     r = fma(exponent, -ln2_tail / rate, fma(-size, size, exponent * (-ln2_head / rate)))
     series = [c * rate**k / 2**_LIFT for k, c in enumerate((1.0, 1.0, *EXPM1[size.dtype]))]
-    lifted = (bits_of(power) + (_LIFT << format_of(size).fraction_bits)).view(size.dtype)
     return polynomial(r, series) * lifted
 
 

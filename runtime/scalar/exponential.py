@@ -9,7 +9,7 @@ from opsmith.scalar.control import patch, patch_all, shared
 from opsmith.scalar.double_word import DoubleWord, fast_two_sum, two_product
 from opsmith.scalar.float_format import (
     at_least,
-    at_most,
+    clamped,
     format_of,
     nearest_integer,
     split_any,
@@ -17,7 +17,7 @@ from opsmith.scalar.float_format import (
     split_normal,
 )
 from opsmith.scalar.machine import copysign, fabs, fma
-from opsmith.scalar.polynomial import polynomial
+from opsmith.scalar.polynomial import correction, polynomial
 from opsmith.scalar.value import Real, Value, select
 
 LN2 = math.log(2)
@@ -40,6 +40,10 @@ def reduce_by_ln2(x: Value, tail: Value | None = None) -> Reduced:
     return Reduced(exponent, power, exact + fma(exponent, -ln2_tail, tail))
 
 
+def expm1_of_remainder(r: Value) -> Value:
+    return fma(correction(r, fitted.EXPM1[r.dtype]), r * r, r)
+
+
 def is_extreme(x: Value) -> Value:
     """Whether exp(x) or exp(-x) is near the end of the normal numbers, or past it."""
     return fabs(x) > (format_of(x).bias - 3) * LN2
@@ -58,8 +62,13 @@ def times_exp(
     `tail` is at most a few ULP of `x`, and `doublings` is between -1 and 2.
     """
     exponent, power, r = reduce_by_ln2(x, tail)
-    mantissa = fma(fma(polynomial(r, fitted.EXPM1[x.dtype]), r, 1.0), r, 1.0)
-    usual = mantissa * (power * 2.0**doublings)
+    power = power * 2.0**doublings
+    if tail is None:
+        excess = expm1_of_remainder(r)
+        mantissa, usual = excess + 1.0, fma(excess, power, power)
+    else:  # Slower, and a fifth of an ULP closer, which makes whole powers exact.
+        mantissa = fma(fma(polynomial(r, fitted.EXPM1[x.dtype]), r, 1.0), r, 1.0)
+        usual = mantissa * power
     return patch_all(
         is_extreme(x),
         lambda: _scale_far(factors, mantissa, exponent + doublings),
@@ -78,7 +87,7 @@ def _scale_far(factors: Sequence[Real], mantissa: Value, exponent: Value) -> lis
     """Each factor times `mantissa * 2**exponent`, in three steps that each stay in range."""
     limit = 3 * (format_of(mantissa).bias - 2)
     mantissa = select(fabs(exponent) > limit, 1.0, mantissa)
-    exponent = at_least(at_most(exponent, limit), -limit)
+    exponent = clamped(exponent, -limit, limit)
     third, step = nearest_integer(exponent, 1 / 3)
     _, last_step = nearest_integer(fma(third, -2.0, exponent))
     return [factor * step * mantissa * step * last_step for factor in factors]
@@ -86,12 +95,12 @@ def _scale_far(factors: Sequence[Real], mantissa: Value, exponent: Value) -> lis
 
 def expm1(x: Value) -> Value:
     # Further down the result is -1, and the clamp spares those arguments the rare path.
-    clamped = at_least(x, -40.0)
-    exponent, power, r = reduce_by_ln2(clamped)
+    floored = at_least(x, -40.0)
+    exponent, power, r = reduce_by_ln2(floored)
     curve = r * r * polynomial(r, fitted.EXPM1[x.dtype])
     usual = copysign(fma(curve, power, fma(r, power, power - 1.0)), x)
     return patch(
-        is_extreme(clamped), lambda: _scale_far([1.0], (curve + r) + 1.0, exponent)[0], usual
+        is_extreme(floored), lambda: _scale_far([1.0], (curve + r) + 1.0, exponent)[0], usual
     )
 
 
@@ -145,7 +154,7 @@ def _log_curve(f: Value, coefficients: Sequence[float]) -> tuple[Value, Value]:
     # In float64 a division is cheaper than the ten or so terms that it saves.
     s = f / (f + 2.0)
     square = s * s
-    return s, fma(square, polynomial(square, coefficients), -f)
+    return s, fma(square, correction(square, coefficients), -f)
 
 
 def _log_in_base(x: Value, log_of_e: Sequence[float], *log_of_2: float) -> Value:

@@ -54,12 +54,23 @@ def at_least(x: Value, limit: Real) -> Value:
     return select(x < limit, limit, x)
 
 
+def clamped(x: Value, low: float, high: float) -> Value:
+    """`x` held between two bounds in two instructions. NaN stays."""
+    return at_least(at_most(x, high), low)
+
+
 def is_infinite(x: Value) -> Value:
     return fabs(x) == math.inf
 
 
 def is_finite(x: Value) -> Value:
     return fabs(x) < math.inf
+
+
+def is_positive_normal(x: Value) -> Value:
+    """One more in the exponent takes inf and NaN below zero, so one comparison is enough."""
+    step = 1 << format_of(x).fraction_bits
+    return (bits_of(x) + step).view(f"int{format_of(x).width}") >= 2 * step
 
 
 def times_sign(x: Value, sign: Value) -> Value:
@@ -72,30 +83,33 @@ def negate_if_odd(x: Value, count: Value) -> Value:
     return (bits_of(x) ^ (count << (format_of(x).width - 1))).view(x.dtype)
 
 
-def small_integer_as(dtype: str, integer: Value) -> Value:
-    """An unsigned integer that fits the fraction's bits, as a float of the same width."""
+def small_integer_as(dtype: str, integer: Value, less: int = 0) -> Value:
+    """An unsigned integer that fits the fraction's bits, less a constant, as a float as wide."""
     if dtype == "float32":
-        return integer.view("int32").astype(dtype)
+        return integer.view("int32").astype(dtype) - less
     # AVX2 cannot convert 64-bit integers.
-    return (integer | bits_of(constant(2.0**52, dtype))).view(dtype) - 2.0**52
+    return (integer | bits_of(constant(2.0**52, dtype))).view(dtype) - (2.0**52 + less)
 
 
-def nearest_integer(x: Value, factor: float = 1.0) -> tuple[Value, Value]:
-    """The integer n nearest `x * factor`, and 2**n, which is right only if it is normal."""
+def nearest_integer(x: Value, factor: float = 1.0, lift: int = 0) -> tuple[Value, Value]:
+    """The integer n nearest `x * factor`, and 2**(n + lift), which is right only if normal."""
     layout = format_of(x)
-    shifted = fma(x, factor, layout.rounder + layout.bias)
-    power = (bits_of(shifted) << layout.fraction_bits).view(x.dtype)
-    return shifted - (layout.rounder + layout.bias), power
+    offset = layout.rounder + layout.bias + lift
+    shifted = fma(x, factor, offset)
+    return shifted - offset, (bits_of(shifted) << layout.fraction_bits).view(x.dtype)
 
 
 def split_normal(x: Value) -> tuple[Value, Value]:
     """m in [sqrt(1/2), sqrt(2)) and k with `x = m * 2**k`, for a positive normal number."""
     layout = format_of(x)
     lowest = bits_of(constant(math.sqrt(0.5), x.dtype))
-    shifted = bits_of(x) + (bits_of(constant(1.0, x.dtype)) - lowest)
-    mantissa = (shifted & ((1 << layout.fraction_bits) - 1)) + lowest
-    exponent = small_integer_as(x.dtype, shifted >> layout.fraction_bits) - layout.bias
-    return mantissa.view(x.dtype), exponent
+    shifted = bits_of(x) - lowest
+    mantissa = ((shifted & ((1 << layout.fraction_bits) - 1)) + lowest).view(x.dtype)
+    if x.dtype == "float32":
+        return mantissa, (shifted.view("int32") >> layout.fraction_bits).astype(x.dtype)
+    # AVX2 has no signed shift of 64-bit integers.
+    biased = (shifted + bits_of(constant(1.0, x.dtype))) >> layout.fraction_bits
+    return mantissa, small_integer_as(x.dtype, biased, less=layout.bias)
 
 
 def split_any(x: Value) -> tuple[Value, Value]:
@@ -110,8 +124,7 @@ def split_any(x: Value) -> tuple[Value, Value]:
 
 def split_exponent(x: Value) -> tuple[Value, Value]:
     """`split_any`, at the cost of `split_normal` for the numbers that that takes."""
-    normal = (x >= format_of(x).tiny) & (x < math.inf)
-    mantissa, exponent = patch_all(~normal, lambda: split_any(x), split_normal(x))
+    mantissa, exponent = patch_all(~is_positive_normal(x), lambda: split_any(x), split_normal(x))
     return mantissa, exponent
 
 

@@ -12,7 +12,7 @@ from opsmith.scalar.exponential import (
     split_one_plus,
     times_exp,
 )
-from opsmith.scalar.float_format import at_most, format_of, nearest_integer
+from opsmith.scalar.float_format import clamped, format_of, nearest_integer
 from opsmith.scalar.machine import copysign, fabs, fma, sqrt
 from opsmith.scalar.polynomial import polynomial
 from opsmith.scalar.value import Value, select
@@ -50,14 +50,15 @@ def moderate_sinh_cosh(x: Value) -> tuple[Value, Value]:
 @shared
 def tanh(x: Value) -> Value:
     """The addition formula, with `tanh(n * ln(2) / 2) = (2**n - 1) / (2**n + 1)`."""
-    size = at_most(fabs(x), 20.0)
-    exponent, power = nearest_integer(size, 2 / LN2)
+    x = clamped(x, -20.0, 20.0)
+    exponent, power = nearest_integer(x, 2 / LN2)
     # The slope falls faster than the exponent grows, so one word of ln 2 is enough.
-    r = fma(exponent, -LN2 / 2, size)
+    r = fma(exponent, -LN2 / 2, x)
     square = r * r
-    small = fma(r * square, polynomial(square, fitted.TANH[x.dtype]), r)
-    below, above = power - 1.0, power + 1.0
-    return copysign(fma(small, above, below) / fma(small, below, above), x)
+    # Written so that at x = 0 each term beside r is -0, and r's sign comes through for free.
+    small = fma(fma(r, square, 0.0), polynomial(square, fitted.TANH[x.dtype]), r)
+    below, above = -(1.0 - power), power + 1.0
+    return fma(small, above, below) / fma(small, below, above)
 
 
 def asinh(x: Value) -> Value:

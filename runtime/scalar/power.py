@@ -11,6 +11,7 @@ from opsmith.scalar.float_format import (
     is_finite,
     is_infinite,
     is_moderate,
+    is_positive_normal,
     moderated,
     nearest_integer,
     split_exponent,
@@ -21,13 +22,22 @@ from opsmith.scalar.polynomial import polynomial
 from opsmith.scalar.value import Real, Value, constant, select
 
 
+@shared
 def pow(x: Value, y: Value) -> Value:
     size = times_exp([1.0], *double_word.scale(_log_of_size(x), y))[0]
     return patch(_is_unusual(x, y), lambda: _unusual_power(x, y, y, size, 1.0), size)
 
 
 def pow_slope(x: Value, y: Value) -> Value:
-    """`y * x**(y - 1)` without rounding `y - 1`, and 0 where y is 0."""
+    """`y * x**(y - 1)`, and 0 where y is 0."""
+    power = pow(x, y)
+    ratio = power / x
+    usual = is_positive_normal(fabs(power)) & is_positive_normal(fabs(ratio)) & (y != 0)
+    return patch(~usual, lambda: _slope_at_any_size(x, y), y * ratio)
+
+
+def _slope_at_any_size(x: Value, y: Value) -> Value:
+    """Where the power is out of range its slope may not be. This never rounds `y - 1`."""
     lowered = two_sum(y, -1.0)
     size = times_exp([y], *double_word.multiply(_log_of_size(x), lowered))[0]
 

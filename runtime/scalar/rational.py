@@ -1,4 +1,4 @@
-"""Quotients of the polynomials that tools/fit_special.py fits in pairs."""
+"""Quotients of the polynomials that tools/fit_coefficients.py fits in pairs."""
 
 from collections.abc import Mapping, Sequence
 from typing import TypeAlias

@@ -1,4 +1,4 @@
-"""Coefficients of the special functions. Written by tools/fit_special.py."""
+"""Written by tools/fit_coefficients.py: do not edit."""
 
 ERF_END: dict[str, tuple[float, ...]] = {
     "float32": (3.9375,),

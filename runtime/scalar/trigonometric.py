@@ -10,7 +10,7 @@ from opsmith.scalar.control import patch, shared
 from opsmith.scalar.double_word import DoubleWord, fast_two_sum, two_product
 from opsmith.scalar.float_format import at_least, at_most, negate_if_odd, times_sign
 from opsmith.scalar.machine import copysign, fabs, fma, rint, sqrt
-from opsmith.scalar.polynomial import polynomial
+from opsmith.scalar.polynomial import correction, polynomial
 from opsmith.scalar.value import Value, constant, select
 
 
@@ -86,7 +86,7 @@ def _arcsine_to_half(x: Value) -> tuple[Value, Value]:
     outer = size > 0.5
     square = select(outer, fma(size, -0.5, 0.5), size * size)
     r = select(outer, sqrt(square), size)
-    return outer, fma(r * square, polynomial(square, fitted.ASIN[x.dtype]), r)
+    return outer, fma(r * square, correction(square, fitted.ASIN[x.dtype]), r)
 
 
 def atan(x: Value) -> Value:
@@ -107,7 +107,7 @@ def atan2(y: Value, x: Value) -> Value:
 
 def _arctangent_to_one(r: Value) -> Value:
     square = r * r
-    return fma(r * square, polynomial(square, fitted.ATAN[r.dtype]), r)
+    return fma(r * square, correction(square, fitted.ATAN[r.dtype]), r)
 
 
 def precise_atan2(y: Value, x: Value) -> DoubleWord:
