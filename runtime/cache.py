@@ -59,8 +59,9 @@ def source_digest(*patterns: str) -> bytes:
     return digest.digest()
 
 
+KERNEL_SOURCES = ("dtypes.py", "job.py", "scalar/*.py", "cpu/*.py")
 # Read on import, so that it describes the code that this process runs.
-_RUNTIME = source_digest("dtypes.py", "job.py", "scalar/*.py", "cpu/*.py")
+_RUNTIME = source_digest(*KERNEL_SOURCES)
 
 
 @cache
