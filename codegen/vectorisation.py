@@ -5,11 +5,11 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from opsmith import derivative
+from opsmith import launch
 from opsmith.cpu import jit
 from opsmith.cpu.copying import COPY
 from opsmith.cpu.planner import Planner
-from opsmith.fused import FusedOp
+from opsmith.planned import PlannedOp
 from opsmith.job import Job
 from opsmith.layout import arrange
 from opsmith.program import Pass
@@ -55,14 +55,14 @@ class Loop:
 def loops_of(action: Callable[[], object]) -> list[Loop]:
     """The distinct loops that `action` runs, in order, leaving out plain copies."""
     jobs: list[tuple[Job, Sequence[Any]]] = []
-    for imported in FusedOp.imported():
-        if isinstance(imported, FusedOp):
+    for imported in PlannedOp.imported():
+        if isinstance(imported, PlannedOp):
             imported.forget_plans()
-    derivative.OBSERVERS.append(lambda job, arrays: jobs.append((job, arrays)))
+    launch.OBSERVERS.append(lambda job, arrays: jobs.append((job, arrays)))
     try:
         action()
     finally:
-        derivative.OBSERVERS.pop()
+        launch.OBSERVERS.pop()
     targets = {}
     for job, arrays in jobs:
         pairs = zip(job.arguments, arrays, strict=True)

@@ -82,10 +82,10 @@ unsorted_segment_prod:
   let:
     is_zero: data == 0
     nonzero: 1 if is_zero else data
-    rest: gather(unsorted_segment_prod(nonzero, segment_ids, num_segments), segment_ids)
-    zeros: gather(unsorted_segment_sum(is_zero, segment_ids, num_segments), segment_ids)
+    rest: gather(unsorted_segment_prod(nonzero, segment_ids, num_segments), segment_ids, check=false)
+    zeros: gather(unsorted_segment_sum(is_zero, segment_ids, num_segments), segment_ids, check=false)
     # This is 0 where it is used, but carries the second derivative at two zeros.
-    other_zero: gather(unsorted_segment_sum(data if is_zero else 0, segment_ids, num_segments), segment_ids) - data
+    other_zero: gather(unsorted_segment_sum(data if is_zero else 0, segment_ids, num_segments), segment_ids, check=false) - data
     at_zero: rest * (1 if zeros == 1 else (other_zero if zeros == 2 else 0))
   gradient:
     data: gather(grad, segment_ids) * conj(at_zero if is_zero else gather(out, segment_ids) / nonzero)

@@ -65,9 +65,9 @@ class Binding(Protocol):
     def apply(self, op: Any, inputs: Sequence[Any], attrs: Sequence[Any]) -> tuple[Any, ...]: ...
 
 
-# By the package that defines an array's class. The first that is present takes the call.
+# By the package or module that defines an array's class. The first that is present takes the call.
 BINDINGS = {
-    "opsmith": "opsmith.tape",
+    "opsmith.tracer": "opsmith.tape",
     "torch": "opsmith.bindings.torch",
     "jax": "opsmith.bindings.jax",
     "xarray": "opsmith.bindings.labelled.xarray",
@@ -81,7 +81,8 @@ _NEVER_ADOPTED = ("xarray", "pandas", "dask")
 
 @cache
 def _binding_rank(kind: type) -> int:
-    packages = [base.__module__.partition(".")[0] for base in kind.__mro__]
+    modules = [base.__module__ for base in kind.__mro__]
+    packages = {*modules, *(module.partition(".")[0] for module in modules)}
     return min(
         (rank for rank, name in enumerate(BINDINGS) if name in packages), default=len(BINDINGS)
     )

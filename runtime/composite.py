@@ -2,18 +2,25 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any, ClassVar
 
 import numpy as np
 
 from opsmith import arrays, dtypes, tape
-from opsmith.arrays import Call
-from opsmith.op import Linear, Op, Values
+from opsmith.arrays import Backend, Call
+from opsmith.derivative import PlannedDerivative, SavedLinear
+from opsmith.launch import scalars_as_arrays
+from opsmith.op import Linear, Values
+from opsmith.planned import PlannedOp
 from opsmith.program import Rule
+from opsmith.recording import Recording, Symbol, recording_of, replayed, symbol_for
 from opsmith.rules import RuleLinear, zeros
 from opsmith.signature import ArraySpec, Signature
 from opsmith.standard import ops
 
+# Each is told the name of a library call when it is recorded.
+LIBRARY_OBSERVERS: list[Call] = []
 # What steps raise that is passed on under the name of the op that was called.
 _BAD_ARGUMENTS = (TypeError, ValueError, IndexError, np.exceptions.AxisError)
 
@@ -29,19 +36,40 @@ class Steps:
     widens: bool = False
 
 
-class CompositeOp(Op):
+class CompositeOp(PlannedOp):
+    """On arrays that hold data, its steps are recorded once for a layout and then replayed."""
+
     steps: ClassVar[Steps]
 
-    def __init__(self) -> None:
-        super().__init__()
-        self.quick, self.quick_vjp, self.quick_jvp = self.call, self.call_vjp, self.call_jvp
-
     def evaluate(
+        self, inputs: Values, attrs: Values, backend: Backend | None = None
+    ) -> tuple[Any, ...]:
+        if recording := recording_of(inputs):
+            return self.run_steps(inputs, attrs, recording.backend.default_float)
+        return super().evaluate(inputs, attrs, backend)
+
+    def linearize(
+        self,
+        inputs: Values,
+        attrs: Values,
+        wanted: tuple[bool, ...],
+        own: bool = False,
+        backend: Backend | None = None,
+    ) -> tuple[tuple[Any, ...], Linear]:
+        if recording := recording_of(inputs):
+            return self._linearize_steps(inputs, attrs, wanted, recording.backend.default_float)
+        if backend or not arrays.binding_for(inputs):
+            return self._linearize_data(inputs, attrs, wanted, own, backend)
+        outputs, linear = self._linearize_steps(inputs, attrs, wanted)
+        if own:
+            tape.copy_shared(linear, [*inputs, *outputs])
+        return outputs, linear
+
+    def run_steps(
         self, inputs: Values, attrs: Values, default_float: str = "float64"
     ) -> tuple[Any, ...]:
-        """Takes bindings' arrays too, since each step dispatches on them itself."""
+        """For bindings' arrays, since each step dispatches on them itself."""
         signature, steps = self.signature, self.steps
-        inputs = self._adopted(inputs)
         types = arrays.promotion_types(inputs)
         computation = signature.computation_dtype(types, default_float)
         signature.match_shapes([arrays.shape_of(value) for value in inputs])
@@ -52,7 +80,7 @@ class CompositeOp(Op):
                 signature.entries(len(inputs)), inputs, types, strict=True
             )
         ]
-        outputs = self._run_steps(promoted, attrs)
+        outputs = self._forward(promoted, attrs)
         if signature.axis and not signature.name_attrs(attrs).get("keepdims", True):
             axis = signature.name_attrs(attrs)["axis"]
             pairs = zip(signature.outputs, outputs, strict=True)
@@ -63,28 +91,24 @@ class CompositeOp(Op):
             ops.cast(v, computation) if arrays.dtype_of(v) == working else v for v in outputs
         )
 
-    def _adopted(self, inputs: Values) -> Values:
-        if arrays.binding_for(inputs):
-            return inputs
-        return arrays.adopt_all(self.__name__, arrays.backend_for(self.__name__, inputs), inputs)
-
-    def _run_steps(self, inputs: Values, attrs: Values) -> tuple[Any, ...]:
+    def _forward(self, inputs: Values, attrs: Values) -> tuple[Any, ...]:
         signature = self.signature
 
         def forward(values: Values) -> Any:
             return self.steps.forward(*signature.group(values), *attrs)
 
         try:
-            if self.steps.library and not arrays.binding_for(inputs):
-                results = arrays.backend_for(self.__name__, inputs).call_library(forward, inputs)
-            else:
-                results = forward(inputs)
+            if self.steps.library and (recording := recording_of(inputs)):
+                for observer in LIBRARY_OBSERVERS:
+                    observer(self.__name__)
+                step = partial(_call_library, recording.backend, forward, signature.returns_one)
+                return recording.call(step, recording.adopt(self.__name__, inputs))
+            results = forward(inputs)
         except _BAD_ARGUMENTS as error:
             if type(error) not in _BAD_ARGUMENTS or str(error).startswith(f"{signature.name}: "):
                 raise
             raise type(error)(f"{signature.name}: {error}") from None
-        outputs = (results,) if signature.returns_one else results
-        return tuple(arrays.CPU.deliver(v) if type(v) is np.ndarray else v for v in outputs)
+        return (results,) if signature.returns_one else tuple(results)
 
     def pull_back(
         self, linear: Linear, specs: Sequence[ArraySpec], cotangent: Any
@@ -94,10 +118,48 @@ class CompositeOp(Op):
         gradients = self.signature.flatten(super().pull_back(linear, specs, cotangent))
         return self.signature.group(tape.separate(gradients, given))
 
-    def linearize(
-        self, inputs: Values, attrs: Values, wanted: tuple[bool, ...], own: bool = False
+    def _prepare_forward(self, backend: Backend, *arguments: Any, first_only: bool = False) -> Call:
+        def steps(_: Recording, inputs: Values, attrs: Values) -> Values:
+            return self.run_steps(inputs, attrs, backend.default_float)
+
+        forward = self._replayed(backend, arguments, steps)
+        return (lambda *operands: forward(*operands)[0]) if first_only else forward
+
+    def _prepare_linearize(self, backend: Backend, *arguments: Any) -> Call:
+        wanted, own = arguments[-2:]
+
+        def steps(recording: Recording, inputs: Values, attrs: Values) -> Values:
+            outputs, linear = self._linearize_steps(inputs, attrs, wanted, backend.default_float)
+            derivative = RecordedDerivative(self.__name__, backend, wanted, outputs, linear)
+            saved = derivative.saved
+            if own:
+                kept = SavedLinear(derivative, [*map(recording.value, saved)])
+                tape.copy_shared(kept, [*map(recording.value, (*inputs, *outputs))])
+                saved = recording.with_copies(saved, kept.saved)
+            return derivative, *outputs, *saved
+
+        return self._replayed(backend, arguments[:-2], steps)
+
+    def _replayed(self, backend: Backend, arguments: Values, steps: Call) -> Call:
+        count = len(arguments) - len(self.signature.attrs)
+        attrs, types = arguments[count:], arrays.promotion_types(arguments[:count])
+        computation = self.signature.computation_dtype(types, backend.default_float)
+        stored = enumerate(self._stored_dtypes(types, computation))
+        scalars = {place: dtype for place, dtype in stored if not isinstance(types[place], str)}
+
+        def record(operands: Values) -> tuple[tuple[Any, ...], Call]:
+            inputs = [*map(symbol_for, operands[:count])]
+            recording = Recording(backend, inputs, operands[:count])
+            return recording.run(lambda: steps(recording, inputs, attrs))
+
+        call = replayed(record)
+        if not scalars:
+            return call
+        return lambda *given: call(*scalars_as_arrays(self.__name__, backend, scalars, given))
+
+    def _linearize_steps(
+        self, inputs: Values, attrs: Values, wanted: Sequence[bool], default_float: str = "float64"
     ) -> tuple[tuple[Any, ...], Linear]:
-        inputs = self._adopted(inputs)
         entries = self.signature.entries(len(inputs))
         ruled = [
             want and e.name in self.steps.rules for e, want in zip(entries, wanted, strict=True)
@@ -112,23 +174,68 @@ class CompositeOp(Op):
                 for e, v, on in zip(entries, inputs, chained, strict=True)
             ]
             outputs, linear = tape.linearize(
-                lambda flat: self.evaluate(flat, attrs), settled, chained
+                lambda flat: self.run_steps(flat, attrs, default_float), settled, chained
             )
             parts.append((linear, chained))
         else:
             outputs = self.apply(inputs, attrs)
         if any(ruled):
             parts.append((self.rule_linear(inputs, attrs, outputs, ruled), ruled))
-        whole = _Combined(parts, [arrays.spec_of(value) for value in inputs], len(outputs))
-        if own:
-            tape.copy_shared(whole, [*inputs, *outputs])
-        return outputs, whole
+        return outputs, _Combined(parts, [*map(arrays.spec_of, inputs)], len(outputs))
 
     def rule_linear(
         self, inputs: Values, attrs: Values, outputs: Values, wanted: Sequence[bool]
     ) -> Linear:
         context = _Attrs(self.signature, self.signature.name_attrs(attrs))
         return RuleLinear(self.signature, self.steps.rules, inputs, outputs, wanted, context)
+
+
+def _call_library(backend: Backend, forward: Call, returns_one: bool, *inputs: Any) -> Values:
+    results = backend.call_library(forward, inputs)
+    if returns_one:
+        return (results if results.shape else backend.deliver(results),)
+    return [result if result.shape else backend.deliver(result) for result in results]
+
+
+class RecordedDerivative(PlannedDerivative):
+    """Replays a derivative whose saved arrays are symbols."""
+
+    def __init__(
+        self, name: str, backend: Backend, wanted: Sequence[bool], outputs: Values, linear: Linear
+    ) -> None:
+        self.name, self.backend, self.wanted, self._linear = name, backend, wanted, linear
+        self.output_specs = tuple(map(arrays.spec_of, outputs))
+        found: dict[Symbol, None] = {}
+
+        def collect(value: Any) -> Any:
+            if type(value) is Symbol:
+                found[value] = None
+            return value
+
+        linear.replace_saved(collect)
+        self.saved = list(found)
+
+    def prepare_pull(self, *operands: Any) -> Call:
+        return replayed(partial(self._record, self._linear.pull))
+
+    def prepare_push(self, *operands: Any) -> Call:
+        return replayed(partial(self._record, self._linear.push))
+
+    def prepare_own_pull(self, *operands: Any) -> Call:
+        return replayed(partial(self._record, self._linear.pull, own=True))
+
+    def _record(self, apply: Call, operands: Values, own: bool = False) -> tuple[Any, Call]:
+        symbols = [*map(symbol_for, operands[len(self.saved) :])]
+        recording = Recording(self.backend, [*self.saved, *symbols], operands)
+
+        def steps() -> Values:
+            results = apply(symbols)
+            if not own:
+                return results
+            separate = tape.separate([*map(recording.value, results)], operands)
+            return recording.with_copies(results, separate)
+
+        return recording.run(steps)
 
 
 def _promote(value: Any, given: str | type, dtype: str, families: Sequence[str] | None) -> Any:

@@ -1,84 +1,56 @@
-"""Runs a fused op's kernels, and holds its derivative as kernels over saved arrays."""
+"""An op's derivative on arrays that hold data: what was saved, and the kernels that read it."""
 
-from collections.abc import Mapping, Sequence
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from functools import cached_property
 from typing import Any
 
-import numpy as np
-
 from opsmith import arrays, dtypes, tape
 from opsmith.arrays import Backend, Call
+from opsmith.launch import run_job
 from opsmith.op import Values
-from opsmith.program import Program
+from opsmith.recording import recording_of
+from opsmith.signature import ArraySpec
 from opsmith.site import Site
 
-# Each is told of a job, and its arrays, when it is planned: not on the calls that follow.
-OBSERVERS: list[Call] = []
 
+class PlannedDerivative(ABC):
+    """For one layout of an op's arguments, and one choice of inputs."""
 
-def run_job(
-    backend: Backend,
-    site: Site,
-    program: Program,
-    given: Mapping[str, Any],
-    results: Sequence[str | None],
-    first_only: bool = False,
-) -> Call:
-    """What runs `program` on arguments that look like `given`: arrays, scalars or None."""
-    scalars = [
-        (place, site.spec(name).dtype if arrays.is_python_scalar(value) else None)
-        for place, (name, value) in enumerate(given.items())
-        if arrays.is_python_scalar(value) or isinstance(value, np.generic)
-    ]
-
-    def as_arrays(operands: Values) -> list[Any]:
-        converted = list(operands)
-        for place, dtype in scalars:
-            converted[place] = backend.adopt(converted[place], dtype)
-        return converted
-
-    examples = as_arrays(list(given.values()))
-    stored = [None if array is None else backend.spec(array).dtype for array in examples]
-    job = site.job(program, dict(zip(given, stored, strict=True)), results)
-    for observer in OBSERVERS:
-        observer(job, examples)
-    launch = backend.prepare(job, examples, first_only)
-    bounds = site.bounds() if program[:1] == site.kernels.forward[:1] else []
-    delivers = any(name and not site.spec(name).shape for name in results)
-    if not (scalars or bounds or delivers):
-        return launch
-
-    def run(*operands: Any) -> Any:
-        converted = as_arrays(operands)
-        for bound in bounds:
-            if error := site.index_error(bound, *backend.index_range(converted[bound.place])):
-                raise error
-        made = launch(*converted)
-        if not delivers:
-            return made
-        return backend.deliver(made) if first_only else tuple(map(backend.deliver, made))
-
-    return run
-
-
-class Derivative:
-    """The backward and tangent kernels of one site, for one choice of inputs."""
-
-    def __init__(self, backend: Backend, site: Site, wanted: Sequence[bool]) -> None:
-        self.backend, self.site, self.wanted = backend, site, wanted
-        self.saved = site.saved_for(wanted)
+    name: str
+    backend: Backend
+    wanted: Sequence[bool]
+    saved: Sequence[Any]  # An entry for each saved array.
+    output_specs: tuple[ArraySpec, ...]
 
     @cached_property
     def pull(self) -> Call:
         """From the saved arrays and the cotangents, the gradients."""
-        return self.backend.memoised(
-            self.prepare_pull, len(self.saved) + len(self.site.output_specs)
-        )
+        return self.backend.memoised(self.prepare_pull, len(self.saved) + len(self.output_specs))
 
     @cached_property
     def push(self) -> Call:
         """From the saved arrays and the inputs' tangents, the outputs'."""
-        return self.backend.memoised(self._prepare_push, len(self.saved) + len(self.wanted))
+        return self.backend.memoised(self.prepare_push, len(self.saved) + len(self.wanted))
+
+    @abstractmethod
+    def prepare_pull(self, *operands: Any) -> Call: ...
+
+    @abstractmethod
+    def prepare_push(self, *operands: Any) -> Call: ...
+
+    def prepare_own_pull(self, *operands: Any) -> Call:
+        """For gradients that share no memory with each other or with the operands."""
+        return self.prepare_pull(*operands)
+
+
+class Derivative(PlannedDerivative):
+    """A fused op's backward and tangent kernels. `saved` holds names."""
+
+    def __init__(self, backend: Backend, site: Site, wanted: Sequence[bool]) -> None:
+        self.backend, self.site, self.wanted = backend, site, wanted
+        self.name, self.output_specs = site.signature.name, site.output_specs
+        self.saved = site.saved_for(wanted)
 
     def prepare_pull(self, *operands: Any) -> Call:
         site = self.site
@@ -91,7 +63,7 @@ class Derivative:
             self.backend, site, site.kernels.backward, given, site.gradient_names(self.wanted)
         )
 
-    def _prepare_push(self, *operands: Any) -> Call:
+    def prepare_push(self, *operands: Any) -> Call:
         site = self.site
         names = [*self.saved, *(f"{name}.dot" for name in site.signature.input_names)]
         given = dict(zip(names, operands, strict=True))
@@ -103,7 +75,7 @@ class SavedLinear:
 
     __slots__ = ("derivative", "saved")
 
-    def __init__(self, derivative: Derivative, saved: Values) -> None:
+    def __init__(self, derivative: PlannedDerivative, saved: Values) -> None:
         self.derivative, self.saved = derivative, saved
 
     def pull(self, cotangents: Values) -> tuple[Any, ...]:
@@ -117,7 +89,9 @@ class SavedLinear:
         return self._run(self.derivative.push, tangents)
 
     def _run(self, kernel: Call, values: Values) -> tuple[Any, ...]:
-        name, backend = self.derivative.site.signature.name, self.derivative.backend
+        name, backend = self.derivative.name, self.derivative.backend
+        if recording := recording_of([*self.saved, *values]):
+            return recording.call(kernel, [*self.saved, *recording.adopt(name, values)])
         results: tuple[Any, ...] = kernel(*self.saved, *arrays.adopt_all(name, backend, values))
         return results
 

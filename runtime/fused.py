@@ -1,11 +1,7 @@
-"""Ops that run as one set of fused passes: elementwise, along an axis, or by index.
-
-Each `_prepare_*` method does, once for a layout of arguments, all that can be done ahead, and
-returns what a repeated call then runs. In the commonest case that is native code alone.
-"""
+"""Ops that run as one set of fused passes: elementwise, along an axis, or by index."""
 
 from collections.abc import Sequence
-from functools import cached_property, partial
+from functools import cached_property
 from operator import itemgetter
 from typing import Any, ClassVar
 
@@ -15,30 +11,19 @@ from opsmith import arrays, dtypes, tape
 from opsmith.arrays import Backend, Call
 from opsmith.cpu.backend import CPU
 from opsmith.cpu.memo import memoised
-from opsmith.derivative import Derivative, SavedLinear, run_job
+from opsmith.derivative import Derivative
 from opsmith.frame import Frame
+from opsmith.launch import run_job
 from opsmith.op import Linear, Op, Values
+from opsmith.planned import PlannedOp, is_native
 from opsmith.program import Kernels
 from opsmith.rules import RuleLinear
 from opsmith.signature import ArraySpec
 from opsmith.site import Site
 
 
-class FusedOp(Op):
+class FusedOp(PlannedOp):
     kernels: ClassVar[Kernels]
-
-    def __init__(self) -> None:
-        super().__init__()
-        self._memos: dict[tuple[Backend, str], Call] = {}
-
-    @cached_property
-    def quick(self) -> Call:
-        """`call`, without its Python code where the arguments are NumPy arrays."""
-        return memoised(self._prepare_quick, len(self.signature.inputs) + 1, self.call)
-
-    @cached_property
-    def quick_vjp(self) -> Call:
-        return memoised(self._prepare_quick_vjp, len(self.signature.inputs), self.call_vjp)
 
     @cached_property
     def quick_jvp(self) -> Call:
@@ -52,28 +37,14 @@ class FusedOp(Op):
 
         return jvp
 
-    def forget_plans(self) -> None:
-        self._memos.clear()
-        for memo in ("quick", "quick_vjp", "quick_jvp"):
-            vars(self).pop(memo, None)
-
     def site(
         self, shapes: Values, types: Sequence[str | type], attrs: Values, default_float: str
     ) -> Site:
         """`types` holds each input's dtype, or its type if it is a Python scalar."""
         signature = self.signature
         computation = signature.computation_dtype(types, default_float)
-        specs = []
-        for entry, shape, given in zip(signature.inputs, shapes, types, strict=True):
-            weak = computation if entry.kind == "number" else np.dtype(given).name
-            specs.append(ArraySpec(shape, given if isinstance(given, str) else weak))
+        specs = list(map(ArraySpec, shapes, self._stored_dtypes(types, computation)))
         return Site(signature, self.kernels, specs, computation, attrs, default_float)
-
-    def evaluate(
-        self, inputs: Values, attrs: Values, backend: Backend | None = None
-    ) -> tuple[Any, ...]:
-        outputs: tuple[Any, ...] = self._run(self._prepare_forward, backend, inputs, attrs)
-        return outputs
 
     def evaluate_into(
         self, inputs: Values, attrs: Values, outs: Values, backend: Backend | None = None
@@ -101,10 +72,7 @@ class FusedOp(Op):
             if own:
                 tape.copy_shared(linear, [*inputs, *outputs])
             return outputs, linear
-        outputs, derivative, saved = self._run(
-            self._prepare_linearize, backend, inputs, (*attrs, wanted, own)
-        )
-        return outputs, SavedLinear(derivative, saved)
+        return self._linearize_data(inputs, attrs, wanted, own, backend)
 
     def rule_linear(
         self, inputs: Values, attrs: Values, outputs: Values, wanted: Sequence[bool]
@@ -124,22 +92,12 @@ class FusedOp(Op):
         results = self._run(self._prepare_jvp, None, [*inputs, *tangents], attrs)
         return results[: len(results) // 2], results[len(results) // 2 :]
 
-    def _run(
-        self, prepare: Call, backend: Backend | None, operands: Values, settings: Values
-    ) -> Any:
-        backend = backend or arrays.backend_for(self.__name__, operands)
-        key = backend, prepare.__name__
-        if key not in self._memos:
-            self._memos[key] = backend.memoised(partial(prepare, backend), len(operands))
-        return self._memos[key](*self._adopt(backend, operands), *settings)
-
-    def _adopt(self, backend: Backend, operands: Values) -> list[Any]:
-        adopted = arrays.adopt_all(self.__name__, backend, operands)
-        if int in map(type, adopted):
-            types = arrays.promotion_types(adopted[: len(self.signature.inputs)])
-            computation = self.signature.computation_dtype(types, backend.default_float)
-            adopted = [self._widen(backend, value, computation) for value in adopted]
-        return adopted
+    def _fit_integers(self, backend: Backend, operands: list[Any]) -> list[Any]:
+        if int not in map(type, operands):
+            return operands
+        types = arrays.promotion_types(operands[: len(self.signature.inputs)])
+        computation = self.signature.computation_dtype(types, backend.default_float)
+        return [self._widen(backend, value, computation) for value in operands]
 
     def _widen(self, backend: Backend, value: Any, computation: str) -> Any:
         """A Python integer that the arrays' dtype cannot hold may still be compared with them."""
@@ -215,21 +173,22 @@ class FusedOp(Op):
             dict.fromkeys([*signature.output_names, *(n for n in kept if n not in given)])
         )
         forward = run_job(backend, site, self.kernels.forward, given, results)
-        # A leading dummy makes itemgetter return a tuple however few are kept.
-        pick = itemgetter(0, 0, *map([*results, *given].index, kept))
+        chosen = map([*results, *given].index, [*signature.output_names, *kept])
+        pick = itemgetter(-1, *chosen)
         shared = [own and name in site.geometry.placements for name in kept]
-        count = len(signature.outputs)
+        copied = [n for n, copy in enumerate(shared, 1 + len(signature.outputs)) if copy]
 
-        def borrowing(*operands: Any) -> tuple[Any, ...]:
-            made = forward(*operands)
-            return made[:count], derivative, pick(made + operands)[2:]
+        def borrowing(*operands: Any) -> Any:
+            return pick((*forward(*operands), *operands, derivative))
 
         def copying(*operands: Any) -> tuple[Any, ...]:
-            outputs, _, saved = borrowing(*operands)
-            copies = zip(saved, shared, strict=True)
-            return outputs, derivative, [_copy(backend, v) if copy else v for v, copy in copies]
+            made = list(borrowing(*operands))
+            for place in copied:
+                if not arrays.is_python_scalar(made[place]):
+                    made[place] = backend.copy(made[place])
+            return tuple(made)
 
-        return copying if any(shared) else borrowing
+        return copying if copied else borrowing
 
     def _prepare_jvp(self, backend: Backend, *arguments: Any) -> Call:
         signature = self.signature
@@ -243,16 +202,10 @@ class FusedOp(Op):
             [*signature.output_names, *site.tangent_names()],
         )
 
-    def _prepare_quick(self, *arguments: Any) -> Call:
-        count, single = len(self.signature.inputs), self.signature.returns_one
-        inputs, out, attrs = arguments[:count], arguments[count], arguments[count + 1 :]
-        if not self._is_plain(inputs):
+    def _prepare_quick_into(self, inputs: Values, out: Any, attrs: Values) -> Call:
+        if not is_native(out):
             return self.call
-        attrs = self.signature.check_attrs(attrs)
-        if out is None:
-            return self._prepare_forward(CPU, *inputs, *attrs, first_only=single)
-        if not (single and _is_native(out)):
-            return self.call
+        count = len(inputs)
         self.check_outs(CPU, [out], self._site(CPU, inputs, attrs).output_specs)
         into = self._prepare_into(CPU, *inputs, out, *attrs)
 
@@ -264,32 +217,6 @@ class FusedOp(Op):
 
         return quick_into
 
-    def _prepare_quick_vjp(self, *arguments: Any) -> Call:
-        count = len(self.signature.inputs)
-        inputs, attrs, (wrt, borrow) = arguments[:count], arguments[count:-2], arguments[-2:]
-        if not (self._is_plain(inputs) and self.signature.returns_one):
-            return self.call_vjp
-        wanted = self.signature.differentiable(arrays.promotion_types(inputs), wrt)
-        attrs = self.signature.check_attrs(attrs)
-        linearize = self._prepare_linearize(CPU, *inputs, *attrs, wanted, not borrow)
-        pulls: list[Call] = []
-
-        def vjp(*arguments: Any) -> tuple[Any, Call]:
-            outputs, derivative, saved = linearize(*arguments)
-            if not pulls:
-                pulls.append(
-                    memoised(partial(self._prepare_quick_pull, derivative), len(saved) + 1)
-                )
-            return outputs[0], partial(pulls[0], *saved)
-
-        return vjp
-
-    def _prepare_quick_pull(self, derivative: Derivative, *arguments: Any) -> Call:
-        specs, cotangent = derivative.site.output_specs, arguments[-1]
-        if _is_native(cotangent) and (CPU.spec(cotangent),) == specs:
-            return derivative.prepare_pull(*arguments)
-        return lambda *saved: self.pull_back(SavedLinear(derivative, saved[:-1]), specs, saved[-1])
-
     def _prepare_quick_jvp(self, *arguments: Any) -> Call:
         count = len(self.signature.inputs)
         inputs, tangents = arguments[:count], arguments[count : 2 * count]
@@ -298,7 +225,7 @@ class FusedOp(Op):
         allowed = self.signature.differentiable(arrays.promotion_types(inputs))
         for primal, tangent, allow in zip(inputs, tangents, allowed, strict=True):
             if tangent is not None and not (
-                allow and _is_native(tangent) and CPU.spec(tangent) == arrays.spec_of(primal)
+                allow and is_native(tangent) and CPU.spec(tangent) == arrays.spec_of(primal)
             ):
                 return self._flat_jvp
         attrs = self.signature.check_attrs(arguments[2 * count :])
@@ -310,14 +237,6 @@ class FusedOp(Op):
             arguments[:count], arguments[count : 2 * count], *arguments[2 * count :]
         )
 
-    def _is_plain(self, inputs: Values) -> bool:
-        """Whether types and layouts alone decide what is to be done with these inputs."""
-        if not all(_is_native(v) or type(v) in _SCALARS for v in inputs):
-            return False
-        return int not in map(type, inputs) or dtypes.is_inexact(
-            self.signature.computation_dtype(arrays.promotion_types(inputs))
-        )
-
 
 class Stretch(FusedOp):
     """The fused part of a composite op between two of its library calls."""
@@ -326,14 +245,3 @@ class Stretch(FusedOp):
         count = len(self.signature.inputs)
         call = self.quick if arguments[0].__class__ is np.ndarray else self.call
         return call(*arguments[:count], None, *arguments[count:])
-
-
-_SCALARS = (*arrays.PYTHON_SCALARS, np.float32, np.float64)
-
-
-def _is_native(value: Any) -> bool:
-    return type(value) is np.ndarray and value.dtype.isnative
-
-
-def _copy(backend: Backend, value: Any) -> Any:
-    return value if arrays.is_python_scalar(value) else backend.copy(value)

@@ -15,7 +15,7 @@ POSITION = ".position"
 FRAME = ".frame"
 
 Reduce = Literal["sum", "prod", "max", "min"]
-Kernel = Callable[..., None]
+Kernel = Callable[..., Any]
 
 
 @dataclass(frozen=True)

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -77,10 +78,19 @@ class Site:
         dtype = dtypes.complex_of(dtype) if isinstance(value, complex) else dtype
         return Buffer(name, "constant", dtype, dtypes.in_registers(dtype), weak=True, value=value)
 
+    @cached_property
+    def _compares_integers(self) -> bool:
+        """int64 and uint64 promote to float64, which would round what is only being compared."""
+        given = {spec.dtype for spec in self.input_specs}
+        takes_integers = self.kernels.predicate and "int" in self.signature.families
+        return takes_integers and "uint64" in given and {FAMILY[d] for d in given} == {"int"}
+
     def _inputs(self) -> list[Buffer]:
         buffers = []
         for entry, spec in zip(self.signature.inputs, self.input_specs, strict=True):
             dtype = {"bool": "bool", "index": spec.dtype, "number": self.computation}[entry.kind]
+            if entry.kind == "number" and self._compares_integers:
+                dtype = spec.dtype
             if entry.families and "complex" not in entry.families:
                 dtype = dtypes.real_of(dtype)
             placement, weak = self.geometry.placements[entry.name], entry.kind == "index"

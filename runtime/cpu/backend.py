@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import accumulate
 from typing import Any
 
 import numpy as np
@@ -11,11 +12,14 @@ from numpy.typing import NDArray
 from opsmith import dtypes
 from opsmith.cpu import entry, table, threads
 from opsmith.cpu.allocation import allocator
+from opsmith.cpu.index_check import range_check
 from opsmith.cpu.memo import Call, memoised
 from opsmith.cpu.planner import Planner
+from opsmith.cpu.stage import Stage
 from opsmith.job import Buffer, Job
 from opsmith.layout import arrange, dense_strides
 from opsmith.signature import ArraySpec, Shape
+from opsmith.site import Bound
 
 # Handing the GIL over and winning it back can take longer than a short kernel.
 RELEASES_GIL_FROM_NANOSECONDS = 10_000
@@ -32,7 +36,12 @@ class Plan:
 
 
 def make_plan(
-    job: Job, strides: Mapping[str, Shape], first_only: bool = False, c_order: bool = False
+    job: Job,
+    strides: Mapping[str, Shape],
+    first_only: bool = False,
+    c_order: bool = False,
+    checks: Sequence[Stage] = (),
+    forms: Sequence[int] | None = None,
 ) -> Plan:
     space = arrange(job, strides, c_order)
     planner = Planner(job, space)
@@ -42,17 +51,18 @@ def make_plan(
     positions = [place for place, buffer in enumerate(job.arguments) if buffer]
     if len(positions) + len(allocators) >= 2 * table.MAX_OPERANDS:
         raise ValueError(f"{job.name} has more arrays than one call can take")
-    words = [0] * table.PLAN_HEADER
+    stages, words = [*checks, *planner.stages], [0] * table.PLAN_HEADER
     words[table.POOL] = threads.POOL_ADDRESS
-    words[table.STAGES] = len(planner.stages)
+    words[table.STAGES] = len(stages)
     words[table.ARGUMENTS] = len(positions)
     words[table.RESULTS] = len(allocators)
     words[table.RETURNED] = table.RETURN_FIRST if first_only else len(job.results)
     words[table.RELEASES_GIL] = planner.duration >= RELEASES_GIL_FROM_NANOSECONDS
-    words += positions
-    for stage in planner.stages:
+    for position in positions:
+        words += [position, forms[position] if forms else table.ARRAY]
+    for stage in stages:
         words += stage.words()
-    if any(stage.chunks > 1 for stage in planner.stages):
+    if any(stage.chunks > 1 for stage in stages):
         threads.start_workers()
     return Plan(np.array(words, np.int64), allocators, size, planner.constants)
 
@@ -63,6 +73,12 @@ def _allocator(result: Buffer | None, strides: Mapping[str, Shape]) -> Callable[
     shape, dtype, own = result.placement.shape, dtypes.to_numpy(result.stored), strides[result.name]
     in_c_order = own == dense_strides(shape, dtype.itemsize)
     return allocator(shape, dtype, math.prod(shape) * dtype.itemsize, None if in_c_order else own)
+
+
+def _form(kind: type) -> int:
+    if issubclass(kind, int):
+        return table.INTEGER
+    return table.BOXED if issubclass(kind, float | complex | np.generic) else table.ARRAY
 
 
 class CpuBackend:
@@ -112,12 +128,26 @@ class CpuBackend:
         return int(indices.min()), int(indices.max())
 
     def prepare(self, job: Job, arrays: Sequence[Any], first_only: bool = False) -> Call:
+        return self.prepare_direct(job, arrays, [*map(type, arrays)], (), None, first_only)
+
+    def prepare_direct(
+        self,
+        job: Job,
+        arrays: Sequence[Any],
+        kinds: Sequence[type],
+        bounds: Sequence[Bound],
+        check: Call | None,
+        first_only: bool,
+    ) -> Call:
+        """For operands of these `kinds`, scalars too. `check` raises for indices out of bounds."""
         strides = {
             b.name: array.strides for b, array in zip(job.arguments, arrays, strict=True) if b
         }
-        plan = make_plan(job, strides, first_only)
+        slots = list(accumulate(map(bool, job.arguments)))
+        checks = [range_check(slots[b.place], arrays[b.place], b) for b in bounds]
+        plan = make_plan(job, strides, first_only, False, checks, [*map(_form, kinds)])
         plan.words[table.BORROWS_TEAM] = self.borrows_team
-        return entry.plan_builtin(plan.words, plan.allocators, plan.constants)
+        return entry.plan_builtin(plan.words, self.deliver, check, plan.allocators, plan.constants)
 
     def memoised(self, prepare: Callable[..., Call], operands: int) -> Call:
         return memoised(prepare, operands)

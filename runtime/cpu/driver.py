@@ -88,7 +88,8 @@ def run_chunk(stage_address: int, slots_address: int, chunk: int, thread: int) -
                     tile[table.TILE_HEADER + 2 * place] = address
                     tile[table.TILE_HEADER + 2 * place + 1] = address_of(operand, 0)
                     operand = words(address_of(operand, operand[table.SIZE]))
-                call_address(call[table.KERNEL], address_of(tile, 0))
+                if call_address(call[table.KERNEL], address_of(tile, 0)):
+                    slots[0] = 1
                 # The kernel walks two dimensions; the rest count up like an odometer.
                 level = 2
                 while level < rank and within[level] + 1 >= extent[order[level]]:
@@ -171,10 +172,13 @@ def share_stage(pool_address: int, stage_address: int, slots_address: int, team:
 
 @native
 def execute(plan_address: int, slots_address: int) -> None:
-    """Slot 0 holds 0; then come the addresses of the plan's arguments, results and workspace."""
+    """The slots hold 0, then the addresses of the plan's arguments, results and workspace.
+
+    A kernel that finds a bad index sets the first to 1, which ends the plan after that stage.
+    """
     plan = words(plan_address)
     pool = words(plan[table.POOL])
-    stage = words(address_of(plan, table.PLAN_HEADER + plan[table.ARGUMENTS]))
+    stage = words(address_of(plan, table.PLAN_HEADER + 2 * plan[table.ARGUMENTS]))
     team = call_address(pool[TEAM_SIZE]) & C_INT if plan[table.BORROWS_TEAM] else 0
     shared = pool[THREADS] > 1 and team != 1
     for _ in range(plan[table.STAGES]):
@@ -184,4 +188,6 @@ def execute(plan_address: int, slots_address: int) -> None:
         else:
             for chunk in range(stage[table.CHUNKS]):
                 run_chunk(address_of(stage, 0), slots_address, chunk, 0)
+        if words(slots_address)[0]:
+            return
         stage = words(address_of(stage, stage[table.SIZE]))

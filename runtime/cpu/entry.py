@@ -19,13 +19,13 @@ from opsmith.scalar.emit import Target
 # Places in CPython's and NumPy's structs, in words.
 _HEAD = object.__basicsize__ // 8
 TYPE = _HEAD - 1
-FLOAT_VALUE = TUPLE_SIZE = _HEAD
+NUMBER_VALUE = TUPLE_SIZE = _HEAD
 TUPLE_ITEMS = tuple.__basicsize__ // 8
 ARRAY_DATA, ARRAY_RANK, ARRAY_SHAPE, ARRAY_STRIDES, _, ARRAY_DTYPE = range(_HEAD, _HEAD + 6)
 DTYPE_CODES = _HEAD + 1  # The kind, type code, byte order and type number.
 
 # What the tuple behind each builtin holds. A plan's allocators follow its table.
-PLAN_TABLE, ALLOCATORS = range(TUPLE_ITEMS, TUPLE_ITEMS + 2)
+PLAN_TABLE, DELIVER, CHECK, GIVE_UP, ALLOCATORS = range(TUPLE_ITEMS, TUPLE_ITEMS + 5)
 MEMO_TABLE, MEMO_OPERANDS, NDARRAY, FLOAT, INT, TUPLE = range(TUPLE_ITEMS, TUPLE_ITEMS + 6)
 
 KEY_WORDS = 1024
@@ -35,6 +35,9 @@ new_bytes = python_api("PyBytes_FromStringAndSize")
 new_tuple = python_api("PyTuple_New")
 get_item = python_api("PyObject_GetItem")
 as_integer = python_api("PyLong_AsLongLongAndOverflow")
+as_float = native.python_api_float("PyLong_AsDouble")
+error_occurred = python_api("PyErr_Occurred")
+clear_error = python_api("PyErr_Clear")
 call_object = python_api("PyObject_Vectorcall")
 hold = python_api("Py_IncRef")
 let_go = python_api("Py_DecRef")
@@ -45,12 +48,46 @@ key_words = stack_words(KEY_WORDS + 4 * table.MAX_RANK)
 
 
 @native.native
+def refuse(self_address: int, arguments_address: int, count: int) -> Any:
+    """Leaves it to Python to say what is wrong with the arguments."""
+    clear_error()
+    let_go(call_object(words(self_address)[CHECK], arguments_address, count, 0))
+    if error_occurred() == 0:  # Another thread has mended the indices meanwhile.
+        return call_object(words(self_address)[GIVE_UP], 0, 0, 0)
+    return 0
+
+
+@native.native
+def deliver(self_address: int, results: int) -> Any:
+    """Hands each 0-d result to the backend. Returns 0 if that raised."""
+    own = words(self_address)
+    for place in range(words(results)[TUPLE_SIZE]):
+        item = address_of(words(results), TUPLE_ITEMS + place)
+        result = words(words(item)[0])
+        if result[TYPE] == words(own[PLAN_TABLE])[TYPE] and result[ARRAY_RANK] & 0xFF == 0:
+            words(item)[0] = call_object(own[DELIVER], item, 1, 0)
+            let_go(address_of(result, 0))
+            if words(item)[0] == 0:
+                return 0
+    return 1
+
+
+@native.native
 def call_plan(self_address: int, arguments_address: int, count: int) -> Any:
     own, arguments, slots = words(self_address), words(arguments_address), slot_words()
-    plan = words(words(own[PLAN_TABLE])[ARRAY_DATA])
+    plan, floats = words(words(own[PLAN_TABLE])[ARRAY_DATA]), slot_words()
     slots[0] = 0
     for place in range(plan[table.ARGUMENTS]):
-        slots[1 + place] = words(arguments[plan[table.PLAN_HEADER + place]])[ARRAY_DATA]
+        argument = arguments[plan[table.PLAN_HEADER + 2 * place]]
+        form = plan[table.PLAN_HEADER + 2 * place + 1]
+        if form == table.ARRAY:
+            slots[1 + place] = words(argument)[ARRAY_DATA]
+        elif form == table.BOXED:
+            slots[1 + place] = address_of(words(argument), NUMBER_VALUE)
+        else:
+            floats[place], slots[1 + place] = as_float(argument), address_of(floats, place)
+            if error_occurred():
+                return refuse(self_address, arguments_address, count)
     first_result, returned = 1 + plan[table.ARGUMENTS], plan[table.RETURNED]
     results, workspace = new_tuple(abs(returned)), 0
     if results == 0:
@@ -71,6 +108,12 @@ def call_plan(self_address: int, arguments_address: int, count: int) -> Any:
     if state:
         acquire_gil(state)
     let_go(workspace)
+    if slots[0]:
+        let_go(results)
+        return refuse(self_address, arguments_address, count)
+    if deliver(self_address, results) == 0:
+        let_go(results)
+        return 0
     if returned != table.RETURN_FIRST:
         return results
     result = words(results)[TUPLE_ITEMS]
@@ -87,7 +130,7 @@ def describe_setting(self_address: int, setting: int, key_address: int, size: in
         return size
     key[size], key[size + 1], key[size + 2] = fields[TYPE], setting, 0
     if fields[TYPE] == own[FLOAT]:
-        key[size + 1] = fields[FLOAT_VALUE]
+        key[size + 1] = fields[NUMBER_VALUE]
     elif fields[TYPE] == own[INT]:
         value = as_integer(setting, address_of(key, size + 2))
         key[size + 1] = setting if key[size + 2] else value
@@ -156,11 +199,20 @@ _new_builtin = ctypes.PYFUNCTYPE(
 )(("PyCFunction_NewEx", ctypes.pythonapi))
 
 
-def plan_builtin(plan: Any, allocators: list[Any], kept_alive: Any) -> Callable[..., Any]:
-    """Trusts its arguments to have the layouts that were planned for."""
-    builtin: Callable[..., Any]
-    builtin = _new_builtin(_definition("call_plan"), (plan, *allocators, kept_alive), None)
+def plan_builtin(
+    plan: Any, deliver: Any, check: Any, allocators: list[Any], kept_alive: Any
+) -> Callable[..., Any]:
+    """Trusts its arguments to have the layouts that were planned for.
+
+    If an index or an integer is out of range, it calls `check` with them, which must raise.
+    """
+    own = (plan, deliver, check, _give_up, *allocators, kept_alive)
+    builtin: Callable[..., Any] = _new_builtin(_definition("call_plan"), own, None)
     return builtin
+
+
+def _give_up() -> None:
+    raise IndexError("an index was out of range, and changed during the call")
 
 
 def memo_builtin(found: Mapping[bytes, Any], operands: int) -> Callable[..., Any]:

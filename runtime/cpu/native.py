@@ -33,6 +33,12 @@ def python_api(name: str) -> Traced:
     return _symbol(name)
 
 
+def python_api_float(name: str) -> Traced:
+    """One that takes an object and returns a double, whose bits this gives."""
+    IMPORTS.append(name)
+    return traced(lambda value: builder().bitcast(emit.call(name, ir.DoubleType(), value), I64))
+
+
 def stack_words(count: int) -> Traced:
     return traced(lambda: emit.stack_slot(I64, count))
 

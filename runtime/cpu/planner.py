@@ -15,7 +15,7 @@ from opsmith import dtypes
 from opsmith.cpu import tiling
 from opsmith.cpu.allocation import ALIGNMENT
 from opsmith.cpu.copying import COPY
-from opsmith.cpu.stage import MAX_LANES, Call, Operand, Place, Stage
+from opsmith.cpu.stage import MAX_LANES, Call, Operand, Place, Stage, single_call
 from opsmith.cpu.threads import MAX_THREADS
 from opsmith.job import Buffer, Job, Step
 from opsmith.layout import Space, dense_strides
@@ -250,26 +250,11 @@ class Planner:
     def _add_copy(
         self, shape: Shape, source: Place, destination: Place, reduce: Reduce | None = None
     ) -> None:
-        if not math.prod(shape):
-            return
-        dims = [dim for dim, size in enumerate(shape) if size > 1]
-        sizes = [shape[dim] for dim in dims]
-        places = (source, destination)
-        while len(dims) > 1 and all(
-            place.strides[dims[-2]] == place.strides[dims[-1]] * sizes[-1] for place in places
-        ):
-            dims[-2:], sizes[-2:] = dims[-1:], [sizes[-2] * sizes[-1]]
-        source, destination = (
-            replace(p, strides=tuple(p.strides[d] for d in dims)) for p in places
-        )
-        moved = dtypes.itemsize(source.stored) + dtypes.itemsize(destination.stored)
-        chunks = tiling.chunks_for(tiling.nanoseconds(math.prod(shape), 1, moved))
-        merged = tuple(sizes)
-        tile = tiling.tile_shape(merged, [0] if reduce else [], math.prod(shape), chunks, None)
-        call = _copy(source, destination, tuple(range(len(dims))), reduce)
-        self.stages.append(
-            Stage(merged, tile, min(chunks, tiling.tile_count(merged, tile)), (call,))
-        )
+        if math.prod(shape):
+            stage = single_call(
+                shape, _copy(source, destination, (), reduce), [0] if reduce else []
+            )
+            self.stages.append(stage)
 
     def _identity(self, buffer: Buffer, dtype: str, rank: int | None = None) -> Place:
         assert buffer.reduce

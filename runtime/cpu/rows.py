@@ -18,6 +18,7 @@ from opsmith.job import zero
 from opsmith.scalar import emit
 from opsmith.scalar.arithmetic import where
 from opsmith.scalar.complex_value import Number
+from opsmith.scalar.control import any_lane
 from opsmith.scalar.conversion import (
     Traceable,
     as_dtype,
@@ -333,6 +334,16 @@ def _combine_into(address: ir.Value, access: Access, value: Traceable) -> None:
         before = decode(memory.read_element(address, access.stored), access.stored)
         value = COMBINE[access.reduce](value, before)
     memory.write_element(address, access.stored, encode(value, access.stored))
+
+
+@traced
+def any_out_of_range(row: Row, vector: ir.Value, index: Value, negative_drops: bool) -> ir.Value:
+    """1 if a lane of the row's first read is beyond that operand's limit, else 0."""
+    limit = Value(emit.splat(_word(cast(Cursor, row.reads[0]).record, table.LIMIT)), "int64")
+    index = Value(index.astype("int64").ir, "int64" if negative_drops else "uint64")
+    remaining = emit.intrinsic("smin", _position(row, vector)[1], I64(_target().lanes))
+    exists = Value(memory.first_lanes(remaining), "bool")
+    return builder().zext(any_lane(exists & (index >= limit.view(index.dtype))), I64)
 
 
 @traced

@@ -1,7 +1,7 @@
 """One stage of a plan: picks a compiled kernel for each call, and writes the driver's table."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -162,6 +162,31 @@ class Stage:
             operand.index,
             stream,
         )
+
+
+def single_call(shape: Shape, call: Call, whole: Collection[int] = ()) -> Stage:
+    """A stage that makes one light call over `shape`, with its dimensions merged if they can be."""
+    places = [entry.place for entry in (*call.reads, *call.writes) if entry and entry.place]
+    dims = [dim for dim, size in enumerate(shape) if size > 1]
+    sizes = [shape[dim] for dim in dims]
+    while len(dims) > 1 and all(
+        place.strides[dims[-2]] == place.strides[dims[-1]] * sizes[-1] for place in places
+    ):
+        dims[-2:], sizes[-2:] = dims[-1:], [sizes[-2] * sizes[-1]]
+
+    def merge(operand: Any) -> Any:
+        if not (operand and operand.place):
+            return operand
+        strides = tuple(operand.place.strides[dim] for dim in dims)
+        return replace(operand, place=replace(operand.place, strides=strides))
+
+    reads, writes = tuple(map(merge, call.reads)), tuple(map(merge, call.writes))
+    call = replace(call, reads=reads, writes=writes, dims=tuple(range(len(dims))))
+    moved = sum(dtypes.itemsize(place.stored) for place in places)
+    chunks = tiling.chunks_for(tiling.nanoseconds(math.prod(shape), 1, moved))
+    merged = tuple(sizes)
+    tile = tiling.tile_shape(merged, whole, math.prod(shape), chunks, None)
+    return Stage(merged, tile, min(chunks, tiling.tile_count(merged, tile)), (call,))
 
 
 def _record(words: Sequence[int]) -> list[int]:

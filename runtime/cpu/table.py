@@ -7,10 +7,12 @@ finds in cache what an earlier one read. Each record starts with its own size in
 
 SIZE = 0
 
-# A plan. Then come, for each argument, its position in the call; then the stages.
+# A plan. Then come, for each argument, its position in the call and its form; then the stages.
 POOL, STAGES, ARGUMENTS, RESULTS, RETURNED, RELEASES_GIL, BORROWS_TEAM = range(1, 8)
 PLAN_HEADER = 8
 RETURN_FIRST = -1  # For RETURNED: the first result itself, not a tuple.
+# An argument is an array, an object that holds its own number, or a Python integer.
+ARRAY, BOXED, INTEGER = range(3)
 
 # A stage. Then come its shape, its tile's shape, and its calls. With OWNED set, every chunk
 # visits every tile, and takes only the rows whose index is in its share of that many.

@@ -64,7 +64,7 @@ def by_segment(reduce, count, empty):
 def test_unsorted_segments(name, reduce, empty, rows, count, row):
     random = np.random.default_rng(rows)
     data = any_layout(np.exp(random.normal(0, 0.02, (rows, *row)).round(2)), random)
-    ids = (random.random(rows) ** 3 * (count + 1) - 1.05).round().astype("int32")
+    ids = np.floor(random.random(rows) ** 3 * (count + 0.05) - 0.05).astype("int32")
     op, function = getattr(ops, f"unsorted_segment_{name}"), by_segment(reduce, count, empty)
     check_against_torch(op, function, [data, ids], random, 2000, rows < 10, num_segments=count)
     filled = np.isin(np.arange(count), ids)

@@ -31,7 +31,7 @@ def apply(op: CompositeOp, inputs: Values, attrs: Values) -> tuple[Any, ...]:
     inputs = list(map(settle, entries, inputs, types))
     if op.steps.rules and any(isinstance(value, jax.core.Tracer) for value in inputs):
         return _with_rules(op, inputs, attrs)
-    return op.evaluate(inputs, attrs, default_float())
+    return op.run_steps(inputs, attrs, default_float())
 
 
 def _with_rules(op: CompositeOp, inputs: Values, attrs: Values) -> tuple[Any, ...]:
@@ -40,7 +40,7 @@ def _with_rules(op: CompositeOp, inputs: Values, attrs: Values) -> tuple[Any, ..
 
     @jax.custom_jvp
     def evaluate(*values: Any) -> tuple[Any, ...]:
-        return op.evaluate(values, attrs, default)
+        return op.run_steps(values, attrs, default)
 
     def differentiate(values: Values, tangents: Values) -> tuple[Values, Values]:
         outputs = evaluate(*values)
@@ -55,7 +55,7 @@ def _with_rules(op: CompositeOp, inputs: Values, attrs: Values) -> tuple[Any, ..
 
             def through_steps(*changed: Any) -> dict[str, Any]:
                 merged = dict(enumerate(values)) | dict(zip(chained, changed, strict=True))
-                results = op.evaluate(list(merged.values()), attrs, default)
+                results = op.run_steps(list(merged.values()), attrs, default)
                 return {name: results[call.outputs.index(name)] for name in call.moving_outputs()}
 
             start, step = ([source[place] for place in chained] for source in (values, tangents))

@@ -196,7 +196,7 @@ class Ruled(_ByRules):
 def run_steps(op: CompositeOp, inputs: Values, attrs: Values) -> tuple[Any, ...]:
     default_float = defaults.default_float()
     with defaults.within(defaults.computation_of(op, inputs)):
-        return op.evaluate(inputs, attrs, default_float)
+        return op.run_steps(inputs, attrs, default_float)
 
 
 def _differentiate_operator(tensors: Sequence[Tensor], text: str, sizes: Values) -> list[Tensor]:
