@@ -27,7 +27,7 @@ ATTR_TYPES = ("float", "int", "ints", "bool", "dtype")
 # Every op takes the first three as arguments, and its wrapper uses the others.
 RESERVED = ("out", "wrt", "borrow", "_call", "_ndarray", "_self")
 _RESERVED_ATTRS = ("primals", "tangents")  # `jvp` takes these, then the attrs.
-_RESERVED_OPS = r"_op_.*|_DIGESTS|_TYPE_CHECKING|_lazy_ops"  # In a package's `__init__`.
+_RESERVED_OPS = r"_op_.*|_DIGESTS|_typing|_lazy_ops"  # In a package's `__init__`.
 # A mistake in one of these leaves the op's meaning plain, so that it can be checked in full.
 _INCIDENTAL = ("require", "internal", "doc", "examples", "see_also", "reference")
 SEVERAL_OUTPUTS = "for several outputs, write lines of `name: formula` under `forward`"

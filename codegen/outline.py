@@ -148,9 +148,11 @@ class Stretch:
         numbers = [arg.families for entry, arg in self.inputs if entry.kind == "number"]
         allowed = frozenset(self.function.definition.families).union(*numbers)
         families = tuple(family for family in dtypes.FAMILIES if family in allowed)
+        # A count by segment is a float, but has no backward pass to fill in gradients.
+        counts = scatters and not body.families & INEXACT
         signature = Signature(
             self.function.name,
-            tuple(entry for entry, _ in self.inputs),
+            tuple(replace(e, differentiable=not counts) for e, _ in self.inputs),
             tuple(Attr(name, "any") for name in self.attrs),
             (output,),
             families,

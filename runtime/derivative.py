@@ -2,7 +2,6 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from functools import cached_property
 from typing import Any
 
 from opsmith import arrays, dtypes, tape
@@ -12,6 +11,7 @@ from opsmith.op import Values
 from opsmith.recording import recording_of
 from opsmith.signature import ArraySpec
 from opsmith.site import Site
+from opsmith.undisturbed import cached_property
 
 
 class PlannedDerivative(ABC):

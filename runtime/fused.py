@@ -1,7 +1,6 @@
 """Ops that run as one set of fused passes: elementwise, along an axis, or by index."""
 
 from collections.abc import Sequence
-from functools import cached_property
 from operator import itemgetter
 from typing import Any, ClassVar
 
@@ -14,12 +13,13 @@ from opsmith.cpu.memo import memoised
 from opsmith.derivative import Derivative
 from opsmith.frame import Frame
 from opsmith.launch import run_job
-from opsmith.op import Linear, Op, Values
+from opsmith.op import Linear, Values
 from opsmith.planned import PlannedOp, is_native
 from opsmith.program import Kernels
 from opsmith.rules import RuleLinear
 from opsmith.signature import ArraySpec
 from opsmith.site import Site
+from opsmith.undisturbed import cached_property
 
 
 class FusedOp(PlannedOp):
@@ -134,7 +134,9 @@ class FusedOp(PlannedOp):
         attrs = arguments[len(names) :]
 
         def through_a_copy(*operands: Any) -> None:
-            Op.evaluate_into(self, operands[:count], attrs, operands[count : len(names)])
+            results = self.evaluate(operands[:count], attrs, backend)
+            for out, result in zip(operands[count : len(names)], results, strict=True):
+                backend.assign(out, result)
 
         outs = operands[count:]
         if tuple(map(backend.spec, outs)) != site.output_specs or any(

@@ -6,7 +6,7 @@ runs. In the commonest case that is native code alone.
 
 from abc import abstractmethod
 from collections.abc import Sequence
-from functools import cached_property, partial
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -18,6 +18,7 @@ from opsmith.cpu.memo import memoised
 from opsmith.derivative import PlannedDerivative, SavedLinear
 from opsmith.op import Linear, Op, Values
 from opsmith.recording import recording_of
+from opsmith.undisturbed import cached_property
 
 _SCALARS = (*arrays.PYTHON_SCALARS, np.float32, np.float64)
 

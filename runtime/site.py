@@ -3,7 +3,6 @@
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,6 +13,7 @@ from opsmith.geometry import Placement, locate
 from opsmith.job import Buffer, Job, bind_steps, needed
 from opsmith.program import POSITION, Kernels, Program, owner
 from opsmith.signature import ArraySpec, Signature
+from opsmith.undisturbed import cached_property
 
 # The dtype that an argument is stored in, or None where it is absent and counts as zero.
 Given = Mapping[str, str | None]
@@ -127,6 +127,8 @@ class Site:
     def saved_for(self, wanted: Sequence[bool]) -> list[str]:
         """What the backward pass reads when only these gradients are wanted."""
         live = needed(self.kernels.backward, filter(None, self.gradient_names(wanted)))
+        # A tangent is summed by index, even where the gradient is a constant that needs none.
+        live.update(output.index for output in self.signature.outputs if output.index)
         return [name for name in self.kernels.saved if name in live]
 
     def fills_space(self, name: str) -> bool:

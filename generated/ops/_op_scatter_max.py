@@ -15,7 +15,7 @@ from opsmith.scalar import logical_or, traced, where
 from opsmith.signature import Attr, Input, Output, Signature
 from opsmith.standard import ops
 
-DIGEST = "34e2d181ec0819d2"
+DIGEST = "622f2ae018d89a4b"
 
 
 @traced
@@ -102,10 +102,10 @@ class Stretch2(Stretch):
     signature = Signature(
         "scatter_max",
         inputs=(
-            Input("data"),
-            Input("out_2", index="segment_ids"),
-            Input("segment_ids", kind="index"),
-            Input("segment_ids_2", kind="index"),
+            Input("data", differentiable=False),
+            Input("out_2", differentiable=False, index="segment_ids"),
+            Input("segment_ids", kind="index", differentiable=False),
+            Input("segment_ids_2", kind="index", differentiable=False),
         ),
         attrs=(Attr("num_segments", "any"), Attr("check", "any")),
         outputs=(Output(index="segment_ids_2", count="num_segments"),),

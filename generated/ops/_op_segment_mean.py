@@ -15,7 +15,7 @@ from opsmith.scalar import filled_like, maximum, over_slope, traced
 from opsmith.signature import Attr, Input, Output, Signature
 from opsmith.standard import ops
 
-DIGEST = "a6a6347360e6e4bd"
+DIGEST = "9f295ec62b2e6d7c"
 
 
 @traced
@@ -49,7 +49,10 @@ def stretch_1_forward_cuda(words: Any) -> None:
 class Stretch1(Stretch):
     signature = Signature(
         "segment_mean",
-        inputs=(Input("values", kind="index"), Input("indices", kind="index")),
+        inputs=(
+            Input("values", kind="index", differentiable=False),
+            Input("indices", kind="index", differentiable=False),
+        ),
         attrs=(Attr("num_segments", "any"), Attr("check", "any")),
         outputs=(Output(index="indices", count="num_segments"),),
         families=("float", "complex"),

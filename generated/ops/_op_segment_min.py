@@ -15,7 +15,7 @@ from opsmith.scalar import filled_like, traced, where
 from opsmith.signature import Attr, Input, Output, Signature
 from opsmith.standard import ops
 
-DIGEST = "2cc89e2b19f6ded0"
+DIGEST = "c836b861c8f98cb7"
 
 
 @traced
@@ -49,7 +49,10 @@ def stretch_1_forward_cuda(words: Any) -> None:
 class Stretch1(Stretch):
     signature = Signature(
         "segment_min",
-        inputs=(Input("segment_ids"), Input("segment_ids_2", kind="index")),
+        inputs=(
+            Input("segment_ids", differentiable=False),
+            Input("segment_ids_2", kind="index", differentiable=False),
+        ),
         attrs=(Attr("num_segments", "any"), Attr("check", "any")),
         outputs=(Output(index="segment_ids_2", count="num_segments"),),
         families=("int", "float"),

@@ -15,7 +15,7 @@ from opsmith.scalar import filled_like, traced
 from opsmith.signature import Attr, Input, Output, Signature
 from opsmith.standard import ops
 
-DIGEST = "678e60f76a84ac2a"
+DIGEST = "16aa4173dede1843"
 
 
 @traced
@@ -49,7 +49,10 @@ def stretch_1_forward_cuda(words: Any) -> None:
 class Stretch1(Stretch):
     signature = Signature(
         "segment_sizes",
-        inputs=(Input("segment_ids", families=("int",)), Input("segment_ids_2", kind="index")),
+        inputs=(
+            Input("segment_ids", families=("int",), differentiable=False),
+            Input("segment_ids_2", kind="index", differentiable=False),
+        ),
         attrs=(Attr("num_segments", "any"), Attr("check", "any")),
         outputs=(Output(index="segment_ids_2", count="num_segments"),),
         families=("int", "float", "complex"),

@@ -15,7 +15,7 @@ from opsmith.scalar import filled_like, maximum, over_slope, traced
 from opsmith.signature import Attr, Input, Output, Signature
 from opsmith.standard import ops
 
-DIGEST = "86d85833c37ae7bd"
+DIGEST = "68e15b05b2c14af5"
 
 
 @traced
@@ -194,7 +194,10 @@ def stretch_2_forward_cuda(words: Any) -> None:
 class Stretch2(Stretch):
     signature = Signature(
         "sparse_segment_mean",
-        inputs=(Input("values", kind="index"), Input("indices", kind="index")),
+        inputs=(
+            Input("values", kind="index", differentiable=False),
+            Input("indices", kind="index", differentiable=False),
+        ),
         attrs=(Attr("num_segments", "any"), Attr("check", "any")),
         outputs=(Output(index="indices", count="num_segments"),),
         families=("float",),

@@ -15,7 +15,7 @@ from opsmith.scalar import filled_like, maximum, over_slope, sqrt, traced
 from opsmith.signature import Attr, Input, Output, Signature
 from opsmith.standard import ops
 
-DIGEST = "77a1fe21171b8bf0"
+DIGEST = "480293a43972f813"
 
 
 @traced
@@ -194,7 +194,10 @@ def stretch_2_forward_cuda(words: Any) -> None:
 class Stretch2(Stretch):
     signature = Signature(
         "sparse_segment_sqrt_n",
-        inputs=(Input("values", kind="index"), Input("indices", kind="index")),
+        inputs=(
+            Input("values", kind="index", differentiable=False),
+            Input("indices", kind="index", differentiable=False),
+        ),
         attrs=(Attr("num_segments", "any"), Attr("check", "any")),
         outputs=(Output(index="indices", count="num_segments"),),
         families=("float",),

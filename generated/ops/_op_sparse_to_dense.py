@@ -15,7 +15,7 @@ from opsmith.scalar import filled_like, traced, where
 from opsmith.signature import Attr, Input, Output, Signature
 from opsmith.standard import ops
 
-DIGEST = "0e49e51d9c56203e"
+DIGEST = "292d6b6ada4386d0"
 
 
 @traced
@@ -49,7 +49,10 @@ def stretch_1_forward_cuda(words: Any) -> None:
 class Stretch1(Stretch):
     signature = Signature(
         "sparse_to_dense",
-        inputs=(Input("places", kind="index"), Input("places_2", kind="index")),
+        inputs=(
+            Input("places", kind="index", differentiable=False),
+            Input("places_2", kind="index", differentiable=False),
+        ),
         attrs=(Attr("num_segments", "any"), Attr("check", "any")),
         outputs=(Output(index="places_2", count="num_segments"),),
         families=("int", "float", "complex"),

@@ -16,7 +16,7 @@ from opsmith.scalar import abs, exp, filled_like, log, over_slope, times_slope, 
 from opsmith.signature import Attr, Input, Output, Signature
 from opsmith.standard import ops
 
-DIGEST = "ec8451979fbbd4a4"
+DIGEST = "c2c22ba44e80b0b4"
 
 
 @traced
@@ -356,7 +356,10 @@ def stretch_3_forward_cuda(words: Any) -> None:
 class Stretch3(Stretch):
     signature = Signature(
         "unsorted_segment_logsumexp",
-        inputs=(Input("segment_ids", kind="index"), Input("segment_ids_2", kind="index")),
+        inputs=(
+            Input("segment_ids", kind="index", differentiable=False),
+            Input("segment_ids_2", kind="index", differentiable=False),
+        ),
         attrs=(Attr("num_segments", "any"), Attr("check", "any")),
         outputs=(Output(index="segment_ids_2", count="num_segments"),),
         families=("float",),

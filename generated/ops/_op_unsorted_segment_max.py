@@ -15,7 +15,7 @@ from opsmith.scalar import filled_like, lowest_finite, traced, where
 from opsmith.signature import Attr, Input, Output, Signature
 from opsmith.standard import ops
 
-DIGEST = "71497820113b9be5"
+DIGEST = "02c2bfee8ec1d5b7"
 
 
 @traced
@@ -49,7 +49,10 @@ def stretch_1_forward_cuda(words: Any) -> None:
 class Stretch1(Stretch):
     signature = Signature(
         "unsorted_segment_max",
-        inputs=(Input("segment_ids"), Input("segment_ids_2", kind="index")),
+        inputs=(
+            Input("segment_ids", differentiable=False),
+            Input("segment_ids_2", kind="index", differentiable=False),
+        ),
         attrs=(Attr("num_segments", "any"), Attr("check", "any")),
         outputs=(Output(index="segment_ids_2", count="num_segments"),),
         families=("int", "float"),

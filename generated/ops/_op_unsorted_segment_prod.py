@@ -15,7 +15,7 @@ from opsmith.scalar import conj, over_slope, times_slope, traced, where
 from opsmith.signature import Attr, Input, Output, Signature
 from opsmith.standard import ops
 
-DIGEST = "0e1f9450491d2596"
+DIGEST = "f4b665d3c8b204d2"
 
 
 @traced
@@ -293,7 +293,10 @@ def stretch_4_forward_cuda(words: Any) -> None:
 class Stretch4(Stretch):
     signature = Signature(
         "unsorted_segment_prod",
-        inputs=(Input("data"), Input("segment_ids", kind="index")),
+        inputs=(
+            Input("data", differentiable=False),
+            Input("segment_ids", kind="index", differentiable=False),
+        ),
         attrs=(Attr("num_segments", "any"), Attr("check", "any")),
         outputs=(Output(index="segment_ids", count="num_segments"),),
         families=("int", "float", "complex"),

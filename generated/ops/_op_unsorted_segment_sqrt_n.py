@@ -15,7 +15,7 @@ from opsmith.scalar import filled_like, maximum, over_slope, sqrt, traced
 from opsmith.signature import Attr, Input, Output, Signature
 from opsmith.standard import ops
 
-DIGEST = "71013085d2676bb6"
+DIGEST = "2c2ef079bc66589e"
 
 
 @traced
@@ -49,7 +49,10 @@ def stretch_1_forward_cuda(words: Any) -> None:
 class Stretch1(Stretch):
     signature = Signature(
         "unsorted_segment_sqrt_n",
-        inputs=(Input("segment_ids", kind="index"), Input("segment_ids_2", kind="index")),
+        inputs=(
+            Input("segment_ids", kind="index", differentiable=False),
+            Input("segment_ids_2", kind="index", differentiable=False),
+        ),
         attrs=(Attr("num_segments", "any"), Attr("check", "any")),
         outputs=(Output(index="segment_ids_2", count="num_segments"),),
         families=("float", "complex"),

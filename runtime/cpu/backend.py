@@ -128,7 +128,8 @@ class CpuBackend:
         return int(indices.min()), int(indices.max())
 
     def prepare(self, job: Job, arrays: Sequence[Any], first_only: bool = False) -> Call:
-        return self.prepare_direct(job, arrays, [*map(type, arrays)], (), None, first_only)
+        plan = self._plan(job, arrays, first_only)
+        return entry.plan_builtin(plan.words, np.asarray, None, plan.allocators, plan.constants)
 
     def prepare_direct(
         self,
@@ -136,18 +137,20 @@ class CpuBackend:
         arrays: Sequence[Any],
         kinds: Sequence[type],
         bounds: Sequence[Bound],
-        check: Call | None,
+        check: Call,
         first_only: bool,
     ) -> Call:
-        """For operands of these `kinds`, scalars too. `check` raises for indices out of bounds."""
-        strides = {
-            b.name: array.strides for b, array in zip(job.arguments, arrays, strict=True) if b
-        }
+        """Also takes scalars, has `check` raise for a bad index, and delivers 0-d results."""
         slots = list(accumulate(map(bool, job.arguments)))
         checks = [range_check(slots[b.place], arrays[b.place], b) for b in bounds]
-        plan = make_plan(job, strides, first_only, False, checks, [*map(_form, kinds)])
-        plan.words[table.BORROWS_TEAM] = self.borrows_team
+        plan = self._plan(job, arrays, first_only, checks=checks, forms=[*map(_form, kinds)])
         return entry.plan_builtin(plan.words, self.deliver, check, plan.allocators, plan.constants)
+
+    def _plan(self, job: Job, arrays: Sequence[Any], first_only: bool, **options: Any) -> Plan:
+        strides = {b.name: a.strides for b, a in zip(job.arguments, arrays, strict=True) if b}
+        plan = make_plan(job, strides, first_only, **options)
+        plan.words[table.BORROWS_TEAM] = self.borrows_team
+        return plan
 
     def memoised(self, prepare: Callable[..., Call], operands: int) -> Call:
         return memoised(prepare, operands)

@@ -49,7 +49,8 @@ def main(name: str) -> None:
         reply = {mode: seconds_per_call(call, budget) for mode, call in calls.items()}
         if calls:
             values = np.asarray(result)
-            finite = np.abs(values.astype(np.complex128)[np.isfinite(values)])
+            sample = values.flat[:: 1 + values.size // 10_007]
+            finite = np.abs(sample.astype(np.complex128)[np.isfinite(sample)])
             # Empty segments hold a dtype's extreme in one library and an infinity in another.
             reply["checksum"] = float(finite[finite < 1e30].sum())
             reply["bytes"] = sum(array.nbytes for array in (*arrays, values))

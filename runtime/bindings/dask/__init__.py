@@ -17,7 +17,7 @@ from opsmith.op import Linear, Op, Values
 
 def apply(op: Op, inputs: Values, attrs: Values) -> tuple[Any, ...]:
     if not isinstance(op, FusedOp):
-        return op.evaluate(_all_lazy(op, inputs), attrs)
+        return op.run_steps(_all_lazy(op, inputs), attrs)
     call = _chunked(op, inputs, attrs)
     return call.run("forward", call.inputs, op.signature.output_names)
 
