@@ -141,6 +141,8 @@ def adopt_all(op: str, backend: Backend, values: Sequence[Any]) -> list[Any]:
 
 
 def _adopt(backend: Backend, value: Any) -> Any:
+    if backend is CPU and type(value) is np.ndarray and value.dtype.isnative:
+        return value
     if (package := package_of(value)) in _NEVER_ADOPTED:
         raise TypeError(f"an argument is from {package}, so the op's inputs must be too")
     return backend.adopt(value)

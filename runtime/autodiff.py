@@ -10,9 +10,10 @@ import numpy as np
 
 from opsmith import arrays, dtypes, tape
 from opsmith.arrays import Call
-from opsmith.op import Values
-from opsmith.standard import ops
+from opsmith.gradient_tape import GradientTape
 from opsmith.tracer import Tracer
+
+_COMMON_DTYPES = frozenset(map(np.dtype, ("float32", "float64")))
 
 
 def grad(function: Call, argnums: int | Sequence[int] = 0, has_aux: bool = False) -> Call:
@@ -44,29 +45,28 @@ def value_and_grad(
     @wraps(function, updated=())
     def both(*args: Any, **kwargs: Any) -> tuple[Any, Any]:
         places = _places(numbers, len(args))
-        chosen, returned = tuple(args[place] for place in places), []
-        leaves: list[Any] = []
-        _map_nest(leaves.append, chosen)
+        recording, leaves = GradientTape(), []
 
-        def flat_function(tracked: Values) -> Values:
-            traced = dict(zip(places, _refilled(chosen, tracked), strict=True))
-            result = function(*(traced.get(n, arg) for n, arg in enumerate(args)), **kwargs)
+        def track(leaf: Any) -> Any:
+            leaves.append((leaf, recording.track(_own_input(leaf))))
+            return leaves[-1][1]
+
+        traced = list(args)
+        for place in places:
+            traced[place] = _map_nest(track, args[place])
+        try:
+            result = function(*traced, **kwargs)
             if has_aux and not (isinstance(result, tuple | list) and len(result) == 2):
                 raise TypeError("grad: with has_aux, the function must return (value, aux)")
-            returned.append(result)
-            return [_checked_value(result[0] if has_aux else result)]
-
-        inputs = list(map(_own_input, leaves))
-        (value,), recording = tape.linearize(flat_function, inputs, [True] * len(inputs), True)
-        moves = recording.outputs[0] is not None
-        pulled = recording.pull([ops.ones_like(tape.innermost(value)) if moves else None])
-        complete = [
-            ops.zeros_like(tape.innermost(given)) if gradient is None else gradient
-            for given, gradient in zip(inputs, pulled, strict=True)
-        ]
-        gradients = _refilled(chosen, list(map(_shaped_like, leaves, tape.separate(complete))))
+            loss = _checked_value(result[0] if has_aux else result)
+        finally:
+            recording.open = False
+        pulled = tape.separate(recording.gradients(loss, [tracer for _, tracer in leaves]))
+        found = map(_shaped_like, (leaf for leaf, _ in leaves), pulled)
+        gradients = tuple(_map_nest(lambda _: next(found), args[place]) for place in places)
+        (value,) = recording.unwrap([loss])
         if has_aux:
-            value = value, _map_nest(lambda leaf: recording.unwrap([leaf])[0], returned[0][1])
+            value = value, _map_nest(lambda leaf: recording.unwrap([leaf])[0], result[1])
         return value, gradients if several else gradients[0]
 
     return both
@@ -93,15 +93,12 @@ def _map_nest(function: Call, nest: Any) -> Any:
     return None if nest is None else function(nest)
 
 
-def _refilled(nest: Any, leaves: Values) -> Any:
-    remaining = iter(leaves)
-    return _map_nest(lambda _: next(remaining), nest)
-
-
 def _own_input(leaf: Any) -> Any:
     """A copy, since the function may reach the original by another name and change it."""
     if type(leaf) is Tracer:
         return leaf
+    if type(leaf) is np.ndarray and leaf.dtype in _COMMON_DTYPES:
+        return arrays.CPU.deliver(arrays.CPU.copy(leaf))
     tape.refuse_foreign([leaf])
     backend = arrays.backend_for("grad", [leaf])
     (array,) = arrays.adopt_all("grad", backend, [leaf])
@@ -120,6 +117,8 @@ def _checked_value(value: Any) -> Any:
         return float(value)
     if type(value) is Tracer:
         value.tape.check_open()
+        if isinstance(value.value, np.floating):
+            return value
     else:
         tape.refuse_foreign([value])  # Which might hold a tracer out of sight.
     is_array = hasattr(value, "dtype") or arrays.is_python_scalar(value)

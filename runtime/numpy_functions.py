@@ -4,7 +4,7 @@ import inspect
 import math
 import sys
 from collections.abc import Mapping, Sequence
-from functools import cache, partial
+from functools import lru_cache, partial
 from typing import Any
 
 import numpy as np
@@ -36,19 +36,24 @@ def select(x: Any, index: Any) -> Any:
 
 
 def call_ufunc(ufunc: Any, method: str, inputs: Sequence[Any], options: Mapping[str, Any]) -> Any:
+    if not options and method == "__call__" and (op := _op_for(ufunc)):
+        return op(*inputs)
     name = ufunc.__name__
     if "out" in options:
         raise TypeError(
             f"{name} cannot write a value being differentiated into an array, which would drop "
             "its gradient: assign the result to a name, without out= or an in-place operator"
         )
-    # Anyone can make a ufunc, and give it any name.
-    homes = (np, sys.modules.get("scipy.special"))
+    shown = name if method == "__call__" else f"{name}.{method}"
+    raise _cannot_follow(f"{shown} with {', '.join(options)}" if options else shown)
+
+
+@lru_cache(maxsize=256)
+def _op_for(ufunc: Any) -> Any:
+    """Anyone can make a ufunc and give it any name, so the name alone does not decide."""
+    name, homes = ufunc.__name__, (np, sys.modules.get("scipy.special"))
     known = name in UFUNCS and any(getattr(home, name, None) is ufunc for home in homes)
-    if not known or method != "__call__" or options:
-        shown = name if method == "__call__" else f"{name}.{method}"
-        raise _cannot_follow(f"{shown} with {', '.join(options)}" if options else shown)
-    return getattr(ops, UFUNCS[name])(*inputs)
+    return getattr(ops, UFUNCS[name]) if known else None
 
 
 def call(name: str, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
@@ -56,16 +61,18 @@ def call(name: str, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
         raise _cannot_follow(name)
     # SciPy and pandas pass these on at their defaults.
     kwargs = {k: v for k, v in kwargs.items() if not (k in ("out", "dtype") and v is None)}
-    try:
-        _signature(name).bind(*args, **kwargs)
-    except TypeError:
-        raise _cannot_follow(f"{name} with these arguments") from None
+    if not _takes(name, len(args), *kwargs):
+        raise _cannot_follow(f"{name} with these arguments")
     return FUNCTIONS[name](*args, **kwargs)
 
 
-@cache
-def _signature(name: str) -> inspect.Signature:
-    return inspect.signature(FUNCTIONS[name])
+@lru_cache(maxsize=256)
+def _takes(name: str, count: int, *keywords: str) -> bool:
+    try:
+        inspect.signature(FUNCTIONS[name]).bind(*range(count), **dict.fromkeys(keywords))
+    except TypeError:
+        return False
+    return True
 
 
 def _cannot_follow(what: str) -> TypeError:
@@ -88,9 +95,11 @@ def _transform(name: str, a: Any, n: Any = None, axis: int = -1, norm: str | Non
     return getattr(ops, name)(a, n, axis, norm or "backward")
 
 
-def _transpose(a: Any, axes: Sequence[int] | None = None) -> Any:
+def transpose(a: Any, axes: Sequence[int] | None = None) -> Any:
     order = tuple(range(a.ndim))
-    return ops.moveaxis(a, order[::-1] if axes is None else axes, order)
+    if axes is None:
+        return a.tape.apply(ops.moveaxis, (a,), (order[::-1], order))[0]
+    return ops.moveaxis(a, axes, order)
 
 
 def _swapaxes(a: Any, axis1: int, axis2: int) -> Any:
@@ -159,7 +168,7 @@ _IN_NUMPY: dict[str, Call] = {
     "squeeze": _squeeze,
     "stack": _stack,
     "swapaxes": _swapaxes,
-    "transpose": _transpose,
+    "transpose": transpose,
     "where": lambda condition, x, y: ops.where(condition, x, y),
     "zeros_like": lambda a, dtype=None: ops.zeros_like(a, dtype),
 }

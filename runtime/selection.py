@@ -49,11 +49,13 @@ class Selection:
 
 def _own(part: Any) -> Any:
     """A part of an index that nothing done later can change."""
+    if part is None or part is Ellipsis or type(part) is int:
+        return part
     if tape.is_traced([part]):
         raise IndexError("an index must hold integers or bools, not a value being differentiated")
     if isinstance(part, slice):
-        return slice(*map(_own, (part.start, part.stop, part.step)))
-    if part is None or part is Ellipsis or np.isscalar(part):
+        return slice(_own(part.start), _own(part.stop), _own(part.step))
+    if np.isscalar(part):
         return part
     backend = arrays.backend_for("indexing", [part])
     array = backend.adopt(part)

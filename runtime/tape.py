@@ -5,8 +5,10 @@ inside is recorded in turn by older ones: that is all that higher orders need.
 """
 
 import itertools
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from operator import attrgetter
 from typing import Any
 
 import numpy as np
@@ -18,19 +20,15 @@ from opsmith.standard import ops
 from opsmith.tracer import Tracer
 
 Slots = Sequence[int | None]
+Derive = Callable[[Values, tuple[bool, ...]], tuple[Values, Linear]]
 _ages = itertools.count()
 
 
-class Tape:
-    """See `opsmith.op.Linear`: once closed, it is the derivative of what it recorded."""
+class Recorder(ABC):
+    """Hands out tracers, and is told of each op that is applied to them."""
 
-    def __init__(self, guards_constants: bool) -> None:
+    def __init__(self) -> None:
         self.age, self.open = next(_ages), True
-        # Whether code that runs between ops might change a constant that one of them saved.
-        self.guards_constants = guards_constants
-        self.records: list[tuple[Linear, Slots, Slots]] = []
-        self.inputs: Slots = ()
-        self.outputs: Slots = ()
         self._slots = itertools.count()
 
     def track(self, value: Any) -> Any:
@@ -47,6 +45,40 @@ class Tape:
 
     def unwrap(self, values: Values) -> tuple[Any, ...]:
         return tuple(v.value if type(v) is Tracer and v.tape is self else v for v in values)
+
+    def apply(self, op: Op, inputs: Values, attrs: Values) -> tuple[Any, ...]:
+        """Any recorder among the inputs' may be asked. The newest keeps the record."""
+        entries = op.signature.entries(len(inputs))
+        allowed = [entry.differentiable and entry.kind == "number" for entry in entries]
+        inputs = [v if allow else innermost(v) for v, allow in zip(inputs, allowed, strict=True)]
+        if not is_traced(inputs):
+            return op.apply(inputs, attrs)
+        return _record(inputs, lambda values, wanted: op.linearize(values, attrs, wanted))
+
+    def record(self, inputs: Values, derive: Derive) -> tuple[Any, ...]:
+        self.check_open()
+        wanted = tuple(slot is not None for slot in self.slots(inputs))
+        outputs, linear = derive(self.unwrap(inputs), wanted)
+        tracked = tuple(map(self.track, outputs))
+        if is_traced(tracked):
+            self.keep(linear, inputs, tracked)
+        return tracked
+
+    @abstractmethod
+    def keep(self, linear: Linear, inputs: Values, outputs: Values) -> None: ...
+
+
+class Tape(Recorder):
+    """See `opsmith.op.Linear`: once closed, it is the derivative of what it recorded."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.records: list[tuple[Linear, Slots, Slots]] = []
+        self.inputs: Slots = ()
+        self.outputs: Slots = ()
+
+    def keep(self, linear: Linear, inputs: Values, outputs: Values) -> None:
+        self.records.append((linear, self.slots(inputs), self.slots(outputs)))
 
     def pull(self, cotangents: Values) -> tuple[Any, ...]:
         steps = [(linear.pull, outputs, inputs) for linear, inputs, outputs in self.records[::-1]]
@@ -88,12 +120,9 @@ def add(first: Any, second: Any) -> Any:
 
 
 def linearize(
-    function: Callable[[Values], Values],
-    inputs: Values,
-    wanted: Sequence[bool],
-    guards_constants: bool = False,
+    function: Callable[[Values], Values], inputs: Values, wanted: Sequence[bool]
 ) -> tuple[tuple[Any, ...], Tape]:
-    tape = Tape(guards_constants)
+    tape = Tape()
     tracked = [tape.track(v) if want else v for v, want in zip(inputs, wanted, strict=True)]
     try:
         outputs = function(tracked)
@@ -113,28 +142,15 @@ def innermost(value: Any) -> Any:
     return value
 
 
-def _record(
-    inputs: Values, derive: Callable[[Values, tuple[bool, ...]], tuple[Values, Linear]]
-) -> tuple[Any, ...]:
-    tape: Tape = max((v.tape for v in inputs if type(v) is Tracer), key=lambda tape: tape.age)
-    tape.check_open()
-    constants = [v for v in inputs if type(v) is not Tracer] if tape.guards_constants else []
-    refuse_foreign(constants)
-    slots = tape.slots(inputs)
-    outputs, linear = derive(tape.unwrap(inputs), tuple(slot is not None for slot in slots))
-    tracked = tuple(map(tape.track, outputs))
-    if is_traced(tracked):
-        if tape.guards_constants:
-            # Integer and bool outputs go out bare, so they too can be changed.
-            copy_shared(linear, constants + [v for v in tracked if type(v) is not Tracer])
-        tape.records.append((linear, slots, tape.slots(tracked)))
-    return tracked
+def _record(inputs: Values, derive: Derive) -> tuple[Any, ...]:
+    newest: Recorder = max((v.tape for v in inputs if type(v) is Tracer), key=attrgetter("age"))
+    return newest.record(inputs, derive)
 
 
 def refuse_foreign(values: Values) -> None:
     """Their own gradients would be lost, and aligning their labels would move elements unseen."""
     for value in values:
-        if arrays.binding_for([value]):
+        if arrays.package_of(value):
             raise TypeError(
                 f"grad works on NumPy and CUDA arrays, not on a {type(value).__name__}: "
                 "convert it, or use its own framework's gradients"
@@ -143,11 +159,10 @@ def refuse_foreign(values: Values) -> None:
 
 def apply(op: Op, inputs: Values, attrs: Values) -> tuple[Any, ...]:
     """See `opsmith.arrays.Binding`."""
-    allowed = [e.differentiable and e.kind == "number" for e in op.signature.entries(len(inputs))]
-    inputs = [v if allow else innermost(v) for v, allow in zip(inputs, allowed, strict=True)]
-    if not is_traced(inputs):
-        return op.apply(inputs, attrs)
-    return _record(inputs, lambda values, wanted: op.linearize(values, attrs, wanted))
+    for value in inputs:
+        if type(value) is Tracer:
+            return value.tape.apply(op, inputs, attrs)  # type: ignore[no-any-return]
+    raise TypeError(f"{op.__name__}: an input is one of Opsmith's own objects, not an array")
 
 
 def apply_linear(linear: Linear, values: Values) -> tuple[Any, ...]:
@@ -170,13 +185,13 @@ class Transposed:
 
 
 def holds_data(value: Any) -> bool:
-    return hasattr(value, "strides") and not arrays.binding_for([value])
+    return hasattr(value, "strides") and not arrays.package_of(value)
 
 
 def copy_shared(linear: Linear, others: Values) -> None:
     """Gives `linear` its own copy of whatever it keeps that may share memory with `others`."""
     mutable = [v for v in others if not (v is None or type(v) is Tracer or np.isscalar(v))]
-    mutable = [value for value in mutable if not arrays.binding_for([value])]
+    mutable = [value for value in mutable if not arrays.package_of(value)]
     copies: dict[int, tuple[Any, Any]] = {}
 
     def own(saved: Any) -> Any:
@@ -203,7 +218,7 @@ def separate(values: Values, others: Values = ()) -> list[Any]:
     taken = {id(_memory_of(other)) for other in others}
 
     def own(value: Any) -> Any:
-        if not holds_data(value) or np.isscalar(value):
+        if type(value) is not np.ndarray and (not holds_data(value) or np.isscalar(value)):
             return value
         memory, flags = id(_memory_of(value)), value.flags
         dense = flags["C_CONTIGUOUS"] or flags["F_CONTIGUOUS"]

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterator
+from functools import cache
 from typing import Any, NoReturn
 
 from opsmith import arrays
@@ -10,12 +11,16 @@ from opsmith.standard import ops
 Method = Callable[..., Any]
 
 
+def _unary(name: str) -> Method:
+    return lambda self: self.tape.apply(getattr(ops, name), (self,), ())[0]
+
+
 def _operator(name: str) -> Method:
-    return lambda *operands: getattr(ops, name)(*operands)
+    return lambda self, other: self.tape.apply(getattr(ops, name), (self, other), ())[0]
 
 
 def _reflected(name: str) -> Method:
-    return lambda self, other: getattr(ops, name)(other, self)
+    return lambda self, other: self.tape.apply(getattr(ops, name), (other, self), ())[0]
 
 
 def _in_place(name: str, symbol: str) -> Method:
@@ -38,6 +43,7 @@ def _as_in_numpy(name: str) -> Method:
     return lambda *args, **kwargs: _numpy_functions().call(f"numpy.{name}", args, kwargs)
 
 
+@cache
 def _numpy_functions() -> Any:
     from opsmith import numpy_functions  # Which needs this module, through the tape.
 
@@ -126,7 +132,7 @@ class Tracer:
         return ops.reshape(self, shape[0] if len(shape) == 1 else shape)
 
     def transpose(self, *axes: Any) -> Any:
-        return _as_in_numpy("transpose")(self, axes[0] if len(axes) == 1 else axes or None)
+        return _numpy_functions().transpose(self, axes[0] if len(axes) == 1 else axes or None)
 
     __copy__ = __pos__ = copy
     __array__ = _conversion("a NumPy array")
@@ -141,14 +147,14 @@ class Tracer:
     __mod__, __rmod__, __imod__ = _arithmetic("remainder", "%")
     __pow__, __rpow__, __ipow__ = _arithmetic("pow", "**")
     __matmul__, __rmatmul__, __imatmul__ = _arithmetic("matmul", "@")
-    __neg__, __abs__ = _operator("negative"), _operator("abs")
+    __neg__, __abs__ = _unary("negative"), _unary("abs")
     __eq__, __ne__ = _operator("equal"), _operator("not_equal")
     __lt__, __le__ = _operator("less"), _operator("less_equal")
     __gt__, __ge__ = _operator("greater"), _operator("greater_equal")
-    conj = conjugate = _operator("conj")
+    conj = conjugate = _unary("conj")
 
-    T, mT = property(transpose), property(_operator("matrix_transpose"))
-    real, imag = property(_operator("real")), property(_operator("imag"))
+    T, mT = property(transpose), property(_unary("matrix_transpose"))
+    real, imag = property(_unary("real")), property(_unary("imag"))
     sum, mean, prod, max, min = map(_as_in_numpy, ("sum", "mean", "prod", "max", "min"))
     var, std, argmax, argmin = map(_as_in_numpy, ("var", "std", "argmax", "argmin"))
     cumsum, cumprod, clip, dot = map(_as_in_numpy, ("cumsum", "cumprod", "clip", "dot"))

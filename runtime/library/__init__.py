@@ -120,9 +120,8 @@ def add_n(arrays: Sequence[Any]) -> Any:
 
 def matmul(x1: Any, x2: Any) -> Any:
     first, second = tuple(x1.shape), tuple(x2.shape)
-    if not (
-        first and second and first[-1] == second[-2:][0] and _broadcast([first[:-2], second[:-2]])
-    ):
+    batches_fit = len(first) < 3 or len(second) < 3 or _broadcast([first[:-2], second[:-2]])
+    if not (first and second and first[-1] == second[-2:][0] and batches_fit):
         raise ValueError(f"x1 of shape {first} and x2 of shape {second} cannot be multiplied")
     return provider_for(x1, x2).matmul(x1, x2)
 

@@ -14,6 +14,8 @@ from opsmith.signature import Shape
 # From this size, LAPACK in single precision repays SciPy's loop in Python over a batch.
 SINGLE_PRECISION_EIGH_FROM = 64
 
+_quiet_matmul = np.errstate(all="ignore")(np.matmul)
+
 
 class Provider:
     """A library whose `module` has NumPy's names."""
@@ -68,8 +70,7 @@ class NumPy(Provider):
             product = self.matmul(x1.astype(np.float32), x2.astype(np.float32))
             with np.errstate(all="ignore"):
                 return product.astype(x1.dtype)
-        with np.errstate(all="ignore"):
-            return np.matmul(x1, x2)
+        return _quiet_matmul(x1, x2)
 
     def transform(self, name: str, x: Any, s: Sequence[int], axes: Sequence[int], norm: str) -> Any:
         import scipy.fft  # Slow to import, like scipy.linalg below.
@@ -236,5 +237,7 @@ def _provider_of(kind: type) -> Provider:
 
 
 def provider_for(*values: Any) -> Provider:
-    providers = map(_provider_of, map(type, values))
-    return next((provider for provider in providers if provider is not NUMPY), NUMPY)
+    for value in values:
+        if (provider := _provider_of(value.__class__)) is not NUMPY:
+            return provider
+    return NUMPY
