@@ -88,9 +88,6 @@ def _scatter(combine: np.ufunc, data: Any, ids: Any, count: int, check: bool) ->
     result = np.full((count, *data.shape[ids.ndim :]), _identity(combine, data))
     result = result.astype(np.result_type(result, data))
     combine.at(result, ids[kept], data[kept])
-    if combine.identity is None:
-        limit = ELEMENTWISE["lowest_finite" if combine is np.maximum else "highest_finite"]
-        result[np.bincount(ids[kept], minlength=count) == 0] = limit(0.0)
     return result
 
 

@@ -1,7 +1,6 @@
 """Which cases each check runs on, in which dtypes. Each new pairing may compile new kernels."""
 
 import importlib.util
-import itertools
 import os
 from collections.abc import Sequence
 
@@ -11,8 +10,7 @@ from opsmith.testing.cases import Case
 EXHAUSTIVE = os.environ.get("OPSMITH_TEST_ALL_DTYPES", "0") not in ("", "0")
 
 _DOUBLES = ("float64", "complex128")
-_SINGLES = ("float32", "complex64")
-_EXACT = ("bool", "int64")
+_USUAL = ("bool", "int64", "float32", "complex64")
 _RARE = ("uint8", "int32", "float16", *["bfloat16"] * bool(importlib.util.find_spec("ml_dtypes")))
 
 
@@ -27,11 +25,9 @@ def doubles_of(families: Sequence[str]) -> list[str]:
 
 def runs(check: str, cases: Sequence[Case], families: Sequence[str]) -> list[tuple[int, str]]:
     """The number of the case, and the dtype, for each run of a check."""
-    numbers, doubles = range(len(cases)), doubles_of(families)
-    if EXHAUSTIVE:
-        others = _within(families, (*_EXACT, *_SINGLES, *_RARE))
-        return list(itertools.product(numbers, others if check == "dtype" else doubles))
+    names = doubles_of(families)
     if check == "dtype":
-        return [(0, name) for name in _within(families, _EXACT) + _within(families, _SINGLES)[:1]]
-    first = [(0, name) for name in (doubles[:1] if check == "second_order" else doubles)]
-    return first + [(number, doubles[0]) for number in numbers[1:] if check == "pullback"]
+        names = _within(families, _USUAL + _RARE if EXHAUSTIVE else _USUAL)
+    # Each case is differentiated once in both modes. Beyond that, the first stands for them all.
+    for_all = names if EXHAUSTIVE else names[:1] if check in ("pullback", "forward_mode") else []
+    return [(n, name) for name in names for n in range(len(cases) if name in for_all else 1)]

@@ -130,7 +130,7 @@ def test_an_edit_to_an_op_or_to_one_that_it_calls_changes_the_next_result(tmp_pa
 
 
 def test_sound_kernels_pass(outcomes):
-    assert len(outcomes["out", "my_tanh"]) == 8
+    assert len(outcomes["out", "my_tanh"]) == 10
     assert not failed(outcomes["out", "my_tanh"])
 
 
@@ -141,7 +141,7 @@ def test_sound_kernels_pass(outcomes):
         ("gradient", {"pullback[0-float64]", "pullback[0-complex128]"}),
         ("conjugate", {"pullback[0-complex128]"}),
         ("tangent", {"forward_mode[0-float64]", "forward_mode[0-complex128]"}),
-        ("rule", {"second_order[0-float64]"}),
+        ("rule", {"second_order[0-float64]", "second_order[0-complex128]"}),
         ("surrogate", {"example[example0]", "transpose[0-float64]"}),
     ],
 )
