@@ -31,7 +31,7 @@ class GradientTape(tape.Recorder):
                 values.append(value)
                 slots.append(None)
                 wanted = 2 * wanted
-        made = shortcuts.MEMOS[op, len(values)](*values, *attrs, wanted) if self.open else None
+        made = shortcuts.MEMOS[op](*values, *attrs, wanted) if self.open else None
         if made is None:
             return super().apply(op, inputs, attrs)
         output, pull, saved = made

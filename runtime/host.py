@@ -79,12 +79,15 @@ def segment_count(ids: Any, given: int | None) -> int:
         return given
     if arrays.package_of(ids) == "dask":
         raise ValueError("Dask arrays need num_segments, which sets the result's shape")
+    if not math.prod(arrays.shape_of(ids)):
+        return 0
+    highest = ops.max(ids)
     try:
-        return max(0, int(ops.max(ids)) + 1) if math.prod(ids.shape) else 0
-    except TypeError:
+        return max(0, int(highest) + 1)
+    except (TypeError, RuntimeError) as error:
         raise ValueError(
             "traced code must pass num_segments, which sets the result's shape"
-        ) from None
+        ) from error
 
 
 def part(sizes: Any, start: int | None, stop: int | None) -> Any:

@@ -1,33 +1,30 @@
 """Differentiates an op on NumPy arrays, deciding once for each layout all that can be decided.
 
-A memo takes the inputs, the attrs, and a bit for each input that wants a gradient, the first
-input's being the highest. It returns None where the general way must be taken. Otherwise it returns
-the output, the pullback, and what the pullback takes before the cotangent.
+A memo takes the inputs, the attrs, and a bit for each input that is being differentiated, the
+first input's being the highest. It returns None where the general way must be taken. Otherwise it
+returns the output, the pullback if there is one, and what that takes before the cotangent.
 """
 
-import copy
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
 import numpy as np
 
-from opsmith import arrays, dtypes, replay
+from opsmith import arrays, dtypes
 from opsmith.arrays import Call
-from opsmith.composite import CompositeOp
 from opsmith.cpu.backend import CPU
 from opsmith.cpu.memo import memoised
-from opsmith.derivative import Derivative, SavedLinear
-from opsmith.fused import FusedOp
-from opsmith.op import Linear, Op, Values
+from opsmith.derivative import PlannedDerivative, SavedLinear
+from opsmith.op import Values
+from opsmith.planned import PlannedOp, is_native
 
 
-class _Memos(dict[tuple[Op, int], Call]):
-    """By op and number of inputs."""
-
-    def __missing__(self, key: tuple[Op, int]) -> Call:
-        self[key] = memoised(partial(_prepare, *key), key[1], _no_shortcut)
-        return self[key]
+class _Memos(dict[Any, Call]):
+    def __missing__(self, op: PlannedOp) -> Call:
+        memo = memoised(partial(_prepare, op), len(op.signature.inputs), _no_shortcut)
+        self[op] = _no_shortcut if op.signature.is_variadic else memo
+        return self[op]
 
 
 MEMOS = _Memos()
@@ -37,116 +34,48 @@ def _no_shortcut(*_: Any) -> None:
     return None
 
 
-def _is_plain(value: Any) -> bool:
-    if type(value) is np.ndarray:
-        return value.dtype.isnative
-    return type(value) in (np.float32, np.float64)
-
-
-def _prepare(op: Op, count: int, *arguments: Any) -> Call:
+def _prepare(op: PlannedOp, *arguments: Any) -> Call:
+    count = len(op.signature.inputs)
     inputs, attrs, bits = arguments[:count], arguments[count:-1], arguments[-1]
-    if not op.signature.returns_one:
+    if not (op.signature.returns_one and op._is_plain(inputs)):
         return _no_shortcut
     tracked = [bool(bits >> place & 1) for place in reversed(range(count))]
-    if isinstance(op, FusedOp) and op._is_plain(inputs):
-        prepare: Call = _prepare_fused
-    elif isinstance(op, CompositeOp) and op.steps.library and all(map(_is_plain, inputs)):
-        prepare = _prepare_library
-    else:
-        return _no_shortcut
     allowed = op.signature.differentiable(arrays.promotion_types(inputs))
-    wanted = tuple(both == (True, True) for both in zip(tracked, allowed, strict=True))
-    # The function can change these later, where nothing can change a tracer's value.
-    shared = [type(v) is np.ndarray and not own for v, own in zip(inputs, tracked, strict=True)]
-    return prepare(op, inputs, attrs, wanted, shared)  # type: ignore[no-any-return]
-
-
-def _prepare_fused(
-    op: FusedOp, inputs: Values, attrs: Values, wanted: tuple[bool, ...], shared: Sequence[bool]
-) -> Call:
-    shapes = [arrays.shape_of(value) for value in inputs]
-    site = op.site(shapes, arrays.promotion_types(inputs), attrs, CPU.default_float)
-    if not (any(wanted) and dtypes.is_inexact(site.output_specs[0].dtype)):
-        return lambda *given: (op.quick(*given[: len(shapes)], None, *attrs), None, ())
-    # Scalars become arrays here, once, so that both directions run as native code alone.
-    scalars = [
-        (place, dtypes.to_numpy(spec.dtype))
-        for place, (value, spec) in enumerate(zip(inputs, site.input_specs, strict=True))
-        if type(value) is not np.ndarray
-    ]
-    if scalars:
-        inputs = _with_arrays(inputs, scalars)
+    wanted = tuple(all(both) for both in zip(tracked, allowed, strict=True))
+    if not any(wanted):
+        return _no_shortcut
     linearize = op._prepare_linearize(CPU, *inputs, *attrs, wanted, False)
-    derivative = Derivative(CPU, site, wanted)
-    names = {name for name, copied in zip(op.signature.input_names, shared, strict=True) if copied}
-    copied = [place for place, name in enumerate(derivative.saved) if name in names]
+    latest: tuple[Any, Call | None, Sequence[int]] = None, None, ()
 
-    def prepare_pull(*operands: Any) -> Call:
-        if _is_plain(operands[-1]):
+    def shortcut(*operands: Any) -> tuple[Any, Call | None, Values]:
+        nonlocal latest
+        derivative, output, *saved = linearize(*operands)
+        known, pull, exposed = latest
+        if derivative is not known:
+            constants = [v for v, own in zip(operands, tracked, strict=False) if not own]
+            pull, exposed = _pullback(derivative), _overlapping(saved, constants)
+            latest = derivative, pull, exposed
+        for place in exposed:
+            saved[place] = saved[place].copy("K")
+        return output, pull, saved
+
+    return shortcut
+
+
+def _pullback(derivative: PlannedDerivative) -> Call | None:
+    def prepare(*operands: Any) -> Call:
+        if is_native(operands[-1]) or type(operands[-1]) in (np.float32, np.float64):
             return derivative.prepare_pull(*operands)
         return lambda *given: SavedLinear(derivative, given[:-1]).pull(given[-1:])
 
-    pull = memoised(prepare_pull, len(derivative.saved) + 1)
-
-    def shortcut(*operands: Any) -> tuple[Any, Call, Values]:
-        (output,), _, saved = linearize(*_with_arrays(operands, scalars) if scalars else operands)
-        return output, pull, _with_copies(saved, copied) if copied else saved
-
-    return shortcut
+    moves = dtypes.is_inexact(derivative.output_specs[0].dtype)
+    return memoised(prepare, len(derivative.saved) + 1) if moves else None
 
 
-def _prepare_library(
-    op: CompositeOp, inputs: Values, attrs: Values, wanted: tuple[bool, ...], shared: Sequence[bool]
-) -> Call:
-    count, entries = len(inputs), op.signature.entries(len(inputs))
-    ruled = all(e.name in op.steps.rules for e, want in zip(entries, wanted, strict=True) if want)
-    if not (any(wanted) and ruled):
-        return _no_shortcut
-    forward = replay.replaying(lambda *values: op.apply(values, attrs))
-    known: list[Any] = []
-
-    def shortcut(*operands: Any) -> tuple[Any, Call, Values]:
-        values = [*operands[:count], *forward(*operands[:count])]
-        if not known:
-            known[:] = _library_pullback(op, values, attrs, wanted, shared)
-        pull, kept, copied = known
-        return values[-1], pull, _with_copies(map(values.__getitem__, kept), copied)
-
-    return shortcut
-
-
-def _library_pullback(
-    op: CompositeOp, values: Values, attrs: Values, wanted: tuple[bool, ...], shared: Sequence[bool]
-) -> tuple[Call, list[int], list[int]]:
-    """With it, which of the inputs and the output it takes, and which of those need copying."""
-    specs = [arrays.spec_of(value) for value in values]
-    places, kept = {id(spec): place for place, spec in enumerate(specs)}, []
-    blank = op.rule_linear(specs[:-1], attrs, specs[-1:], wanted)
-    copy.copy(blank).replace_saved(lambda spec: kept.append(places[id(spec)]))
-
-    def by_rules(*operands: Any) -> tuple[Any, ...]:
-        linear: Linear = copy.copy(blank)
-        saved = iter(operands)
-        linear.replace_saved(lambda _: next(saved))
-        return linear.pull(operands[-1:])
-
-    def prepare_pull(*operands: Any) -> Call:
-        return replay.replaying(by_rules) if _is_plain(operands[-1]) else by_rules
-
-    copied = [n for n, place in enumerate(kept) if place < len(shared) and shared[place]]
-    return memoised(prepare_pull, len(kept) + 1), kept, copied
-
-
-@np.errstate(all="ignore")
-def _with_arrays(operands: Values, scalars: Sequence[tuple[int, Any]]) -> list[Any]:
-    converted = list(operands)
-    for place, dtype in scalars:
-        converted[place] = np.array(converted[place], dtype)
-    return converted
-
-
-def _with_copies(saved: Iterable[Any], places: Sequence[int]) -> list[Any]:
-    own = list(saved)
-    for place in places:
-        own[place] = own[place].copy("K")
-    return own
+def _overlapping(saved: Values, constants: Values) -> list[int]:
+    """The places of the saved arrays that the function could still change."""
+    return [
+        place
+        for place, array in enumerate(saved)
+        if is_native(array) and any(is_native(c) and CPU.may_overlap(array, c) for c in constants)
+    ]

@@ -53,6 +53,8 @@ class Recorder(ABC):
         inputs = [v if allow else innermost(v) for v, allow in zip(inputs, allowed, strict=True)]
         if not is_traced(inputs):
             return op.apply(inputs, attrs)
+        # Under an older tape, a composite op's steps and rules would meet these as they are.
+        inputs = [_as_array(op, v) if isinstance(v, list | tuple) else v for v in inputs]
         return _record(inputs, lambda values, wanted: op.linearize(values, attrs, wanted))
 
     def record(self, inputs: Values, derive: Derive) -> tuple[Any, ...]:
@@ -140,6 +142,10 @@ def innermost(value: Any) -> Any:
     while type(value) is Tracer:
         value = value.value
     return value
+
+
+def _as_array(op: Op, items: Any) -> Any:
+    return arrays.adopt_all(op.__name__, arrays.CPU, [items])[0]
 
 
 def _record(inputs: Values, derive: Derive) -> tuple[Any, ...]:

@@ -4,19 +4,21 @@ Arguments are checked here, so that every library refuses the same ones in the s
 """
 
 import math
-import operator
 from collections.abc import Sequence
-from functools import partial, reduce
+from functools import lru_cache, partial
 from itertools import accumulate, pairwise
 from typing import Any
 
-import numpy as np
 from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
+from opsmith import dtypes
+from opsmith.arrays import dtype_of
 from opsmith.coordinates import flat_indices as flat_indices
 from opsmith.library.providers import provider_for
+from opsmith.standard import ops
 
 Ints = int | tuple[int, ...]
+_TERMS_A_PASS = 7  # Beside the total so far.
 
 
 def _as_tuple(sizes: Ints) -> tuple[int, ...]:
@@ -25,6 +27,8 @@ def _as_tuple(sizes: Ints) -> tuple[int, ...]:
 
 def reshape(x: Any, shape: Ints) -> Any:
     shape, count = _as_tuple(shape), math.prod(x.shape)
+    if math.prod(shape) == count and min(shape, default=0) >= 0:
+        return provider_for(x).reshape(x, shape)
     known = math.prod(size for size in shape if size != -1)
     filled = tuple(count // known if size == -1 and known else size for size in shape)
     if shape.count(-1) > 1 or any(size < 0 for size in filled) or math.prod(filled) != count:
@@ -35,9 +39,14 @@ def reshape(x: Any, shape: Ints) -> Any:
 def expand_dims(x: Any, axis: Ints | None) -> Any:
     if axis is None:
         raise TypeError("axis must be an integer or a sequence of them, not None")
-    rank, sizes = x.ndim + len(_as_tuple(axis)), iter(x.shape)
+    return x[_new_axes(x.ndim, axis)]
+
+
+@lru_cache(maxsize=256)
+def _new_axes(rank: int, axis: Ints) -> tuple[Any, ...]:
+    rank += len(_as_tuple(axis))
     added = normalize_axis_tuple(axis, rank)
-    return x.reshape(tuple(1 if dim in added else next(sizes) for dim in range(rank)))
+    return *(None if dim in added else slice(None) for dim in range(rank)), ...
 
 
 def broadcast_to(x: Any, shape: Ints) -> Any:
@@ -49,11 +58,18 @@ def broadcast_to(x: Any, shape: Ints) -> Any:
 
 
 def moveaxis(x: Any, source: Ints, destination: Ints) -> Any:
-    source = normalize_axis_tuple(source, x.ndim, "source")
-    destination = normalize_axis_tuple(destination, x.ndim, "destination")
+    return provider_for(x).transpose(x, _moved(x.ndim, source, destination))
+
+
+@lru_cache(maxsize=256)
+def _moved(rank: int, source: Ints, destination: Ints) -> tuple[int, ...]:
+    source = normalize_axis_tuple(source, rank, "source")
+    destination = normalize_axis_tuple(destination, rank, "destination")
     if len(source) != len(destination):
         raise ValueError("source and destination must list equally many axes")
-    return provider_for(x).module.moveaxis(x, source, destination)
+    moving = dict(zip(destination, source, strict=True))
+    staying = (dim for dim in range(rank) if dim not in source)
+    return tuple(moving[dim] if dim in moving else next(staying) for dim in range(rank))
 
 
 def concat(arrays: Sequence[Any], axis: Ints | None) -> Any:
@@ -114,8 +130,13 @@ def add_n(arrays: Sequence[Any]) -> Any:
     shapes = [tuple(array.shape) for array in arrays]
     if not _broadcast(shapes):
         raise ValueError(f"the arrays' shapes do not broadcast: {shapes}")
-    with np.errstate(all="ignore"):
-        return reduce(operator.add, arrays) if arrays[1:] else arrays[0] * 1
+    # Adding these changes nothing, not even the sign of a zero.
+    nothing = {"int": 0, "float": -0.0, "complex": -0j}[dtypes.FAMILY[dtype_of(arrays[0])]]
+    total, rest = arrays[0], arrays[1:] or [nothing]
+    for start in range(0, len(rest), _TERMS_A_PASS):
+        terms = rest[start : start + _TERMS_A_PASS]
+        total = ops.add_eight(total, *terms, *[nothing] * (_TERMS_A_PASS - len(terms)))
+    return total
 
 
 def matmul(x1: Any, x2: Any) -> Any:

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from opsmith import dtypes
+from opsmith.cpu.threads import get_num_threads
 from opsmith.signature import Shape
 
 # From this size, LAPACK in single precision repays SciPy's loop in Python over a batch.
@@ -32,6 +33,9 @@ class Provider:
     def reshape(self, x: Any, shape: Shape) -> Any:
         return x.reshape(shape)
 
+    def transpose(self, x: Any, order: Shape) -> Any:
+        return x.transpose(order)
+
     def broadcast_to(self, x: Any, shape: Shape) -> Any:
         return self.module.broadcast_to(x, shape)
 
@@ -43,7 +47,7 @@ class Provider:
         return self.module.diagonal(x, 0, -2, -1).copy()
 
     def adjoint(self, x: Any) -> Any:
-        return self.module.swapaxes(x.conj() if self.is_complex(x) else x, -1, -2)
+        return (x.conj() if self.is_complex(x) else x).swapaxes(-1, -2)
 
     def matmul(self, x1: Any, x2: Any) -> Any:
         return self.module.matmul(x1, x2)
@@ -75,8 +79,8 @@ class NumPy(Provider):
     def transform(self, name: str, x: Any, s: Sequence[int], axes: Sequence[int], norm: str) -> Any:
         import scipy.fft  # Slow to import, like scipy.linalg below.
 
-        from opsmith import get_num_threads
-
+        if len(axes) == 1:  # Which SciPy checks more quickly.
+            name, s, axes = name.removesuffix("n"), s[0], axes[0]  # type: ignore[assignment]
         return getattr(scipy.fft, name)(x, s, axes, norm, workers=get_num_threads())
 
     def eigh(self, a: Any) -> tuple[Any, Any]:
@@ -137,6 +141,9 @@ class Torch(Provider):
 
     def adjoint(self, x: Any) -> Any:
         return x.mH.resolve_conj()
+
+    def transpose(self, x: Any, order: Shape) -> Any:
+        return x.permute(order)
 
     def transform(self, name: str, x: Any, s: Sequence[int], axes: Sequence[int], norm: str) -> Any:
         return super().transform(name, x, s, axes, norm).resolve_conj()

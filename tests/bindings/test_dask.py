@@ -77,7 +77,7 @@ def test_values_and_derivatives(name, inputs, attrs, chunks):
     found, lazy_pullback = op.vjp(*lazy, **attrs)
     assert_same(found, expected)
     assert_same(lazy_pullback(found), tuple(pullback(expected)))
-    tangents = tuple(np.cos(v) if np.result_type(v) == float else None for v in inputs)
+    tangents = tuple(np.cos(v) if np.result_type(v).kind == "f" else None for v in inputs)
     assert_same(op.jvp(lazy, tangents, **attrs)[1], op.jvp(inputs, tangents, **attrs)[1])
 
 

@@ -130,9 +130,10 @@ def test_later_changes_do_not_reach_the_gradient():
         listed[0] = 9.0
         return total
 
-    x = X[2].copy()
-    expected = 3 * x**2 + X[0] + X.sum(0) + [2, 0, 0, 0] + 2 + X[1]
-    assert_allclose(grad(loss)(x, x), expected)
+    expected = 3 * X[2] ** 2 + X[0] + X.sum(0) + [2, 0, 0, 0] + 2 + X[1]
+    for _ in range(2):  # The second call repeats the first one's plans.
+        x = X[2].copy()
+        assert_allclose(grad(loss)(x, x), expected)
     x = X[2].copy()
     assert_allclose(grad(lambda y: ops.sum(grad(loss)(y, x)))(x), 6 * X[2])
 
@@ -145,6 +146,19 @@ def test_vjp_and_jvp_inside_grad():
     assert_allclose(grad(lambda t: ops.sum(outside(t)[0]))(x), np.cos(X[1]))
     assert_allclose(grad(lambda t: ops.sum(ops.sin.jvp((X[1],), (t,))[1]))(x), np.cos(X[1]))
     assert_allclose(grad(lambda x: ops.matmul.jvp((x, x), (X[1], x))[1])(x), X[1] + 2 * x)
+
+
+def test_lists_serve_as_arrays_at_every_order():
+    def loss(x):
+        return ops.sum(ops.matmul([[1.0, 2.0]], ops.segment_sum(x * x * x, [0, 0, 1, 1])))
+
+    assert_allclose(grad(lambda x: ops.sum(grad(loss)(x)))(X[0]), 6 * X[0] * [1, 1, 2, 2])
+
+
+def test_a_shape_that_depends_on_the_data_may_change_between_calls():
+    slope = grad(lambda x, ids: ops.mean(ops.segment_sum(x, ids)))
+    for last in (1, 3, 1):
+        assert_allclose(slope(X[0], np.array([0, 0, 1, last])), 1 / (last + 1))
 
 
 def test_copies_keep_the_gradient():

@@ -34,6 +34,7 @@ def assert_matches_torch(ours, theirs, inputs):
     first = torch.autograd.grad(total, tensors, create_graph=True)
     total = sum((g * torch.tensor(d)).real.sum() for g, d in zip(first, directions, strict=True))
     second = torch.autograd.grad(total, tensors)
+    grad(loss)(directions)  # So that the next call repeats a plan that was made for other values.
     found = [*grad(loss)(inputs), *grad(slope)(inputs)]
     for have, want in zip(found, [*first, *second], strict=True):
         assert_allclose(have, want.detach().resolve_conj().numpy(), atol=1e-9, strict=True)
@@ -187,6 +188,13 @@ def test_results_keep_the_precision_of_the_input(dtype, real, spectrum):
         assert_allclose(found.astype(float), [[1.5, 1], [1, 0.5]], atol=0.02)
 
 
+def test_add_n_adds_in_order_and_exactly():
+    terms = [np.array([1e16, -0.0]), *[np.array([1.0, -0.0])] * 15]
+    assert_array_equal(ops.add_n(terms), [1e16, 0])
+    assert np.signbit(ops.add_n(terms)[1]) and np.signbit(ops.add_n(terms[:1])[1])
+    assert ops.add_n([np.int64(2**62 + 1), *[np.int64(1)] * 8]) == 2**62 + 9
+
+
 def test_add_n_rounds_halves_once():
     assert ops.add_n([np.float16(2048), *[np.float16(1)] * 8]) == 2056
 
@@ -229,7 +237,7 @@ def test_eigh(shape, dtype):
 def test_eigh_with_eigenvalues_that_repeat_but_for_rounding(
     dtype, tolerance, size, scale, repeated
 ):
-    basis = np.linalg.qr(sample((20, size, size), np.result_type(dtype, float)))[0]
+    basis = np.linalg.qr(sample((200 // size, size, size), np.result_type(dtype, float)))[0]
     count, inverse = size // 2 + 1, basis.conj().mT
     values = np.r_[[repeated] * count, np.linspace(2, 3, size - count)]
     weight = sample((size, size), dtype, 1)

@@ -1,4 +1,4 @@
-"""What the xarray and pandas bindings share: align, run the op on bare arrays, label the results."""
+"""What xarray and pandas share: align the inputs, run the op on bare arrays, label the results."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Hashable, Sequence
