@@ -118,7 +118,7 @@ prod:
     other_zero: sum(x if is_zero else 0) - x
     other_zeros: (1 if zeros == 1 else (other_zero if zeros == 2 else 0)) if is_zero else zero_product
   gradient:
-    x: grad * conj(other_zeros * (prod(nonzero) / nonzero))
+    x: grad * conj(times_slope(other_zeros, prod(nonzero) / nonzero))
   examples:
     - {x: [2, 0, 3, 5], out: 0, gradient: {x: [0, 30, 0, 0]}}
     - {x: [[2, 3], [0, 0]], axis: 1, out: [6, 0], gradient: {x: [[3, 2], [0, 0]]}}

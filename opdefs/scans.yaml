@@ -102,7 +102,9 @@ logcumsumexp:
     decay: exp(earlier - peak)
     weight: exp(x - peak)
     total: linear_scan(decay, weight, reverse=reverse)
-    inclusive: log(total) + peak
+    # `total - 1`, with the digits that adding the peak's own 1 would lose.
+    excess: linear_scan(1 if highest == inf else decay, decay if x > earlier else weight, reverse=reverse)
+    inclusive: log1p(excess) + highest
     is_first: position() == (length() - 1 if reverse else 0)
   forward: (-inf if is_first else shift(inclusive, reverse=reverse)) if exclusive else inclusive
   gradient:

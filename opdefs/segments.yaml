@@ -86,7 +86,7 @@ unsorted_segment_prod:
     zeros: gather(unsorted_segment_sum(is_zero, segment_ids, num_segments), segment_ids, check=false)
     # This is 0 where it is used, but carries the second derivative at two zeros.
     other_zero: gather(unsorted_segment_sum(data if is_zero else 0, segment_ids, num_segments), segment_ids, check=false) - data
-    at_zero: rest * (1 if zeros == 1 else (other_zero if zeros == 2 else 0))
+    at_zero: times_slope(1 if zeros == 1 else (other_zero if zeros == 2 else 0), rest)
   gradient:
     data: gather(grad, segment_ids) * conj(at_zero if is_zero else gather(out, segment_ids) / nonzero)
   examples:
@@ -193,9 +193,12 @@ unsorted_segment_logsumexp:
   let:
     highest: scatter_max(data, segment_ids, num_segments)
     peak: highest if isfinite(highest) else 0
-    weight: exp(data - gather(peak, segment_ids, check=false))
-    total: unsorted_segment_sum(weight, segment_ids, num_segments, check=false)
-  forward: 0 if segment_sizes(segment_ids, total) == 0 else (-inf if total == 0 else log(total) + peak)
+    shifted: data - gather(peak, segment_ids, check=false)
+    # The sum less 1, with the digits that adding the peak's own 1 would lose.
+    excess: >
+      unsorted_segment_sum(0 if shifted == 0 else exp(shifted), segment_ids, num_segments, check=false)
+      + (unsorted_segment_sum(shifted == 0, segment_ids, num_segments, check=false) - 1)
+  forward: 0 if segment_sizes(segment_ids, excess) == 0 else log1p(excess) + peak
   gradient:
     # The shares would sum to 1 already, but for the rounding of `out`.
     data: >

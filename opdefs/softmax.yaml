@@ -55,9 +55,11 @@ log_softmax:
   attrs: {axis: -1}
   let:
     shifted: x - reduce_max(x)
-  forward: shifted - log1p(exp_excess(shifted))
+    excess: exp_excess(shifted)
+  forward: shifted - log1p(excess)
   gradient:
-    x: grad - sum(grad) * exp(out)
+    # The peak's `exp` is exactly 1, so the terms that cancel there do so before `excess` joins.
+    x: (grad - sum(grad) * exp(shifted) + grad * excess) * (1 / (1 + excess))
   examples:
     - {x: [1000, 1000, -inf], grad: [1, 0, 0], out: [-0.6931472, -0.6931472, -inf], gradient: {x: [0.5, -0.5, 0]}}
   reference: scipy.special.log_softmax
@@ -75,7 +77,8 @@ softmax_cross_entropy:
     mass: sum(labels)
   forward: (0 if mass == 0 else mass * log1p(excess)) - sum(0 if labels == 0 else labels * shifted)
   gradient:
-    logits: grad * (exp(shifted) * (0 if excess == -1 else mass / (1 + excess)) - labels)
+    # As in `log_softmax`, what cancels at the peak does so before `excess` joins.
+    logits: grad * (-labels if excess == -1 else (exp(shifted) * mass - labels - labels * excess) * (1 / (1 + excess)))
     labels: grad * (log1p(excess) - shifted)
   examples:
     - {logits: [0, 0, -inf], labels: [1, 0, 0], out: 0.6931472, gradient: {logits: [-0.5, 0.5, 0]}}

@@ -23,8 +23,12 @@ std:
   inputs: [x]
   attrs: {axis: null, keepdims: false, correction: 0}
   let:
-    variance: var(x, correction=correction)
-  forward: 0 if variance == 0 else sqrt(variance)
+    scale: norm_scale(x)
+    rough: x / scale - mean(x / scale)
+    variance: var(x / scale, correction=correction)
+  forward: 0 if variance == 0 else sqrt(variance) * scale
+  gradient:
+    x: 0 if variance == 0 else grad / (maximum(length() - correction, 0) * sqrt(variance)) * (rough - mean(rough))
   examples:
     - {x: [1, 3], out: 1, gradient: {x: [-0.5, 0.5]}}
     - {x: [0.1, 0.1, 0.1], out: 0, gradient: {x: [0, 0, 0]}}
@@ -43,14 +47,14 @@ moments:
   see_also: {torch: torch.var_mean, tensorflow: tf.nn.moments, tfjs: tf.moments}
 
 norm_scale:
-  doc: What to divide a row by so that its squares stay in range. For most rows that is 1.
+  doc: A power of two to divide a row by so that its squares stay in range. For most rows that is 1.
   internal: true
   inputs: [x]
   attrs: {axis: -1}
   dtypes: [float, complex]
   let:
     peak: reduce_max(maximum(abs(real(x)), abs(imag(x))) if is_complex(x) else abs(real(x)))
-  forward: peak if 0 < peak < 1e-9 or 1e9 < peak < inf else 1
+  forward: exp2(ceil(log2(peak)) - (peak > 1)) if 0 < peak < 1e-9 or 1e9 < peak < inf else 1
 
 squared_modulus:
   doc: "`abs(x) ** 2`, without the root."
@@ -80,11 +84,12 @@ l2_normalize:
   inputs: [x]
   attrs: {axis: -1}
   let:
-    norm: vector_norm(x)
-    divisor: inf if norm == 0 else norm
-  forward: x / divisor
+    scale: norm_scale(x)
+    norm: sqrt(sum(square(x / scale)))
+    shrink: 0 if norm == 0 else 1 / norm
+  forward: x / scale * shrink
   gradient:
-    x: (grad - sum(grad * out) * out) / divisor
+    x: (grad - sum(grad * out) * out) * shrink / scale
   examples:
     - {x: [[3, 4], [0, 0]], out: [[0.6, 0.8], [0, 0]], gradient: {x: [[0.032, -0.024], [0, 0]]}}
   see_also: {torch: torch.nn.functional.normalize, tensorflow: tf.math.l2_normalize}
