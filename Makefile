@@ -5,7 +5,8 @@ GENERATE := $(BIN)/python -m opsmith generate opdefs --out generated --package o
 PYTEST := $(BIN)/python -m pytest -q -n auto
 
 .PHONY: generate check-generated test lint docs schema bench accuracy gpu-report clean
-.PHONY: test-cuda test-all-dtypes test-frameworks test-vectorised test-formulas test-large test-install
+.PHONY: test-cuda test-all-dtypes test-frameworks test-vectorised test-formulas
+.PHONY: test-mutations test-large test-install
 
 generate: $(VENV)/.has-core
 	$(GENERATE)
@@ -57,6 +58,9 @@ test-vectorised: generate $(VENV)/.has-test
 
 test-formulas: generate $(VENV)/.has-test
 	OPSMITH_TEST_FORMULAS=2000 $(PYTEST) tests/robustness/test_random_formulas.py
+
+test-mutations: generate $(VENV)/.has-test
+	OPSMITH_TEST_MUTATIONS=5000 $(PYTEST) tests/generator/test_mutations.py
 
 test-large: generate $(VENV)/.has-test
 	$(BIN)/python -m pytest -q tests/large

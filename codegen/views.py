@@ -164,10 +164,11 @@ def _checks(
     def inline(node: Node) -> Text:
         if node in names or node.is_constant:
             return Text(names[node]) if node in names else printer.literal(node.payload)
-        return printer.spell_on_host(node, [inline(arg) for arg in node.args])
+        text = printer.spell_on_host(node, [inline(arg) for arg in node.args])
+        if len(text.source) > 4000:
+            raise Unplaced("a requirement is too long; split it into simpler ones")
+        return text
 
-    if any(len(graph.walk([condition])) > 40 for condition, _ in requirements):
-        raise Unplaced("a requirement is too long; split it into simpler ones")
     return [(inline(node).source, printer.source(f"{op}: {text}")) for node, text in requirements]
 
 

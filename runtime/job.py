@@ -27,6 +27,11 @@ class Buffer:
     optional: bool = False
     value: Any = None  # Of a constant or static, or what an index out of range reads.
 
+    @property
+    def index(self) -> str | None:
+        """The input that chooses its rows, if any."""
+        return self.placement.index if self.placement else None
+
 
 @dataclass(frozen=True)
 class Step:

@@ -62,6 +62,14 @@ class PlannedOp(Op):
     ) -> tuple[Any, ...]:
         return self._run(self._prepare_forward, backend, inputs, attrs)
 
+    def planned(self, backend: Backend, like: Values, linearizes: bool) -> Call:
+        """Repeats what `_prepare_forward` or `_prepare_linearize` gives, on adopted inputs."""
+        prepare = self._prepare_linearize if linearizes else self._prepare_forward
+        memo, count = self._memo(prepare, backend, len(like)), len(like)
+        if int not in map(type, like):
+            return memo
+        return lambda *given: memo(*self._fit_integers(backend, [*given[:count]]), *given[count:])
+
     def _linearize_data(
         self, inputs: Values, attrs: Values, wanted: tuple[bool, ...], own: bool, backend: Any
     ) -> tuple[tuple[Any, ...], Linear]:

@@ -25,10 +25,15 @@ class Symbol:
 
     def __int__(self) -> int:
         recording = _current.get()
-        seen = int(recording.value(self))
+        backend = recording.backend
+
+        def read(value: Any) -> int:
+            return int(value) if np.isscalar(value) else backend.index_range(value)[1]
+
+        seen = read(recording.value(self))
 
         def same_as_recorded(value: Any) -> tuple[()]:
-            if int(value) != seen:
+            if read(value) != seen:
                 raise OutdatedError
             return ()
 

@@ -13,6 +13,9 @@ from opsmith.fused import FusedOp
 from opsmith.program import Kernels, Pass, Rule, Write
 from opsmith.scalar import (
     abs,
+    ceil,
+    exp2,
+    log2,
     logical_and,
     logical_or,
     over_slope,
@@ -24,7 +27,7 @@ from opsmith.scalar import (
 from opsmith.signature import Attr, Input, Output, Signature
 from opsmith.standard import ops
 
-DIGEST = "b35a1008d903b00d"
+DIGEST = "a6b7cffa6688038f"
 
 
 @traced
@@ -44,10 +47,10 @@ def forward_1_cpu(tile: int) -> None:
 @traced
 def forward_2(peak: Any, peak_2: Any, eps: Any) -> Any:
     condition = logical_or(logical_and(0 < peak, peak < 1e-09), logical_and(1000000000.0 < peak, peak < inf))
-    scale1 = where(condition, peak, 1)
+    scale1 = where(condition, exp2(ceil(log2(peak)) - (peak > 1)), 1)
     condition_2 = logical_and(1000000000.0 < peak_2, peak_2 < inf)
     condition_3 = logical_or(logical_and(0 < peak_2, peak_2 < 1e-09), condition_2)
-    scale2 = where(condition_3, peak_2, 1)
+    scale2 = where(condition_3, exp2(ceil(log2(peak_2)) - (peak_2 > 1)), 1)
     return scale1, scale2, eps / scale1, eps / scale2
 
 

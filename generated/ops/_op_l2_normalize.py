@@ -13,6 +13,9 @@ from opsmith.fused import FusedOp
 from opsmith.program import Kernels, Pass, Rule, Write
 from opsmith.scalar import (
     abs,
+    ceil,
+    exp2,
+    log2,
     logical_and,
     logical_or,
     over_slope,
@@ -24,7 +27,7 @@ from opsmith.scalar import (
 from opsmith.signature import Attr, Input, Output, Signature
 from opsmith.standard import ops
 
-DIGEST = "3314ec75a0a169cb"
+DIGEST = "f21016b1b2e1751f"
 
 
 @traced
@@ -44,7 +47,7 @@ def forward_1_cpu(tile: int) -> None:
 @traced
 def forward_2(peak: Any) -> Any:
     condition = logical_or(logical_and(0 < peak, peak < 1e-09), logical_and(1000000000.0 < peak, peak < inf))
-    return where(condition, peak, 1)
+    return where(condition, exp2(ceil(log2(peak)) - (peak > 1)), 1)
 
 
 def forward_2_cpu(tile: int) -> None:
@@ -72,31 +75,31 @@ def forward_3_cpu(tile: int) -> None:
 
 
 @traced
-def forward_4(total: Any, scale: Any) -> Any:
-    norm = sqrt(total) * scale
-    return where(norm == 0, inf, norm)
+def forward_4(total: Any) -> Any:
+    norm = sqrt(total)
+    return where(norm == 0, 0, 1 / norm)
 
 
 def forward_4_cpu(tile: int) -> None:
     for number in range(cpu.row_count(tile)):
         row = cpu.open_row(tile, number)
         for vector in range(cpu.vector_count(row)):
-            total, scale = cpu.load(row, vector)
-            cpu.store(row, vector, forward_4(total, scale))
+            (total,) = cpu.load(row, vector)
+            cpu.store(row, vector, forward_4(total))
         cpu.close_row(row)
 
 
 @traced
-def forward_5(x: Any, divisor: Any) -> Any:
-    return x / divisor
+def forward_5(x: Any, scale: Any, shrink: Any) -> Any:
+    return x / scale * shrink
 
 
 def forward_5_cpu(tile: int) -> None:
     for number in range(cpu.row_count(tile)):
         row = cpu.open_row(tile, number)
         for vector in range(cpu.vector_count(row)):
-            x, divisor = cpu.load(row, vector)
-            cpu.store(row, vector, forward_5(x, divisor))
+            x, scale, shrink = cpu.load(row, vector)
+            cpu.store(row, vector, forward_5(x, scale, shrink))
         cpu.close_row(row)
 
 
@@ -145,16 +148,17 @@ def backward_1_cpu(tile: int) -> None:
 
 
 @traced
-def backward_2(grad: Any, total_2: Any, out: Any, divisor: Any) -> Any:
-    return over_slope(grad - times_slope(total_2, out, False), divisor)
+def backward_2(grad: Any, total_2: Any, out: Any, shrink: Any, scale: Any) -> Any:
+    term = times_slope(grad - times_slope(total_2, out, False), shrink, False)
+    return over_slope(term, scale)
 
 
 def backward_2_cpu(tile: int) -> None:
     for number in range(cpu.row_count(tile)):
         row = cpu.open_row(tile, number)
         for vector in range(cpu.vector_count(row)):
-            grad, total_2, out, divisor = cpu.load(row, vector)
-            cpu.store(row, vector, backward_2(grad, total_2, out, divisor))
+            grad, total_2, out, shrink, scale = cpu.load(row, vector)
+            cpu.store(row, vector, backward_2(grad, total_2, out, shrink, scale))
         cpu.close_row(row)
 
 
@@ -180,30 +184,32 @@ def backward_cuda(words: Any) -> None:
 
 
 @traced
-def tangent_1(x_dot: Any, divisor: Any, out: Any) -> Any:
-    return times_slope(-over_slope(x_dot, divisor), out, False)
+def tangent_1(x_dot: Any, scale: Any, shrink: Any, out: Any) -> Any:
+    term = times_slope(over_slope(x_dot, scale), shrink, False)
+    return times_slope(-term, out, False)
 
 
 def tangent_1_cpu(tile: int) -> None:
     for number in range(cpu.row_count(tile)):
         row = cpu.open_row(tile, number)
         for vector in range(cpu.vector_count(row)):
-            x_dot, divisor, out = cpu.load(row, vector)
-            cpu.store(row, vector, tangent_1(x_dot, divisor, out))
+            x_dot, scale, shrink, out = cpu.load(row, vector)
+            cpu.store(row, vector, tangent_1(x_dot, scale, shrink, out))
         cpu.close_row(row)
 
 
 @traced
-def tangent_2(x_dot: Any, divisor: Any, total_3: Any, out: Any) -> Any:
-    return over_slope(x_dot, divisor) + times_slope(total_3, out, False)
+def tangent_2(x_dot: Any, scale: Any, shrink: Any, total_3: Any, out: Any) -> Any:
+    term = times_slope(over_slope(x_dot, scale), shrink, False)
+    return term + times_slope(total_3, out, False)
 
 
 def tangent_2_cpu(tile: int) -> None:
     for number in range(cpu.row_count(tile)):
         row = cpu.open_row(tile, number)
         for vector in range(cpu.vector_count(row)):
-            x_dot, divisor, total_3, out = cpu.load(row, vector)
-            cpu.store(row, vector, tangent_2(x_dot, divisor, total_3, out))
+            x_dot, scale, shrink, total_3, out = cpu.load(row, vector)
+            cpu.store(row, vector, tangent_2(x_dot, scale, shrink, total_3, out))
         cpu.close_row(row)
 
 
@@ -254,17 +260,20 @@ def tangent_cuda(words: Any) -> None:
 def gradient_of_x(grad: Any, out: Any, x: Any, frame: Any) -> Any:
     sum_value = ops.sum(frame.full(ops.times_slope(grad, out)), axis=frame.axis, keepdims=True)
     difference = ops.subtract(grad, ops.times_slope(sum_value, out))
-    vector_norm_value = ops.vector_norm(frame.full(x), axis=frame.axis, keepdims=True)
-    chosen = ops.where(ops.equal(vector_norm_value, 0), inf, vector_norm_value)
-    return ops.over_slope(difference, chosen)
+    norm_scale_value = ops.norm_scale(frame.full(x), axis=frame.axis, keepdims=True)
+    sum_value_2 = ops.sum(frame.full(ops.square(ops.divide(x, norm_scale_value))), axis=frame.axis, keepdims=True)
+    root = ops.sqrt(sum_value_2)
+    chosen = ops.where(ops.equal(root, 0), 0, ops.divide(1, root))
+    return ops.over_slope(ops.times_slope(difference, chosen), norm_scale_value)
 
 
 class L2NormalizeOperation(FusedOp):
     """x over its Euclidean norm. A row of zeros stays zeros, and has gradient 0.
 
-        norm = vector_norm(x)
-        divisor = inf if norm == 0 else norm
-        out = x / divisor
+        scale = norm_scale(x)
+        norm = sqrt(sum(square(x / scale)))
+        shrink = 0 if norm == 0 else 1 / norm
+        out = x / scale * shrink
     """
 
     signature = Signature(
@@ -301,15 +310,15 @@ class L2NormalizeOperation(FusedOp):
             ),
             Pass(
                 forward_4,
-                reads=("total", "scale"),
-                writes=(Write("divisor"),),
+                reads=("total",),
+                writes=(Write("shrink"),),
                 cpu=forward_4_cpu,
                 cuda=forward_cuda,
                 per_row=True,
             ),
             Pass(
                 forward_5,
-                reads=("x", "divisor"),
+                reads=("x", "scale", "shrink"),
                 writes=(Write("out"),),
                 cpu=forward_5_cpu,
                 cuda=forward_cuda,
@@ -325,7 +334,7 @@ class L2NormalizeOperation(FusedOp):
             ),
             Pass(
                 backward_2,
-                reads=("out.grad", "total_2", "out", "divisor"),
+                reads=("out.grad", "total_2", "out", "shrink", "scale"),
                 writes=(Write("x.grad"),),
                 cpu=backward_2_cpu,
                 cuda=backward_cuda,
@@ -334,20 +343,20 @@ class L2NormalizeOperation(FusedOp):
         tangent=(
             Pass(
                 tangent_1,
-                reads=("x.dot", "divisor", "out"),
+                reads=("x.dot", "scale", "shrink", "out"),
                 writes=(Write("total_3", reduce="sum"),),
                 cpu=tangent_1_cpu,
                 cuda=tangent_cuda,
             ),
             Pass(
                 tangent_2,
-                reads=("x.dot", "divisor", "total_3", "out"),
+                reads=("x.dot", "scale", "shrink", "total_3", "out"),
                 writes=(Write("out.dot"),),
                 cpu=tangent_2_cpu,
                 cuda=tangent_cuda,
             ),
         ),
-        saved=("out", "divisor"),
+        saved=("out", "shrink", "scale"),
         rules={
             "x": Rule(gradient_of_x, ("out.grad", "out", "x", ".frame")),
         },

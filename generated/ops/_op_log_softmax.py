@@ -14,7 +14,7 @@ from opsmith.scalar import exp, log1p, times_slope, traced, where
 from opsmith.signature import Attr, Input, Output, Signature
 from opsmith.standard import ops
 
-DIGEST = "1d847482f21274b9"
+DIGEST = "71be3cb4ed2ca51b"
 
 
 @traced
@@ -32,46 +32,61 @@ def forward_1_cpu(tile: int) -> None:
 
 
 @traced
-def forward_2(x: Any, highest: Any) -> Any:
-    shifted = x - highest
-    condition = shifted == 0
-    return where(condition, 0, exp(shifted)), condition
+def forward_2(highest: Any) -> Any:
+    return highest
 
 
 def forward_2_cpu(tile: int) -> None:
     for number in range(cpu.row_count(tile)):
         row = cpu.open_row(tile, number)
         for vector in range(cpu.vector_count(row)):
-            x, highest = cpu.load(row, vector)
-            cpu.store(row, vector, forward_2(x, highest))
+            (highest,) = cpu.load(row, vector)
+            cpu.store(row, vector, forward_2(highest))
         cpu.close_row(row)
 
 
 @traced
-def forward_3(total: Any, total_2: Any) -> Any:
-    return log1p(total + (total_2 - 1))
+def forward_3(x: Any, highest: Any) -> Any:
+    shifted = x - highest
+    condition = shifted == 0
+    return where(condition, 0, exp(shifted)), condition
 
 
 def forward_3_cpu(tile: int) -> None:
     for number in range(cpu.row_count(tile)):
         row = cpu.open_row(tile, number)
         for vector in range(cpu.vector_count(row)):
-            total, total_2 = cpu.load(row, vector)
-            cpu.store(row, vector, forward_3(total, total_2))
+            x, highest = cpu.load(row, vector)
+            cpu.store(row, vector, forward_3(x, highest))
         cpu.close_row(row)
 
 
 @traced
-def forward_4(x: Any, highest: Any, row_value: Any) -> Any:
-    return x - highest - row_value
+def forward_4(total: Any, total_2: Any) -> Any:
+    excess = total + (total_2 - 1)
+    return excess, 1 / (1 + excess), log1p(excess)
 
 
 def forward_4_cpu(tile: int) -> None:
     for number in range(cpu.row_count(tile)):
         row = cpu.open_row(tile, number)
         for vector in range(cpu.vector_count(row)):
+            total, total_2 = cpu.load(row, vector)
+            cpu.store(row, vector, forward_4(total, total_2))
+        cpu.close_row(row)
+
+
+@traced
+def forward_5(x: Any, highest: Any, row_value: Any) -> Any:
+    return x - highest - row_value
+
+
+def forward_5_cpu(tile: int) -> None:
+    for number in range(cpu.row_count(tile)):
+        row = cpu.open_row(tile, number)
+        for vector in range(cpu.vector_count(row)):
             x, highest, row_value = cpu.load(row, vector)
-            cpu.store(row, vector, forward_4(x, highest, row_value))
+            cpu.store(row, vector, forward_5(x, highest, row_value))
         cpu.close_row(row)
 
 
@@ -86,21 +101,22 @@ def forward_cuda(words: Any) -> None:
             cuda.store(row, forward_1, column, results)
             start += cuda.team_size()
         cuda.close_pass(row, forward_1)
+        cuda.once(row, forward_2)
         start = cuda.first_column(row)
-        while start < cuda.end_column(row, forward_2):
+        while start < cuda.end_column(row, forward_3):
             column = start + cuda.member()
-            results = cuda.apply(forward_2, cuda.load(row, forward_2, column))
-            cuda.store(row, forward_2, column, results)
+            results = cuda.apply(forward_3, cuda.load(row, forward_3, column))
+            cuda.store(row, forward_3, column, results)
             start += cuda.team_size()
-        cuda.close_pass(row, forward_2)
-        cuda.once(row, forward_3)
+        cuda.close_pass(row, forward_3)
+        cuda.once(row, forward_4)
         start = cuda.first_column(row)
-        while start < cuda.end_column(row, forward_4):
+        while start < cuda.end_column(row, forward_5):
             column = start + cuda.member()
-            results = cuda.apply(forward_4, cuda.load(row, forward_4, column))
-            cuda.store(row, forward_4, column, results)
+            results = cuda.apply(forward_5, cuda.load(row, forward_5, column))
+            cuda.store(row, forward_5, column, results)
             start += cuda.team_size()
-        cuda.close_pass(row, forward_4)
+        cuda.close_pass(row, forward_5)
         first += cuda.block_count() * cuda.teams_per_block()
 
 
@@ -119,16 +135,25 @@ def backward_1_cpu(tile: int) -> None:
 
 
 @traced
-def backward_2(grad: Any, total_3: Any, out: Any) -> Any:
-    return grad - times_slope(total_3, exp(out), False)
+def backward_2(
+    grad: Any,
+    total_3: Any,
+    x: Any,
+    statistic: Any,
+    excess: Any,
+    statistic_2: Any,
+) -> Any:
+    term = times_slope(total_3, exp(x - statistic), False)
+    total = grad - term + times_slope(grad, excess, False)
+    return times_slope(total, statistic_2, False)
 
 
 def backward_2_cpu(tile: int) -> None:
     for number in range(cpu.row_count(tile)):
         row = cpu.open_row(tile, number)
         for vector in range(cpu.vector_count(row)):
-            grad, total_3, out = cpu.load(row, vector)
-            cpu.store(row, vector, backward_2(grad, total_3, out))
+            grad, total_3, x, statistic, excess, statistic_2 = cpu.load(row, vector)
+            cpu.store(row, vector, backward_2(grad, total_3, x, statistic, excess, statistic_2))
         cpu.close_row(row)
 
 
@@ -154,30 +179,31 @@ def backward_cuda(words: Any) -> None:
 
 
 @traced
-def tangent_1(x_dot: Any, out: Any) -> Any:
-    return times_slope(-x_dot, exp(out), False)
+def tangent_1(x_dot: Any, statistic_2: Any, x: Any, statistic: Any) -> Any:
+    return times_slope(-times_slope(x_dot, statistic_2, False), exp(x - statistic), False)
 
 
 def tangent_1_cpu(tile: int) -> None:
     for number in range(cpu.row_count(tile)):
         row = cpu.open_row(tile, number)
         for vector in range(cpu.vector_count(row)):
-            x_dot, out = cpu.load(row, vector)
-            cpu.store(row, vector, tangent_1(x_dot, out))
+            x_dot, statistic_2, x, statistic = cpu.load(row, vector)
+            cpu.store(row, vector, tangent_1(x_dot, statistic_2, x, statistic))
         cpu.close_row(row)
 
 
 @traced
-def tangent_2(x_dot: Any, total_4: Any) -> Any:
-    return x_dot + total_4
+def tangent_2(x_dot: Any, statistic_2: Any, excess: Any, total_4: Any) -> Any:
+    term = times_slope(x_dot, statistic_2, False)
+    return times_slope(term, excess, False) + term + total_4
 
 
 def tangent_2_cpu(tile: int) -> None:
     for number in range(cpu.row_count(tile)):
         row = cpu.open_row(tile, number)
         for vector in range(cpu.vector_count(row)):
-            x_dot, total_4 = cpu.load(row, vector)
-            cpu.store(row, vector, tangent_2(x_dot, total_4))
+            x_dot, statistic_2, excess, total_4 = cpu.load(row, vector)
+            cpu.store(row, vector, tangent_2(x_dot, statistic_2, excess, total_4))
         cpu.close_row(row)
 
 
@@ -192,21 +218,22 @@ def tangent_cuda(words: Any) -> None:
             cuda.store(row, forward_1, column, results)
             start += cuda.team_size()
         cuda.close_pass(row, forward_1)
+        cuda.once(row, forward_2)
         start = cuda.first_column(row)
-        while start < cuda.end_column(row, forward_2):
+        while start < cuda.end_column(row, forward_3):
             column = start + cuda.member()
-            results = cuda.apply(forward_2, cuda.load(row, forward_2, column))
-            cuda.store(row, forward_2, column, results)
+            results = cuda.apply(forward_3, cuda.load(row, forward_3, column))
+            cuda.store(row, forward_3, column, results)
             start += cuda.team_size()
-        cuda.close_pass(row, forward_2)
-        cuda.once(row, forward_3)
+        cuda.close_pass(row, forward_3)
+        cuda.once(row, forward_4)
         start = cuda.first_column(row)
-        while start < cuda.end_column(row, forward_4):
+        while start < cuda.end_column(row, forward_5):
             column = start + cuda.member()
-            results = cuda.apply(forward_4, cuda.load(row, forward_4, column))
-            cuda.store(row, forward_4, column, results)
+            results = cuda.apply(forward_5, cuda.load(row, forward_5, column))
+            cuda.store(row, forward_5, column, results)
             start += cuda.team_size()
-        cuda.close_pass(row, forward_4)
+        cuda.close_pass(row, forward_5)
         start = cuda.first_column(row)
         while start < cuda.end_column(row, tangent_1):
             column = start + cuda.member()
@@ -224,16 +251,22 @@ def tangent_cuda(words: Any) -> None:
         first += cuda.block_count() * cuda.teams_per_block()
 
 
-def gradient_of_x(grad: Any, out: Any, frame: Any) -> Any:
+def gradient_of_x(grad: Any, x: Any, frame: Any) -> Any:
     sum_value = ops.sum(frame.full(grad), axis=frame.axis, keepdims=True)
-    return ops.subtract(grad, ops.times_slope(sum_value, ops.exp(out)))
+    reduce_max_value = ops.reduce_max(frame.full(x), axis=frame.axis, keepdims=True)
+    difference = ops.subtract(x, reduce_max_value)
+    term = ops.times_slope(sum_value, ops.exp(difference))
+    exp_excess_value = ops.exp_excess(frame.full(difference), axis=frame.axis, keepdims=True)
+    total = ops.add(ops.subtract(grad, term), ops.times_slope(grad, exp_excess_value))
+    return ops.times_slope(total, ops.divide(1, ops.add(1, exp_excess_value)))
 
 
 class LogSoftmaxOperation(FusedOp):
     """The logarithm of `softmax`, accurate even where that is close to 0 or 1.
 
         shifted = x - reduce_max(x)
-        out = shifted - log1p(exp_excess(shifted))
+        excess = exp_excess(shifted)
+        out = shifted - log1p(excess)
     """
 
     signature = Signature(
@@ -255,24 +288,32 @@ class LogSoftmaxOperation(FusedOp):
             ),
             Pass(
                 forward_2,
-                reads=("x", "highest"),
-                writes=(Write("total", reduce="sum"), Write("total_2", reduce="sum")),
+                reads=("highest",),
+                writes=(Write("statistic"),),
                 cpu=forward_2_cpu,
-                cuda=forward_cuda,
-            ),
-            Pass(
-                forward_3,
-                reads=("total", "total_2"),
-                writes=(Write("row_value"),),
-                cpu=forward_3_cpu,
                 cuda=forward_cuda,
                 per_row=True,
             ),
             Pass(
+                forward_3,
+                reads=("x", "highest"),
+                writes=(Write("total", reduce="sum"), Write("total_2", reduce="sum")),
+                cpu=forward_3_cpu,
+                cuda=forward_cuda,
+            ),
+            Pass(
                 forward_4,
+                reads=("total", "total_2"),
+                writes=(Write("excess"), Write("statistic_2"), Write("row_value")),
+                cpu=forward_4_cpu,
+                cuda=forward_cuda,
+                per_row=True,
+            ),
+            Pass(
+                forward_5,
                 reads=("x", "highest", "row_value"),
                 writes=(Write("out"),),
-                cpu=forward_4_cpu,
+                cpu=forward_5_cpu,
                 cuda=forward_cuda,
             ),
         ),
@@ -286,7 +327,7 @@ class LogSoftmaxOperation(FusedOp):
             ),
             Pass(
                 backward_2,
-                reads=("out.grad", "total_3", "out"),
+                reads=("out.grad", "total_3", "x", "statistic", "excess", "statistic_2"),
                 writes=(Write("x.grad"),),
                 cpu=backward_2_cpu,
                 cuda=backward_cuda,
@@ -295,22 +336,22 @@ class LogSoftmaxOperation(FusedOp):
         tangent=(
             Pass(
                 tangent_1,
-                reads=("x.dot", "out"),
+                reads=("x.dot", "statistic_2", "x", "statistic"),
                 writes=(Write("total_4", reduce="sum"),),
                 cpu=tangent_1_cpu,
                 cuda=tangent_cuda,
             ),
             Pass(
                 tangent_2,
-                reads=("x.dot", "total_4"),
+                reads=("x.dot", "statistic_2", "excess", "total_4"),
                 writes=(Write("out.dot"),),
                 cpu=tangent_2_cpu,
                 cuda=tangent_cuda,
             ),
         ),
-        saved=("out",),
+        saved=("x", "statistic", "excess", "statistic_2"),
         rules={
-            "x": Rule(gradient_of_x, ("out.grad", "out", ".frame")),
+            "x": Rule(gradient_of_x, ("out.grad", "x", ".frame")),
         },
     )
 

@@ -17,7 +17,7 @@ from opsmith.scalar import (
     cummax,
     exp,
     linear_scan,
-    log,
+    log1p,
     over_slope,
     recall,
     shift,
@@ -28,7 +28,7 @@ from opsmith.scalar import (
 from opsmith.signature import Attr, Input, Output, Signature
 from opsmith.standard import ops
 
-DIGEST = "3405960457859c43"
+DIGEST = "e10c67666c0dc74a"
 
 
 @traced
@@ -38,14 +38,16 @@ def forward(
     setting: Any,
     carry_3: Any,
     carry_2: Any,
-    carry: Any,
     x: Any,
+    carry: Any,
 ) -> Any:
     condition = cummax(carry, x, True)
-    highest = where(x > condition[0], x, condition[0])
+    condition_2 = x > condition[0]
+    highest = where(condition_2, x, condition[0])
     peak = where(abs(highest) < inf, highest, 0)
-    linear_scan_value = linear_scan(carry_2, exp(condition[0] - peak), exp(x - peak))
-    inclusive = log(linear_scan_value[0]) + peak
+    decay = exp(condition[0] - peak)
+    linear_scan_value = linear_scan(carry_2, where(highest == inf, 1, decay), where(condition_2, decay, exp(x - peak)))
+    inclusive = log1p(linear_scan_value[0]) + highest
     shift_value = shift(carry_3, inclusive)
     chosen = where(position == setting, -inf, shift_value[0])
     return where(exclusive, chosen, inclusive), condition[1], linear_scan_value[1], shift_value[1]
@@ -55,8 +57,8 @@ def forward_cpu(tile: int) -> None:
     for number in range(cpu.row_count(tile)):
         row = cpu.open_row(tile, number)
         for vector in range(cpu.vector_count(row)):
-            exclusive, position, setting, carry_3, carry_2, carry, x = cpu.load(row, vector)
-            cpu.store(row, vector, forward(exclusive, position, setting, carry_3, carry_2, carry, x))
+            exclusive, position, setting, carry_3, carry_2, x, carry = cpu.load(row, vector)
+            cpu.store(row, vector, forward(exclusive, position, setting, carry_3, carry_2, x, carry))
         cpu.close_row(row)
 
 
@@ -290,7 +292,8 @@ class LogcumsumexpOperation(FusedOp):
         decay = exp(earlier - peak)
         weight = exp(x - peak)
         total = linear_scan(decay, weight, reverse=reverse)
-        inclusive = log(total) + peak
+        excess = linear_scan(1 if highest == inf else decay, decay if x > earlier else weight, reverse=reverse)
+        inclusive = log1p(excess) + highest
         is_first = position() == (length() - 1 if reverse else 0)
         out = (-inf if is_first else shift(inclusive, reverse=reverse)) if exclusive else inclusive
     """
@@ -307,12 +310,12 @@ class LogcumsumexpOperation(FusedOp):
         forward=(
             Pass(
                 forward,
-                reads=("exclusive", ".position", "setting", "carry_3", "carry_2", "carry", "x"),
+                reads=("exclusive", ".position", "setting", "carry_3", "carry_2", "x", "carry"),
                 writes=(
                     Write("out"),
                     Write("carry", reduce="max", needs=("carry", "x"), carry=True),
-                    Write("carry_2", reduce="sum", needs=("carry_2", "carry", "x"), carry=True),
-                    Write("carry_3", reduce="sum", needs=("carry_3", "carry_2", "carry", "x"), carry=True),
+                    Write("carry_2", reduce="sum", needs=("carry_2", "x", "carry"), carry=True),
+                    Write("carry_3", reduce="sum", needs=("carry_3", "carry_2", "x", "carry"), carry=True),
                 ),
                 cpu=forward_cpu,
                 cuda=forward_cuda,

@@ -13,23 +13,22 @@ from opsmith.fused import FusedOp
 from opsmith.program import Kernels, Pass, Rule, Write
 from opsmith.scalar import (
     abs,
-    complex,
+    ceil,
+    exp2,
     imag,
     is_complex,
+    log2,
     logical_and,
     logical_or,
     maximum,
-    over_slope,
     real,
-    sign,
-    times_slope,
     traced,
     where,
 )
 from opsmith.signature import Attr, Input, Output, Signature
 from opsmith.standard import ops
 
-DIGEST = "713f66dffacf7509"
+DIGEST = "e7ee206440b82f72"
 
 
 @traced
@@ -48,18 +47,17 @@ def forward_1_cpu(tile: int) -> None:
 
 
 @traced
-def forward_2(peak_2: Any) -> Any:
-    condition = logical_and(1000000000.0 < peak_2, peak_2 < inf)
-    condition_2 = logical_or(logical_and(0 < peak_2, peak_2 < 1e-09), condition)
-    return where(condition_2, peak_2, 1), peak_2, condition_2
+def forward_2(peak: Any) -> Any:
+    condition = logical_or(logical_and(0 < peak, peak < 1e-09), logical_and(1000000000.0 < peak, peak < inf))
+    return where(condition, exp2(ceil(log2(peak)) - (peak > 1)), 1)
 
 
 def forward_2_cpu(tile: int) -> None:
     for number in range(cpu.row_count(tile)):
         row = cpu.open_row(tile, number)
         for vector in range(cpu.vector_count(row)):
-            (peak_2,) = cpu.load(row, vector)
-            cpu.store(row, vector, forward_2(peak_2))
+            (peak,) = cpu.load(row, vector)
+            cpu.store(row, vector, forward_2(peak))
         cpu.close_row(row)
 
 
@@ -79,74 +77,15 @@ def forward_cuda(words: Any) -> None:
 
 
 @traced
-def backward_1(statistic: Any, grad: Any) -> Any:
-    return where(statistic, grad, 0)
+def backward() -> Any:
+    return 0
 
 
-def backward_1_cpu(tile: int) -> None:
+def backward_cpu(tile: int) -> None:
     for number in range(cpu.row_count(tile)):
         row = cpu.open_row(tile, number)
         for vector in range(cpu.vector_count(row)):
-            statistic, grad = cpu.load(row, vector)
-            cpu.store(row, vector, backward_1(statistic, grad))
-        cpu.close_row(row)
-
-
-@traced
-def backward_2(x: Any, peak: Any) -> Any:
-    magnitude = abs(real(x))
-    chosen = where(is_complex(x), maximum(magnitude, abs(imag(x))), magnitude)
-    return logical_or(chosen == peak, chosen != chosen)
-
-
-def backward_2_cpu(tile: int) -> None:
-    for number in range(cpu.row_count(tile)):
-        row = cpu.open_row(tile, number)
-        for vector in range(cpu.vector_count(row)):
-            x, peak = cpu.load(row, vector)
-            cpu.store(row, vector, backward_2(x, peak))
-        cpu.close_row(row)
-
-
-@traced
-def backward_3(row_value_2: Any, total: Any) -> Any:
-    return over_slope(row_value_2, total)
-
-
-def backward_3_cpu(tile: int) -> None:
-    for number in range(cpu.row_count(tile)):
-        row = cpu.open_row(tile, number)
-        for vector in range(cpu.vector_count(row)):
-            row_value_2, total = cpu.load(row, vector)
-            cpu.store(row, vector, backward_3(row_value_2, total))
-        cpu.close_row(row)
-
-
-@traced
-def backward_4(x: Any, peak: Any, row_value: Any) -> Any:
-    condition = is_complex(x)
-    real_value = real(x)
-    magnitude = abs(real_value)
-    imag_value = imag(x)
-    magnitude_2 = abs(imag_value)
-    condition_2 = magnitude == magnitude_2
-    chosen = where(condition, maximum(magnitude, magnitude_2), magnitude)
-    chosen_2 = where(logical_or(chosen == peak, chosen != chosen), row_value, 0)
-    chosen_3 = where(condition, chosen_2, 0)
-    product = chosen_3 * 0.5
-    chosen_4 = where(condition_2, product, where(magnitude_2 < magnitude, 0, chosen_3))
-    term = times_slope(chosen_4, sign(imag_value), False)
-    chosen_5 = where(condition_2, product, where(magnitude < magnitude_2, 0, chosen_3))
-    term_2 = times_slope(where(condition, 0, chosen_2) + chosen_5, sign(real_value), False)
-    return where(condition, complex(0, term), 0) + term_2
-
-
-def backward_4_cpu(tile: int) -> None:
-    for number in range(cpu.row_count(tile)):
-        row = cpu.open_row(tile, number)
-        for vector in range(cpu.vector_count(row)):
-            x, peak, row_value = cpu.load(row, vector)
-            cpu.store(row, vector, backward_4(x, peak, row_value))
+            cpu.store(row, vector, backward())
         cpu.close_row(row)
 
 
@@ -154,65 +93,26 @@ def backward_cuda(words: Any) -> None:
     first = cuda.block() * cuda.teams_per_block()
     while first < cuda.row_count(words):
         row = cuda.open_row(words, first + cuda.team())
-        cuda.once(row, backward_1)
         start = cuda.first_column(row)
-        while start < cuda.end_column(row, backward_2):
+        while start < cuda.end_column(row, backward):
             column = start + cuda.member()
-            results = cuda.apply(backward_2, cuda.load(row, backward_2, column))
-            cuda.store(row, backward_2, column, results)
+            results = cuda.apply(backward, cuda.load(row, backward, column))
+            cuda.store(row, backward, column, results)
             start += cuda.team_size()
-        cuda.close_pass(row, backward_2)
-        cuda.once(row, backward_3)
-        start = cuda.first_column(row)
-        while start < cuda.end_column(row, backward_4):
-            column = start + cuda.member()
-            results = cuda.apply(backward_4, cuda.load(row, backward_4, column))
-            cuda.store(row, backward_4, column, results)
-            start += cuda.team_size()
-        cuda.close_pass(row, backward_4)
+        cuda.close_pass(row, backward)
         first += cuda.block_count() * cuda.teams_per_block()
 
 
 @traced
-def tangent_1(x: Any, peak: Any, x_dot: Any) -> Any:
-    condition = is_complex(x)
-    real_value = real(x)
-    magnitude = abs(real_value)
-    imag_value = imag(x)
-    magnitude_2 = abs(imag_value)
-    chosen = where(condition, maximum(magnitude, magnitude_2), magnitude)
-    condition_2 = logical_or(chosen == peak, chosen != chosen)
-    term = times_slope(real(x_dot), sign(real_value), False)
-    condition_3 = magnitude == magnitude_2
-    chosen_2 = where(magnitude < magnitude_2, 0, where(condition_3, 0, term))
-    term_2 = times_slope(imag(where(condition, x_dot, 0)), sign(imag_value), False)
-    chosen_3 = where(magnitude_2 < magnitude, 0, where(condition_3, 0, term_2))
-    total = where(condition_3, term, 0) + where(condition_3, term_2, 0)
-    chosen_4 = where(condition, chosen_2 + chosen_3 + total * 0.5, 0)
-    chosen_5 = where(condition_2, where(condition, 0, term) + chosen_4, 0)
-    return chosen_5, condition_2
+def tangent() -> Any:
+    return 0
 
 
-def tangent_1_cpu(tile: int) -> None:
+def tangent_cpu(tile: int) -> None:
     for number in range(cpu.row_count(tile)):
         row = cpu.open_row(tile, number)
         for vector in range(cpu.vector_count(row)):
-            x, peak, x_dot = cpu.load(row, vector)
-            cpu.store(row, vector, tangent_1(x, peak, x_dot))
-        cpu.close_row(row)
-
-
-@traced
-def tangent_2(statistic: Any, total_2: Any, total_3: Any) -> Any:
-    return where(statistic, over_slope(total_2, total_3), 0)
-
-
-def tangent_2_cpu(tile: int) -> None:
-    for number in range(cpu.row_count(tile)):
-        row = cpu.open_row(tile, number)
-        for vector in range(cpu.vector_count(row)):
-            statistic, total_2, total_3 = cpu.load(row, vector)
-            cpu.store(row, vector, tangent_2(statistic, total_2, total_3))
+            cpu.store(row, vector, tangent())
         cpu.close_row(row)
 
 
@@ -228,47 +128,19 @@ def tangent_cuda(words: Any) -> None:
             start += cuda.team_size()
         cuda.close_pass(row, forward_1)
         cuda.once(row, forward_2)
-        start = cuda.first_column(row)
-        while start < cuda.end_column(row, tangent_1):
-            column = start + cuda.member()
-            results = cuda.apply(tangent_1, cuda.load(row, tangent_1, column))
-            cuda.store(row, tangent_1, column, results)
-            start += cuda.team_size()
-        cuda.close_pass(row, tangent_1)
-        cuda.once(row, tangent_2)
+        cuda.once(row, tangent)
         first += cuda.block_count() * cuda.teams_per_block()
 
 
-def gradient_of_x(x: Any, grad: Any, frame: Any) -> Any:
-    condition = ops.is_complex(x)
-    real_value = ops.real(x)
-    magnitude = ops.abs(real_value)
-    imag_value = ops.imag(x)
-    magnitude_2 = ops.abs(imag_value)
-    condition_2 = ops.equal(magnitude, magnitude_2)
-    chosen = ops.where(condition, ops.maximum(magnitude, magnitude_2), magnitude)
-    reduce_max_value = ops.reduce_max(frame.full(chosen), axis=frame.axis, keepdims=True)
-    condition_3 = ops.logical_or(ops.equal(chosen, reduce_max_value), ops.isnan(chosen))
-    condition_4 = ops.logical_and(ops.less(0, reduce_max_value), ops.less(reduce_max_value, 1e-09))
-    condition_5 = ops.logical_and(ops.less(1000000000.0, reduce_max_value), ops.less(reduce_max_value, inf))
-    chosen_2 = ops.where(ops.logical_or(condition_4, condition_5), grad, 0)
-    sum_value = ops.sum(frame.full(condition_3), axis=frame.axis, keepdims=True)
-    chosen_3 = ops.where(condition_3, ops.over_slope(chosen_2, sum_value), 0)
-    chosen_4 = ops.where(condition, chosen_3, 0)
-    product = ops.multiply(chosen_4, 0.5)
-    chosen_5 = ops.where(ops.less(magnitude_2, magnitude), 0, chosen_4)
-    term = ops.times_slope(ops.where(condition_2, product, chosen_5), ops.sign(imag_value))
-    chosen_6 = ops.where(condition, ops.complex(0, term), 0)
-    chosen_7 = ops.where(ops.less(magnitude, magnitude_2), 0, chosen_4)
-    total = ops.add(ops.where(condition, 0, chosen_3), ops.where(condition_2, product, chosen_7))
-    return ops.add(chosen_6, ops.times_slope(total, ops.sign(real_value)))
+def gradient_of_x(grad: Any) -> Any:
+    return ops.zeros_like(grad)
 
 
 class NormScaleOperation(FusedOp):
-    """What to divide a row by so that its squares stay in range. For most rows that is 1.
+    """A power of two to divide a row by so that its squares stay in range. For most rows that is 1.
 
         peak = reduce_max(maximum(abs(real(x)), abs(imag(x))) if is_complex(x) else abs(real(x)))
-        out = peak if 0 < peak < 1e-9 or 1e9 < peak < inf else 1
+        out = exp2(ceil(log2(peak)) - (peak > 1)) if 0 < peak < 1e-9 or 1e9 < peak < inf else 1
     """
 
     signature = Signature(
@@ -284,14 +156,14 @@ class NormScaleOperation(FusedOp):
             Pass(
                 forward_1,
                 reads=("x",),
-                writes=(Write("peak_2", reduce="max"),),
+                writes=(Write("peak", reduce="max"),),
                 cpu=forward_1_cpu,
                 cuda=forward_cuda,
             ),
             Pass(
                 forward_2,
-                reads=("peak_2",),
-                writes=(Write("out"), Write("peak"), Write("statistic")),
+                reads=("peak",),
+                writes=(Write("out"),),
                 cpu=forward_2_cpu,
                 cuda=forward_cuda,
                 per_row=True,
@@ -299,59 +171,25 @@ class NormScaleOperation(FusedOp):
         ),
         backward=(
             Pass(
-                backward_1,
-                reads=("statistic", "out.grad"),
-                writes=(Write("row_value_2"),),
-                cpu=backward_1_cpu,
-                cuda=backward_cuda,
-                per_row=True,
-            ),
-            Pass(
-                backward_2,
-                reads=("x", "peak"),
-                writes=(Write("total", reduce="sum"),),
-                cpu=backward_2_cpu,
-                cuda=backward_cuda,
-            ),
-            Pass(
-                backward_3,
-                reads=("row_value_2", "total"),
-                writes=(Write("row_value"),),
-                cpu=backward_3_cpu,
-                cuda=backward_cuda,
-                per_row=True,
-            ),
-            Pass(
-                backward_4,
-                reads=("x", "peak", "row_value"),
+                backward,
+                reads=(),
                 writes=(Write("x.grad"),),
-                cpu=backward_4_cpu,
+                cpu=backward_cpu,
                 cuda=backward_cuda,
             ),
         ),
         tangent=(
             Pass(
-                tangent_1,
-                reads=("x", "peak", "x.dot"),
-                writes=(
-                    Write("total_2", reduce="sum"),
-                    Write("total_3", reduce="sum", needs=("x", "peak")),
-                ),
-                cpu=tangent_1_cpu,
-                cuda=tangent_cuda,
-            ),
-            Pass(
-                tangent_2,
-                reads=("statistic", "total_2", "total_3"),
+                tangent,
+                reads=(),
                 writes=(Write("out.dot"),),
-                cpu=tangent_2_cpu,
+                cpu=tangent_cpu,
                 cuda=tangent_cuda,
                 per_row=True,
             ),
         ),
-        saved=("x", "peak", "statistic"),
         rules={
-            "x": Rule(gradient_of_x, ("x", "out.grad", ".frame")),
+            "x": Rule(gradient_of_x, ("out.grad",)),
         },
     )
 

@@ -14,7 +14,7 @@ from opsmith.scalar import conj, times_slope, traced, where
 from opsmith.signature import Attr, Input, Output, Signature
 from opsmith.standard import ops
 
-DIGEST = "c8a8169ed3b831b6"
+DIGEST = "d2bf9ca18a07dad1"
 
 
 @traced
@@ -101,8 +101,8 @@ def backward_3(
 ) -> Any:
     is_zero = x == 0
     chosen = where(row_value, 1, where(row_value_2, total - x, 0))
-    product = where(is_zero, chosen, zero_product) * (product_2 / where(is_zero, 1, x))
-    return times_slope(grad, conj(product), False)
+    term = times_slope(where(is_zero, chosen, zero_product), product_2 / where(is_zero, 1, x), False)
+    return times_slope(grad, conj(term), False)
 
 
 def backward_3_cpu(tile: int) -> None:
@@ -177,8 +177,8 @@ def tangent_3(
 ) -> Any:
     is_zero = x == 0
     chosen = where(row_value_3, 1, where(row_value_4, total_3 - x, 0))
-    product = where(is_zero, chosen, zero_product_2) * (product_3 / where(is_zero, 1, x))
-    return times_slope(x_dot, product, False)
+    term = times_slope(where(is_zero, chosen, zero_product_2), product_3 / where(is_zero, 1, x), False)
+    return times_slope(x_dot, term, False)
 
 
 def tangent_3_cpu(tile: int) -> None:
@@ -244,8 +244,8 @@ def gradient_of_x(grad: Any, x: Any, frame: Any) -> Any:
     prod_value = ops.prod(frame.full(ops.where(condition, x, 1)), axis=frame.axis, keepdims=True)
     chosen_3 = ops.where(condition, 1, x)
     prod_value_2 = ops.prod(frame.full(chosen_3), axis=frame.axis, keepdims=True)
-    product = ops.multiply(ops.where(condition, chosen_2, prod_value), ops.divide(prod_value_2, chosen_3))
-    return ops.times_slope(grad, ops.conj(product))
+    term = ops.times_slope(ops.where(condition, chosen_2, prod_value), ops.divide(prod_value_2, chosen_3))
+    return ops.times_slope(grad, ops.conj(term))
 
 
 class ProdOperation(FusedOp):

@@ -15,7 +15,7 @@ from opsmith.scalar import abs, exp, log1p, times_slope, traced, where
 from opsmith.signature import Attr, Input, Output, Signature
 from opsmith.standard import ops
 
-DIGEST = "4dbd3df3d3aa0348"
+DIGEST = "4ed4882b7a18e2af"
 
 
 @traced
@@ -33,16 +33,16 @@ def forward_1_cpu(tile: int) -> None:
 
 
 @traced
-def forward_2(highest: Any, mass: Any) -> Any:
-    return where(abs(highest) < inf, highest, 0), mass == 0
+def forward_2(highest: Any, mass_2: Any) -> Any:
+    return where(abs(highest) < inf, highest, 0), mass_2, mass_2 == 0
 
 
 def forward_2_cpu(tile: int) -> None:
     for number in range(cpu.row_count(tile)):
         row = cpu.open_row(tile, number)
         for vector in range(cpu.vector_count(row)):
-            highest, mass = cpu.load(row, vector)
-            cpu.store(row, vector, forward_2(highest, mass))
+            highest, mass_2 = cpu.load(row, vector)
+            cpu.store(row, vector, forward_2(highest, mass_2))
         cpu.close_row(row)
 
 
@@ -63,19 +63,19 @@ def forward_3_cpu(tile: int) -> None:
 
 
 @traced
-def forward_4(row_value: Any, mass: Any, total: Any, total_2: Any, total_3: Any) -> Any:
+def forward_4(row_value: Any, mass_2: Any, total: Any, total_2: Any, total_3: Any) -> Any:
     excess = total + (total_2 - 1)
     log1p_value = log1p(excess)
-    difference = where(row_value, 0, mass * log1p_value) - total_3
-    return difference, where(excess == -1, 0, mass / (1 + excess)), log1p_value
+    difference = where(row_value, 0, mass_2 * log1p_value) - total_3
+    return difference, excess == -1, excess, 1 / (1 + excess), log1p_value
 
 
 def forward_4_cpu(tile: int) -> None:
     for number in range(cpu.row_count(tile)):
         row = cpu.open_row(tile, number)
         for vector in range(cpu.vector_count(row)):
-            row_value, mass, total, total_2, total_3 = cpu.load(row, vector)
-            cpu.store(row, vector, forward_4(row_value, mass, total, total_2, total_3))
+            row_value, mass_2, total, total_2, total_3 = cpu.load(row, vector)
+            cpu.store(row, vector, forward_4(row_value, mass_2, total, total_2, total_3))
         cpu.close_row(row)
 
 
@@ -105,24 +105,28 @@ def forward_cuda(words: Any) -> None:
 @traced
 def backward(
     grad: Any,
-    logits: Any,
-    finite_peak_logits: Any,
     statistic: Any,
     labels: Any,
+    logits: Any,
+    finite_peak_logits: Any,
+    mass: Any,
+    excess: Any,
     statistic_2: Any,
+    statistic_3: Any,
 ) -> Any:
     shifted = logits - finite_peak_logits
-    term = times_slope(grad, exp(shifted) * statistic - labels, False)
-    term_2 = times_slope(grad, statistic_2 - shifted, False)
-    return term, term_2
+    difference = exp(shifted) * mass - labels - labels * excess
+    chosen = where(statistic, -labels, difference * statistic_2)
+    term = times_slope(grad, statistic_3 - shifted, False)
+    return times_slope(grad, chosen, False), term
 
 
 def backward_cpu(tile: int) -> None:
     for number in range(cpu.row_count(tile)):
         row = cpu.open_row(tile, number)
         for vector in range(cpu.vector_count(row)):
-            grad, logits, finite_peak_logits, statistic, labels, statistic_2 = cpu.load(row, vector)
-            cpu.store(row, vector, backward(grad, logits, finite_peak_logits, statistic, labels, statistic_2))
+            grad, statistic, labels, logits, finite_peak_logits, mass, excess, statistic_2, statistic_3 = cpu.load(row, vector)
+            cpu.store(row, vector, backward(grad, statistic, labels, logits, finite_peak_logits, mass, excess, statistic_2, statistic_3))
         cpu.close_row(row)
 
 
@@ -143,25 +147,29 @@ def backward_cuda(words: Any) -> None:
 @traced
 def tangent_1(
     labels_dot: Any,
-    statistic_2: Any,
+    statistic_3: Any,
     logits: Any,
     finite_peak_logits: Any,
     logits_dot: Any,
     statistic: Any,
     labels: Any,
+    mass: Any,
+    excess: Any,
+    statistic_2: Any,
 ) -> Any:
     shifted = logits - finite_peak_logits
-    term = times_slope(labels_dot, statistic_2 - shifted, False)
-    term_2 = times_slope(logits_dot, exp(shifted) * statistic - labels, False)
-    return term, term_2
+    term = times_slope(labels_dot, statistic_3 - shifted, False)
+    difference = exp(shifted) * mass - labels - labels * excess
+    chosen = where(statistic, -labels, difference * statistic_2)
+    return term, times_slope(logits_dot, chosen, False)
 
 
 def tangent_1_cpu(tile: int) -> None:
     for number in range(cpu.row_count(tile)):
         row = cpu.open_row(tile, number)
         for vector in range(cpu.vector_count(row)):
-            labels_dot, statistic_2, logits, finite_peak_logits, logits_dot, statistic, labels = cpu.load(row, vector)
-            cpu.store(row, vector, tangent_1(labels_dot, statistic_2, logits, finite_peak_logits, logits_dot, statistic, labels))
+            labels_dot, statistic_3, logits, finite_peak_logits, logits_dot, statistic, labels, mass, excess, statistic_2 = cpu.load(row, vector)
+            cpu.store(row, vector, tangent_1(labels_dot, statistic_3, logits, finite_peak_logits, logits_dot, statistic, labels, mass, excess, statistic_2))
         cpu.close_row(row)
 
 
@@ -215,10 +223,11 @@ def gradient_of_logits(grad: Any, logits: Any, labels: Any, frame: Any) -> Any:
     difference = ops.subtract(logits, finite_peak_value)
     exp_excess_value = ops.exp_excess(frame.full(difference), axis=frame.axis, keepdims=True)
     sum_value = ops.sum(frame.full(labels), axis=frame.axis, keepdims=True)
-    ratio = ops.divide(sum_value, ops.add(1, exp_excess_value))
-    chosen = ops.where(ops.equal(exp_excess_value, -1), 0, ratio)
-    difference_2 = ops.subtract(ops.multiply(ops.exp(difference), chosen), labels)
-    return ops.times_slope(grad, difference_2)
+    difference_2 = ops.subtract(ops.multiply(ops.exp(difference), sum_value), labels)
+    difference_3 = ops.subtract(difference_2, ops.multiply(labels, exp_excess_value))
+    product = ops.multiply(difference_3, ops.divide(1, ops.add(1, exp_excess_value)))
+    chosen = ops.where(ops.equal(exp_excess_value, -1), ops.negative(labels), product)
+    return ops.times_slope(grad, chosen)
 
 
 def gradient_of_labels(grad: Any, logits: Any, frame: Any) -> Any:
@@ -252,7 +261,7 @@ class SoftmaxCrossEntropyOperation(FusedOp):
                 forward_1,
                 reads=("labels", "logits"),
                 writes=(
-                    Write("mass", reduce="sum", needs=("labels",)),
+                    Write("mass_2", reduce="sum", needs=("labels",)),
                     Write("highest", reduce="max", needs=("logits",)),
                 ),
                 cpu=forward_1_cpu,
@@ -260,10 +269,11 @@ class SoftmaxCrossEntropyOperation(FusedOp):
             ),
             Pass(
                 forward_2,
-                reads=("highest", "mass"),
+                reads=("highest", "mass_2"),
                 writes=(
                     Write("finite_peak_logits", needs=("highest",)),
-                    Write("row_value", needs=("mass",)),
+                    Write("mass", needs=("mass_2",)),
+                    Write("row_value", needs=("mass_2",)),
                 ),
                 cpu=forward_2_cpu,
                 cuda=forward_cuda,
@@ -282,11 +292,13 @@ class SoftmaxCrossEntropyOperation(FusedOp):
             ),
             Pass(
                 forward_4,
-                reads=("row_value", "mass", "total", "total_2", "total_3"),
+                reads=("row_value", "mass_2", "total", "total_2", "total_3"),
                 writes=(
                     Write("out"),
-                    Write("statistic", needs=("total", "total_2", "mass")),
+                    Write("statistic", needs=("total", "total_2")),
+                    Write("excess", needs=("total", "total_2")),
                     Write("statistic_2", needs=("total", "total_2")),
+                    Write("statistic_3", needs=("total", "total_2")),
                 ),
                 cpu=forward_4_cpu,
                 cuda=forward_cuda,
@@ -296,10 +308,10 @@ class SoftmaxCrossEntropyOperation(FusedOp):
         backward=(
             Pass(
                 backward,
-                reads=("out.grad", "logits", "finite_peak_logits", "statistic", "labels", "statistic_2"),
+                reads=("out.grad", "statistic", "labels", "logits", "finite_peak_logits", "mass", "excess", "statistic_2", "statistic_3"),
                 writes=(
-                    Write("logits.grad", needs=("out.grad", "logits", "finite_peak_logits", "statistic", "labels")),
-                    Write("labels.grad", needs=("out.grad", "statistic_2", "logits", "finite_peak_logits")),
+                    Write("logits.grad", needs=("out.grad", "statistic", "labels", "logits", "finite_peak_logits", "mass", "excess", "statistic_2")),
+                    Write("labels.grad", needs=("out.grad", "statistic_3", "logits", "finite_peak_logits")),
                 ),
                 cpu=backward_cpu,
                 cuda=backward_cuda,
@@ -308,10 +320,10 @@ class SoftmaxCrossEntropyOperation(FusedOp):
         tangent=(
             Pass(
                 tangent_1,
-                reads=("labels.dot", "statistic_2", "logits", "finite_peak_logits", "logits.dot", "statistic", "labels"),
+                reads=("labels.dot", "statistic_3", "logits", "finite_peak_logits", "logits.dot", "statistic", "labels", "mass", "excess", "statistic_2"),
                 writes=(
-                    Write("total_4", reduce="sum", needs=("labels.dot", "statistic_2", "logits", "finite_peak_logits")),
-                    Write("total_5", reduce="sum", needs=("logits.dot", "logits", "finite_peak_logits", "statistic", "labels")),
+                    Write("total_4", reduce="sum", needs=("labels.dot", "statistic_3", "logits", "finite_peak_logits")),
+                    Write("total_5", reduce="sum", needs=("logits.dot", "statistic", "labels", "logits", "finite_peak_logits", "mass", "excess", "statistic_2")),
                 ),
                 cpu=tangent_1_cpu,
                 cuda=tangent_cuda,
@@ -325,7 +337,7 @@ class SoftmaxCrossEntropyOperation(FusedOp):
                 per_row=True,
             ),
         ),
-        saved=("logits", "labels", "finite_peak_logits", "statistic", "statistic_2"),
+        saved=("logits", "labels", "statistic", "finite_peak_logits", "mass", "excess", "statistic_2", "statistic_3"),
         rules={
             "logits": Rule(gradient_of_logits, ("out.grad", "logits", "labels", ".frame")),
             "labels": Rule(gradient_of_labels, ("out.grad", "logits", ".frame")),

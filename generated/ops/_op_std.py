@@ -2,6 +2,7 @@
 """The `std` op."""
 
 from collections.abc import Sequence
+from math import inf
 from typing import Any
 
 from numpy import ndarray as _ndarray
@@ -10,16 +11,29 @@ from opsmith import cpu, cuda, host
 from opsmith.annotations import Array, ArrayLike, Pullback
 from opsmith.fused import FusedOp
 from opsmith.program import Kernels, Pass, Rule, Write
-from opsmith.scalar import maximum, over_slope, sqrt, times_slope, traced, where
+from opsmith.scalar import (
+    abs,
+    ceil,
+    exp2,
+    log2,
+    logical_and,
+    logical_or,
+    maximum,
+    over_slope,
+    sqrt,
+    times_slope,
+    traced,
+    where,
+)
 from opsmith.signature import Attr, Input, Output, Signature
 from opsmith.standard import ops
 
-DIGEST = "12c1b833e9704133"
+DIGEST = "399785d5bdf92b96"
 
 
 @traced
 def forward_1(x: Any) -> Any:
-    return x
+    return abs(x)
 
 
 def forward_1_cpu(tile: int) -> None:
@@ -32,49 +46,78 @@ def forward_1_cpu(tile: int) -> None:
 
 
 @traced
-def forward_2(total_3: Any, length: Any) -> Any:
-    return total_3 / length
+def forward_2(peak: Any) -> Any:
+    condition = logical_or(logical_and(0 < peak, peak < 1e-09), logical_and(1000000000.0 < peak, peak < inf))
+    return where(condition, exp2(ceil(log2(peak)) - (peak > 1)), 1)
 
 
 def forward_2_cpu(tile: int) -> None:
     for number in range(cpu.row_count(tile)):
         row = cpu.open_row(tile, number)
         for vector in range(cpu.vector_count(row)):
-            total_3, length = cpu.load(row, vector)
-            cpu.store(row, vector, forward_2(total_3, length))
+            (peak,) = cpu.load(row, vector)
+            cpu.store(row, vector, forward_2(peak))
         cpu.close_row(row)
 
 
 @traced
-def forward_3(x: Any, mean_x: Any) -> Any:
-    rough = x - mean_x
-    return rough * rough, rough
+def forward_3(x: Any, scale: Any) -> Any:
+    return x / scale
 
 
 def forward_3_cpu(tile: int) -> None:
     for number in range(cpu.row_count(tile)):
         row = cpu.open_row(tile, number)
         for vector in range(cpu.vector_count(row)):
-            x, mean_x = cpu.load(row, vector)
-            cpu.store(row, vector, forward_3(x, mean_x))
+            x, scale = cpu.load(row, vector)
+            cpu.store(row, vector, forward_3(x, scale))
         cpu.close_row(row)
 
 
 @traced
-def forward_4(total: Any, total_2: Any, length: Any, divisor: Any) -> Any:
-    drift = total_2 / length
-    variance = maximum(total - drift * total_2, 0) / divisor
-    condition = variance == 0
-    root = sqrt(variance)
-    return where(condition, 0, root), condition, 2 * root, drift
+def forward_4(total_3: Any, length: Any) -> Any:
+    return total_3 / length
 
 
 def forward_4_cpu(tile: int) -> None:
     for number in range(cpu.row_count(tile)):
         row = cpu.open_row(tile, number)
         for vector in range(cpu.vector_count(row)):
-            total, total_2, length, divisor = cpu.load(row, vector)
-            cpu.store(row, vector, forward_4(total, total_2, length, divisor))
+            total_3, length = cpu.load(row, vector)
+            cpu.store(row, vector, forward_4(total_3, length))
+        cpu.close_row(row)
+
+
+@traced
+def forward_5(x: Any, scale: Any, mean_value: Any) -> Any:
+    rough = x / scale - mean_value
+    return rough * rough, rough
+
+
+def forward_5_cpu(tile: int) -> None:
+    for number in range(cpu.row_count(tile)):
+        row = cpu.open_row(tile, number)
+        for vector in range(cpu.vector_count(row)):
+            x, scale, mean_value = cpu.load(row, vector)
+            cpu.store(row, vector, forward_5(x, scale, mean_value))
+        cpu.close_row(row)
+
+
+@traced
+def forward_6(total: Any, total_2: Any, length: Any, divisor: Any, scale: Any) -> Any:
+    drift = total_2 / length
+    variance = maximum(total - drift * total_2, 0) / divisor
+    condition = variance == 0
+    root = sqrt(variance)
+    return where(condition, 0, root * scale), condition, divisor * root, drift
+
+
+def forward_6_cpu(tile: int) -> None:
+    for number in range(cpu.row_count(tile)):
+        row = cpu.open_row(tile, number)
+        for vector in range(cpu.vector_count(row)):
+            total, total_2, length, divisor, scale = cpu.load(row, vector)
+            cpu.store(row, vector, forward_6(total, total_2, length, divisor, scale))
         cpu.close_row(row)
 
 
@@ -98,35 +141,50 @@ def forward_cuda(words: Any) -> None:
             start += cuda.team_size()
         cuda.close_pass(row, forward_3)
         cuda.once(row, forward_4)
+        start = cuda.first_column(row)
+        while start < cuda.end_column(row, forward_5):
+            column = start + cuda.member()
+            results = cuda.apply(forward_5, cuda.load(row, forward_5, column))
+            cuda.store(row, forward_5, column, results)
+            start += cuda.team_size()
+        cuda.close_pass(row, forward_5)
+        cuda.once(row, forward_6)
         first += cuda.block_count() * cuda.teams_per_block()
 
 
 @traced
-def backward_1(statistic: Any, grad: Any, statistic_2: Any, setting: Any) -> Any:
-    term = over_slope(where(statistic, 0, grad), statistic_2)
-    return times_slope(term, setting, False)
+def backward_1(grad: Any, statistic_2: Any) -> Any:
+    return over_slope(grad, statistic_2)
 
 
 def backward_1_cpu(tile: int) -> None:
     for number in range(cpu.row_count(tile)):
         row = cpu.open_row(tile, number)
         for vector in range(cpu.vector_count(row)):
-            statistic, grad, statistic_2, setting = cpu.load(row, vector)
-            cpu.store(row, vector, backward_1(statistic, grad, statistic_2, setting))
+            grad, statistic_2 = cpu.load(row, vector)
+            cpu.store(row, vector, backward_1(grad, statistic_2))
         cpu.close_row(row)
 
 
 @traced
-def backward_2(row_value: Any, x: Any, mean_x: Any, drift: Any) -> Any:
-    return times_slope(row_value, x - mean_x - drift, False)
+def backward_2(
+    statistic: Any,
+    row_value: Any,
+    x: Any,
+    scale: Any,
+    mean_value: Any,
+    drift: Any,
+) -> Any:
+    term = times_slope(row_value, x / scale - mean_value - drift, False)
+    return where(statistic, 0, term)
 
 
 def backward_2_cpu(tile: int) -> None:
     for number in range(cpu.row_count(tile)):
         row = cpu.open_row(tile, number)
         for vector in range(cpu.vector_count(row)):
-            row_value, x, mean_x, drift = cpu.load(row, vector)
-            cpu.store(row, vector, backward_2(row_value, x, mean_x, drift))
+            statistic, row_value, x, scale, mean_value, drift = cpu.load(row, vector)
+            cpu.store(row, vector, backward_2(statistic, row_value, x, scale, mean_value, drift))
         cpu.close_row(row)
 
 
@@ -146,31 +204,30 @@ def backward_cuda(words: Any) -> None:
 
 
 @traced
-def tangent_1(x_dot: Any, x: Any, mean_x: Any, drift: Any) -> Any:
-    return times_slope(x_dot, x - mean_x - drift, False)
+def tangent_1(statistic: Any, x_dot: Any, x: Any, scale: Any, mean_value: Any, drift: Any) -> Any:
+    return times_slope(where(statistic, 0, x_dot), x / scale - mean_value - drift, False)
 
 
 def tangent_1_cpu(tile: int) -> None:
     for number in range(cpu.row_count(tile)):
         row = cpu.open_row(tile, number)
         for vector in range(cpu.vector_count(row)):
-            x_dot, x, mean_x, drift = cpu.load(row, vector)
-            cpu.store(row, vector, tangent_1(x_dot, x, mean_x, drift))
+            statistic, x_dot, x, scale, mean_value, drift = cpu.load(row, vector)
+            cpu.store(row, vector, tangent_1(statistic, x_dot, x, scale, mean_value, drift))
         cpu.close_row(row)
 
 
 @traced
-def tangent_2(statistic: Any, total_4: Any, setting: Any, statistic_2: Any) -> Any:
-    term = over_slope(times_slope(total_4, setting, False), statistic_2)
-    return where(statistic, 0, term)
+def tangent_2(total_4: Any, statistic_2: Any) -> Any:
+    return over_slope(total_4, statistic_2)
 
 
 def tangent_2_cpu(tile: int) -> None:
     for number in range(cpu.row_count(tile)):
         row = cpu.open_row(tile, number)
         for vector in range(cpu.vector_count(row)):
-            statistic, total_4, setting, statistic_2 = cpu.load(row, vector)
-            cpu.store(row, vector, tangent_2(statistic, total_4, setting, statistic_2))
+            total_4, statistic_2 = cpu.load(row, vector)
+            cpu.store(row, vector, tangent_2(total_4, statistic_2))
         cpu.close_row(row)
 
 
@@ -195,6 +252,14 @@ def tangent_cuda(words: Any) -> None:
         cuda.close_pass(row, forward_3)
         cuda.once(row, forward_4)
         start = cuda.first_column(row)
+        while start < cuda.end_column(row, forward_5):
+            column = start + cuda.member()
+            results = cuda.apply(forward_5, cuda.load(row, forward_5, column))
+            cuda.store(row, forward_5, column, results)
+            start += cuda.team_size()
+        cuda.close_pass(row, forward_5)
+        cuda.once(row, forward_6)
+        start = cuda.first_column(row)
         while start < cuda.end_column(row, tangent_1):
             column = start + cuda.member()
             results = cuda.apply(tangent_1, cuda.load(row, tangent_1, column))
@@ -207,23 +272,28 @@ def tangent_cuda(words: Any) -> None:
 
 def settings(length: Any, axis: Any, keepdims: Any, correction: Any) -> Any:
     divisor = host.maximum(host.subtract(length, correction), 0)
-    return {"length": length, "divisor": divisor, "setting": host.divide(2, divisor), "correction": correction}
+    return {"length": length, "divisor": divisor, "correction": correction}
 
 
-def gradient_of_x(x: Any, correction: Any, grad: Any, setting: Any, frame: Any) -> Any:
-    var_value = ops.var(frame.full(x), axis=frame.axis, keepdims=True, correction=correction)
-    term = ops.over_slope(ops.where(ops.equal(var_value, 0), 0, grad), ops.multiply(2, ops.sqrt(var_value)))
-    mean_value = ops.mean(frame.full(x), axis=frame.axis, keepdims=True)
-    difference = ops.subtract(x, mean_value)
+def gradient_of_x(x: Any, correction: Any, grad: Any, divisor: Any, frame: Any) -> Any:
+    norm_scale_value = ops.norm_scale(frame.full(x), axis=frame.axis, keepdims=True)
+    ratio = ops.divide(x, norm_scale_value)
+    var_value = ops.var(frame.full(ratio), axis=frame.axis, keepdims=True, correction=correction)
+    term = ops.over_slope(grad, ops.multiply(divisor, ops.sqrt(var_value)))
+    mean_value = ops.mean(frame.full(ratio), axis=frame.axis, keepdims=True)
+    difference = ops.subtract(ratio, mean_value)
     mean_value_2 = ops.mean(frame.full(difference), axis=frame.axis, keepdims=True)
-    return ops.times_slope(ops.times_slope(term, setting), ops.subtract(difference, mean_value_2))
+    term_2 = ops.times_slope(term, ops.subtract(difference, mean_value_2))
+    return ops.where(ops.equal(var_value, 0), 0, term_2)
 
 
 class StdOperation(FusedOp):
     """The standard deviation. That of a constant has gradient 0.
 
-        variance = var(x, correction=correction)
-        out = 0 if variance == 0 else sqrt(variance)
+        scale = norm_scale(x)
+        rough = x / scale - mean(x / scale)
+        variance = var(x / scale, correction=correction)
+        out = 0 if variance == 0 else sqrt(variance) * scale
     """
 
     signature = Signature(
@@ -243,35 +313,50 @@ class StdOperation(FusedOp):
             Pass(
                 forward_1,
                 reads=("x",),
-                writes=(Write("total_3", reduce="sum"),),
+                writes=(Write("peak", reduce="max"),),
                 cpu=forward_1_cpu,
                 cuda=forward_cuda,
             ),
             Pass(
                 forward_2,
-                reads=("total_3", "length"),
-                writes=(Write("mean_x"),),
+                reads=("peak",),
+                writes=(Write("scale"),),
                 cpu=forward_2_cpu,
                 cuda=forward_cuda,
                 per_row=True,
             ),
             Pass(
                 forward_3,
-                reads=("x", "mean_x"),
-                writes=(Write("total", reduce="sum"), Write("total_2", reduce="sum")),
+                reads=("x", "scale"),
+                writes=(Write("total_3", reduce="sum"),),
                 cpu=forward_3_cpu,
                 cuda=forward_cuda,
             ),
             Pass(
                 forward_4,
-                reads=("total", "total_2", "length", "divisor"),
+                reads=("total_3", "length"),
+                writes=(Write("mean_value"),),
+                cpu=forward_4_cpu,
+                cuda=forward_cuda,
+                per_row=True,
+            ),
+            Pass(
+                forward_5,
+                reads=("x", "scale", "mean_value"),
+                writes=(Write("total", reduce="sum"), Write("total_2", reduce="sum")),
+                cpu=forward_5_cpu,
+                cuda=forward_cuda,
+            ),
+            Pass(
+                forward_6,
+                reads=("total", "total_2", "length", "divisor", "scale"),
                 writes=(
                     Write("out"),
-                    Write("statistic"),
-                    Write("statistic_2"),
+                    Write("statistic", needs=("total", "total_2", "length", "divisor")),
+                    Write("statistic_2", needs=("divisor", "total", "total_2", "length")),
                     Write("drift", needs=("total_2", "length")),
                 ),
-                cpu=forward_4_cpu,
+                cpu=forward_6_cpu,
                 cuda=forward_cuda,
                 per_row=True,
             ),
@@ -279,7 +364,7 @@ class StdOperation(FusedOp):
         backward=(
             Pass(
                 backward_1,
-                reads=("statistic", "out.grad", "statistic_2", "setting"),
+                reads=("out.grad", "statistic_2"),
                 writes=(Write("row_value"),),
                 cpu=backward_1_cpu,
                 cuda=backward_cuda,
@@ -287,7 +372,7 @@ class StdOperation(FusedOp):
             ),
             Pass(
                 backward_2,
-                reads=("row_value", "x", "mean_x", "drift"),
+                reads=("statistic", "row_value", "x", "scale", "mean_value", "drift"),
                 writes=(Write("x.grad"),),
                 cpu=backward_2_cpu,
                 cuda=backward_cuda,
@@ -296,24 +381,24 @@ class StdOperation(FusedOp):
         tangent=(
             Pass(
                 tangent_1,
-                reads=("x.dot", "x", "mean_x", "drift"),
+                reads=("statistic", "x.dot", "x", "scale", "mean_value", "drift"),
                 writes=(Write("total_4", reduce="sum"),),
                 cpu=tangent_1_cpu,
                 cuda=tangent_cuda,
             ),
             Pass(
                 tangent_2,
-                reads=("statistic", "total_4", "setting", "statistic_2"),
+                reads=("total_4", "statistic_2"),
                 writes=(Write("out.dot"),),
                 cpu=tangent_2_cpu,
                 cuda=tangent_cuda,
                 per_row=True,
             ),
         ),
-        saved=("x", "statistic", "statistic_2", "mean_x", "drift"),
+        saved=("x", "statistic", "statistic_2", "scale", "mean_value", "drift"),
         settings=settings,
         rules={
-            "x": Rule(gradient_of_x, ("x", "correction", "out.grad", "setting", ".frame")),
+            "x": Rule(gradient_of_x, ("x", "correction", "out.grad", "divisor", ".frame")),
         },
     )
 

@@ -12,11 +12,11 @@ from opsmith.annotations import Array, ArrayLike, Pullback
 from opsmith.composite import CompositeOp, Steps
 from opsmith.fused import Stretch
 from opsmith.program import Kernels, Pass, Rule, Write
-from opsmith.scalar import abs, exp, filled_like, log, over_slope, times_slope, traced, where
+from opsmith.scalar import abs, exp, filled_like, log1p, over_slope, times_slope, traced, where
 from opsmith.signature import Attr, Input, Output, Signature
 from opsmith.standard import ops
 
-DIGEST = "c2c22ba44e80b0b4"
+DIGEST = "56b29ce5df799bae"
 
 
 @traced
@@ -161,7 +161,8 @@ stretch_1 = Stretch1()
 
 @traced
 def stretch_2_forward(data: Any, peak: Any, segment_ids: Any, segment_ids_2: Any) -> Any:
-    return exp(data - peak)
+    shifted = data - peak
+    return where(shifted == 0, 0, exp(shifted))
 
 
 def stretch_2_forward_cpu(tile: int) -> None:
@@ -189,13 +190,14 @@ def stretch_2_forward_cuda(words: Any) -> None:
 
 @traced
 def stretch_2_backward(
-    grad: Any,
     data: Any,
     peak: Any,
-    segment_ids_2: Any,
+    grad: Any,
     segment_ids: Any,
+    segment_ids_2: Any,
 ) -> Any:
-    term = times_slope(grad, exp(data - peak), False)
+    shifted = data - peak
+    term = times_slope(where(shifted == 0, 0, grad), exp(shifted), False)
     return term, -term
 
 
@@ -203,8 +205,8 @@ def stretch_2_backward_cpu(tile: int) -> None:
     for number in range(cpu.row_count(tile)):
         row = cpu.open_row(tile, number)
         for vector in range(cpu.vector_count(row)):
-            grad, data, peak, segment_ids_2, segment_ids = cpu.load(row, vector)
-            cpu.store(row, vector, stretch_2_backward(grad, data, peak, segment_ids_2, segment_ids))
+            data, peak, grad, segment_ids, segment_ids_2 = cpu.load(row, vector)
+            cpu.store(row, vector, stretch_2_backward(data, peak, grad, segment_ids, segment_ids_2))
         cpu.close_row(row)
 
 
@@ -224,22 +226,24 @@ def stretch_2_backward_cuda(words: Any) -> None:
 
 @traced
 def stretch_2_tangent(
-    data_dot: Any,
-    peak_dot: Any,
     data: Any,
     peak: Any,
+    data_dot: Any,
+    peak_dot: Any,
     segment_ids: Any,
     segment_ids_2: Any,
 ) -> Any:
-    return times_slope(data_dot + -peak_dot, exp(data - peak), False)
+    shifted = data - peak
+    term = times_slope(data_dot + -peak_dot, exp(shifted), False)
+    return where(shifted == 0, 0, term)
 
 
 def stretch_2_tangent_cpu(tile: int) -> None:
     for number in range(cpu.row_count(tile)):
         row = cpu.open_row(tile, number)
         for vector in range(cpu.vector_count(row)):
-            data_dot, peak_dot, data, peak, segment_ids, segment_ids_2 = cpu.load(row, vector)
-            cpu.store(row, vector, stretch_2_tangent(data_dot, peak_dot, data, peak, segment_ids, segment_ids_2))
+            data, peak, data_dot, peak_dot, segment_ids, segment_ids_2 = cpu.load(row, vector)
+            cpu.store(row, vector, stretch_2_tangent(data, peak, data_dot, peak_dot, segment_ids, segment_ids_2))
         cpu.close_row(row)
 
 
@@ -264,12 +268,14 @@ def stretch_2_tangent_cuda(words: Any) -> None:
         first += cuda.block_count() * cuda.teams_per_block()
 
 
-def stretch_2_gradient_of_data(grad: Any, data: Any, peak: Any) -> Any:
-    return ops.times_slope(grad, ops.exp(ops.subtract(data, peak)))
+def stretch_2_gradient_of_data(data: Any, peak: Any, grad: Any) -> Any:
+    difference = ops.subtract(data, peak)
+    return ops.times_slope(ops.where(ops.equal(difference, 0), 0, grad), ops.exp(difference))
 
 
-def stretch_2_gradient_of_peak(grad: Any, data: Any, peak: Any) -> Any:
-    term = ops.times_slope(grad, ops.exp(ops.subtract(data, peak)))
+def stretch_2_gradient_of_peak(data: Any, peak: Any, grad: Any) -> Any:
+    difference = ops.subtract(data, peak)
+    term = ops.times_slope(ops.where(ops.equal(difference, 0), 0, grad), ops.exp(difference))
     return ops.negative(term)
 
 
@@ -299,7 +305,7 @@ class Stretch2(Stretch):
         backward=(
             Pass(
                 stretch_2_backward,
-                reads=("out.grad", "data", "peak", "segment_ids_2", "segment_ids"),
+                reads=("data", "peak", "out.grad", "segment_ids", "segment_ids_2"),
                 writes=(Write("data.grad"), Write("peak.grad")),
                 cpu=stretch_2_backward_cpu,
                 cuda=stretch_2_backward_cuda,
@@ -308,7 +314,7 @@ class Stretch2(Stretch):
         tangent=(
             Pass(
                 stretch_2_tangent,
-                reads=("data.dot", "peak.dot", "data", "peak", "segment_ids", "segment_ids_2"),
+                reads=("data", "peak", "data.dot", "peak.dot", "segment_ids", "segment_ids_2"),
                 writes=(Write("out.dot", reduce="sum"),),
                 cpu=stretch_2_tangent_cpu,
                 cuda=stretch_2_tangent_cuda,
@@ -316,8 +322,8 @@ class Stretch2(Stretch):
         ),
         saved=("data", "peak", "segment_ids", "segment_ids_2"),
         rules={
-            "data": Rule(stretch_2_gradient_of_data, ("out.grad", "data", "peak")),
-            "peak": Rule(stretch_2_gradient_of_peak, ("out.grad", "data", "peak")),
+            "data": Rule(stretch_2_gradient_of_data, ("data", "peak", "out.grad")),
+            "peak": Rule(stretch_2_gradient_of_peak, ("data", "peak", "out.grad")),
         },
     )
 
@@ -326,16 +332,16 @@ stretch_2 = Stretch2()
 
 
 @traced
-def stretch_3_forward(segment_ids: Any, segment_ids_2: Any) -> Any:
-    return filled_like(segment_ids, 1, "int64")
+def stretch_3_forward(data: Any, peak: Any, segment_ids: Any, segment_ids_2: Any) -> Any:
+    return data - peak == 0
 
 
 def stretch_3_forward_cpu(tile: int) -> None:
     for number in range(cpu.row_count(tile)):
         row = cpu.open_row(tile, number)
         for vector in range(cpu.vector_count(row)):
-            segment_ids, segment_ids_2 = cpu.load(row, vector)
-            cpu.store(row, vector, stretch_3_forward(segment_ids, segment_ids_2))
+            data, peak, segment_ids, segment_ids_2 = cpu.load(row, vector)
+            cpu.store(row, vector, stretch_3_forward(data, peak, segment_ids, segment_ids_2))
         cpu.close_row(row)
 
 
@@ -357,6 +363,8 @@ class Stretch3(Stretch):
     signature = Signature(
         "unsorted_segment_logsumexp",
         inputs=(
+            Input("data", differentiable=False),
+            Input("peak", differentiable=False, index="segment_ids"),
             Input("segment_ids", kind="index", differentiable=False),
             Input("segment_ids_2", kind="index", differentiable=False),
         ),
@@ -368,12 +376,13 @@ class Stretch3(Stretch):
         forward=(
             Pass(
                 stretch_3_forward,
-                reads=("segment_ids", "segment_ids_2"),
+                reads=("data", "peak", "segment_ids", "segment_ids_2"),
                 writes=(Write("out", reduce="sum"),),
                 cpu=stretch_3_forward_cpu,
                 cuda=stretch_3_forward_cuda,
             ),
         ),
+        predicate=True,
     )
 
 
@@ -381,16 +390,16 @@ stretch_3 = Stretch3()
 
 
 @traced
-def stretch_4_forward(values: Any, total: Any, peak: Any) -> Any:
-    return where(values == 0, 0, where(total == 0, -inf, log(total) + peak))
+def stretch_4_forward(values: Any, values_2: Any) -> Any:
+    return values + (values_2 - 1)
 
 
 def stretch_4_forward_cpu(tile: int) -> None:
     for number in range(cpu.row_count(tile)):
         row = cpu.open_row(tile, number)
         for vector in range(cpu.vector_count(row)):
-            values, total, peak = cpu.load(row, vector)
-            cpu.store(row, vector, stretch_4_forward(values, total, peak))
+            values, values_2 = cpu.load(row, vector)
+            cpu.store(row, vector, stretch_4_forward(values, values_2))
         cpu.close_row(row)
 
 
@@ -409,17 +418,16 @@ def stretch_4_forward_cuda(words: Any) -> None:
 
 
 @traced
-def stretch_4_backward(total: Any, values: Any, grad: Any) -> Any:
-    chosen = where(total == 0, 0, where(values == 0, 0, grad))
-    return over_slope(chosen, total), chosen
+def stretch_4_backward(grad: Any) -> Any:
+    return grad, grad
 
 
 def stretch_4_backward_cpu(tile: int) -> None:
     for number in range(cpu.row_count(tile)):
         row = cpu.open_row(tile, number)
         for vector in range(cpu.vector_count(row)):
-            total, values, grad = cpu.load(row, vector)
-            cpu.store(row, vector, stretch_4_backward(total, values, grad))
+            (grad,) = cpu.load(row, vector)
+            cpu.store(row, vector, stretch_4_backward(grad))
         cpu.close_row(row)
 
 
@@ -438,17 +446,16 @@ def stretch_4_backward_cuda(words: Any) -> None:
 
 
 @traced
-def stretch_4_tangent(values: Any, total: Any, peak_dot: Any, total_dot: Any) -> Any:
-    chosen = where(total == 0, 0, peak_dot + over_slope(total_dot, total))
-    return where(values == 0, 0, chosen)
+def stretch_4_tangent(values_dot: Any, values_2_dot: Any) -> Any:
+    return values_dot + values_2_dot
 
 
 def stretch_4_tangent_cpu(tile: int) -> None:
     for number in range(cpu.row_count(tile)):
         row = cpu.open_row(tile, number)
         for vector in range(cpu.vector_count(row)):
-            values, total, peak_dot, total_dot = cpu.load(row, vector)
-            cpu.store(row, vector, stretch_4_tangent(values, total, peak_dot, total_dot))
+            values_dot, values_2_dot = cpu.load(row, vector)
+            cpu.store(row, vector, stretch_4_tangent(values_dot, values_2_dot))
         cpu.close_row(row)
 
 
@@ -473,27 +480,26 @@ def stretch_4_tangent_cuda(words: Any) -> None:
         first += cuda.block_count() * cuda.teams_per_block()
 
 
-def stretch_4_gradient_of_total(total: Any, values: Any, grad: Any) -> Any:
-    chosen = ops.where(ops.equal(total, 0), 0, ops.where(ops.equal(values, 0), 0, grad))
-    return ops.over_slope(chosen, total)
+def stretch_4_gradient_of_values(grad: Any) -> Any:
+    return grad
 
 
-def stretch_4_gradient_of_peak(total: Any, values: Any, grad: Any) -> Any:
-    return ops.where(ops.equal(total, 0), 0, ops.where(ops.equal(values, 0), 0, grad))
+def stretch_4_gradient_of_values_2(grad: Any) -> Any:
+    return grad
 
 
 class Stretch4(Stretch):
     signature = Signature(
         "unsorted_segment_logsumexp",
-        inputs=(Input("values", kind="index"), Input("total"), Input("peak")),
+        inputs=(Input("values"), Input("values_2")),
         outputs=(Output(),),
-        families=("float",),
+        families=("bool", "int", "float"),
     )
     kernels = Kernels(
         forward=(
             Pass(
                 stretch_4_forward,
-                reads=("values", "total", "peak"),
+                reads=("values", "values_2"),
                 writes=(Write("out"),),
                 cpu=stretch_4_forward_cpu,
                 cuda=stretch_4_forward_cuda,
@@ -502,8 +508,8 @@ class Stretch4(Stretch):
         backward=(
             Pass(
                 stretch_4_backward,
-                reads=("total", "values", "out.grad"),
-                writes=(Write("total.grad"), Write("peak.grad")),
+                reads=("out.grad",),
+                writes=(Write("values.grad"), Write("values_2.grad")),
                 cpu=stretch_4_backward_cpu,
                 cuda=stretch_4_backward_cuda,
             ),
@@ -511,16 +517,15 @@ class Stretch4(Stretch):
         tangent=(
             Pass(
                 stretch_4_tangent,
-                reads=("values", "total", "peak.dot", "total.dot"),
+                reads=("values.dot", "values_2.dot"),
                 writes=(Write("out.dot"),),
                 cpu=stretch_4_tangent_cpu,
                 cuda=stretch_4_tangent_cuda,
             ),
         ),
-        saved=("values", "total"),
         rules={
-            "total": Rule(stretch_4_gradient_of_total, ("total", "values", "out.grad")),
-            "peak": Rule(stretch_4_gradient_of_peak, ("total", "values", "out.grad")),
+            "values": Rule(stretch_4_gradient_of_values, ("out.grad",)),
+            "values_2": Rule(stretch_4_gradient_of_values_2, ("out.grad",)),
         },
     )
 
@@ -529,16 +534,16 @@ stretch_4 = Stretch4()
 
 
 @traced
-def stretch_5_forward(data: Any, out_2: Any, segment_ids: Any, segment_ids_2: Any) -> Any:
-    return where(data == -inf, 0, exp(data - out_2))
+def stretch_5_forward(segment_ids: Any, segment_ids_2: Any) -> Any:
+    return filled_like(segment_ids, 1, "int64")
 
 
 def stretch_5_forward_cpu(tile: int) -> None:
     for number in range(cpu.row_count(tile)):
         row = cpu.open_row(tile, number)
         for vector in range(cpu.vector_count(row)):
-            data, out_2, segment_ids, segment_ids_2 = cpu.load(row, vector)
-            cpu.store(row, vector, stretch_5_forward(data, out_2, segment_ids, segment_ids_2))
+            segment_ids, segment_ids_2 = cpu.load(row, vector)
+            cpu.store(row, vector, stretch_5_forward(segment_ids, segment_ids_2))
         cpu.close_row(row)
 
 
@@ -556,101 +561,12 @@ def stretch_5_forward_cuda(words: Any) -> None:
         first += cuda.block_count() * cuda.teams_per_block()
 
 
-@traced
-def stretch_5_backward(
-    data: Any,
-    grad: Any,
-    out_2: Any,
-    segment_ids_2: Any,
-    segment_ids: Any,
-) -> Any:
-    term = times_slope(where(data == -inf, 0, grad), exp(data - out_2), False)
-    return term, -term
-
-
-def stretch_5_backward_cpu(tile: int) -> None:
-    for number in range(cpu.row_count(tile)):
-        row = cpu.open_row(tile, number)
-        for vector in range(cpu.vector_count(row)):
-            data, grad, out_2, segment_ids_2, segment_ids = cpu.load(row, vector)
-            cpu.store(row, vector, stretch_5_backward(data, grad, out_2, segment_ids_2, segment_ids))
-        cpu.close_row(row)
-
-
-def stretch_5_backward_cuda(words: Any) -> None:
-    first = cuda.block() * cuda.teams_per_block()
-    while first < cuda.row_count(words):
-        row = cuda.open_row(words, first + cuda.team())
-        start = cuda.first_column(row)
-        while start < cuda.end_column(row, stretch_5_backward):
-            column = start + cuda.member()
-            results = cuda.apply(stretch_5_backward, cuda.load(row, stretch_5_backward, column))
-            cuda.store(row, stretch_5_backward, column, results)
-            start += cuda.team_size()
-        cuda.close_pass(row, stretch_5_backward)
-        first += cuda.block_count() * cuda.teams_per_block()
-
-
-@traced
-def stretch_5_tangent(
-    data: Any,
-    data_dot: Any,
-    out_2_dot: Any,
-    out_2: Any,
-    segment_ids: Any,
-    segment_ids_2: Any,
-) -> Any:
-    term = times_slope(data_dot + -out_2_dot, exp(data - out_2), False)
-    return where(data == -inf, 0, term)
-
-
-def stretch_5_tangent_cpu(tile: int) -> None:
-    for number in range(cpu.row_count(tile)):
-        row = cpu.open_row(tile, number)
-        for vector in range(cpu.vector_count(row)):
-            data, data_dot, out_2_dot, out_2, segment_ids, segment_ids_2 = cpu.load(row, vector)
-            cpu.store(row, vector, stretch_5_tangent(data, data_dot, out_2_dot, out_2, segment_ids, segment_ids_2))
-        cpu.close_row(row)
-
-
-def stretch_5_tangent_cuda(words: Any) -> None:
-    first = cuda.block() * cuda.teams_per_block()
-    while first < cuda.row_count(words):
-        row = cuda.open_row(words, first + cuda.team())
-        start = cuda.first_column(row)
-        while start < cuda.end_column(row, stretch_5_forward):
-            column = start + cuda.member()
-            results = cuda.apply(stretch_5_forward, cuda.load(row, stretch_5_forward, column))
-            cuda.store(row, stretch_5_forward, column, results)
-            start += cuda.team_size()
-        cuda.close_pass(row, stretch_5_forward)
-        start = cuda.first_column(row)
-        while start < cuda.end_column(row, stretch_5_tangent):
-            column = start + cuda.member()
-            results = cuda.apply(stretch_5_tangent, cuda.load(row, stretch_5_tangent, column))
-            cuda.store(row, stretch_5_tangent, column, results)
-            start += cuda.team_size()
-        cuda.close_pass(row, stretch_5_tangent)
-        first += cuda.block_count() * cuda.teams_per_block()
-
-
-def stretch_5_gradient_of_data(data: Any, grad: Any, out_2: Any) -> Any:
-    return ops.times_slope(ops.where(ops.equal(data, -inf), 0, grad), ops.exp(ops.subtract(data, out_2)))
-
-
-def stretch_5_gradient_of_out_2(data: Any, grad: Any, out_2: Any) -> Any:
-    term = ops.times_slope(ops.where(ops.equal(data, -inf), 0, grad), ops.exp(ops.subtract(data, out_2)))
-    return ops.negative(term)
-
-
 class Stretch5(Stretch):
     signature = Signature(
         "unsorted_segment_logsumexp",
         inputs=(
-            Input("data"),
-            Input("out_2", index="segment_ids"),
-            Input("segment_ids", kind="index"),
-            Input("segment_ids_2", kind="index"),
+            Input("segment_ids", kind="index", differentiable=False),
+            Input("segment_ids_2", kind="index", differentiable=False),
         ),
         attrs=(Attr("num_segments", "any"), Attr("check", "any")),
         outputs=(Output(index="segment_ids_2", count="num_segments"),),
@@ -660,35 +576,12 @@ class Stretch5(Stretch):
         forward=(
             Pass(
                 stretch_5_forward,
-                reads=("data", "out_2", "segment_ids", "segment_ids_2"),
+                reads=("segment_ids", "segment_ids_2"),
                 writes=(Write("out", reduce="sum"),),
                 cpu=stretch_5_forward_cpu,
                 cuda=stretch_5_forward_cuda,
             ),
         ),
-        backward=(
-            Pass(
-                stretch_5_backward,
-                reads=("data", "out.grad", "out_2", "segment_ids_2", "segment_ids"),
-                writes=(Write("data.grad"), Write("out_2.grad")),
-                cpu=stretch_5_backward_cpu,
-                cuda=stretch_5_backward_cuda,
-            ),
-        ),
-        tangent=(
-            Pass(
-                stretch_5_tangent,
-                reads=("data", "data.dot", "out_2.dot", "out_2", "segment_ids", "segment_ids_2"),
-                writes=(Write("out.dot", reduce="sum"),),
-                cpu=stretch_5_tangent_cpu,
-                cuda=stretch_5_tangent_cuda,
-            ),
-        ),
-        saved=("data", "out_2", "segment_ids", "segment_ids_2"),
-        rules={
-            "data": Rule(stretch_5_gradient_of_data, ("data", "out.grad", "out_2")),
-            "out_2": Rule(stretch_5_gradient_of_out_2, ("data", "out.grad", "out_2")),
-        },
     )
 
 
@@ -696,23 +589,16 @@ stretch_5 = Stretch5()
 
 
 @traced
-def stretch_6_forward(
-    data: Any,
-    values: Any,
-    out_2: Any,
-    segment_ids: Any,
-    segment_ids_2: Any,
-) -> Any:
-    term = times_slope(values, exp(data - out_2), False)
-    return where(data == -inf, 0, term)
+def stretch_6_forward(values: Any, excess: Any, peak: Any) -> Any:
+    return where(values == 0, 0, log1p(excess) + peak)
 
 
 def stretch_6_forward_cpu(tile: int) -> None:
     for number in range(cpu.row_count(tile)):
         row = cpu.open_row(tile, number)
         for vector in range(cpu.vector_count(row)):
-            data, values, out_2, segment_ids, segment_ids_2 = cpu.load(row, vector)
-            cpu.store(row, vector, stretch_6_forward(data, values, out_2, segment_ids, segment_ids_2))
+            values, excess, peak = cpu.load(row, vector)
+            cpu.store(row, vector, stretch_6_forward(values, excess, peak))
         cpu.close_row(row)
 
 
@@ -731,26 +617,17 @@ def stretch_6_forward_cuda(words: Any) -> None:
 
 
 @traced
-def stretch_6_backward(
-    data: Any,
-    grad: Any,
-    values: Any,
-    out_2: Any,
-    segment_ids: Any,
-    segment_ids_2: Any,
-) -> Any:
-    chosen = where(data == -inf, 0, grad)
-    exp_value = exp(data - out_2)
-    term = times_slope(times_slope(chosen, values, True), exp_value, False)
-    return term, times_slope(chosen, exp_value, False), -term
+def stretch_6_backward(values: Any, grad: Any, excess: Any) -> Any:
+    chosen = where(values == 0, 0, grad)
+    return over_slope(chosen, 1 + excess), chosen
 
 
 def stretch_6_backward_cpu(tile: int) -> None:
     for number in range(cpu.row_count(tile)):
         row = cpu.open_row(tile, number)
         for vector in range(cpu.vector_count(row)):
-            data, grad, values, out_2, segment_ids, segment_ids_2 = cpu.load(row, vector)
-            cpu.store(row, vector, stretch_6_backward(data, grad, values, out_2, segment_ids, segment_ids_2))
+            values, grad, excess = cpu.load(row, vector)
+            cpu.store(row, vector, stretch_6_backward(values, grad, excess))
         cpu.close_row(row)
 
 
@@ -769,28 +646,17 @@ def stretch_6_backward_cuda(words: Any) -> None:
 
 
 @traced
-def stretch_6_tangent(
-    data: Any,
-    values_dot: Any,
-    out_2: Any,
-    data_dot: Any,
-    out_2_dot: Any,
-    values: Any,
-    segment_ids: Any,
-    segment_ids_2: Any,
-) -> Any:
-    exp_value = exp(data - out_2)
-    term = times_slope(data_dot + -out_2_dot, exp_value, False)
-    total = times_slope(values_dot, exp_value, False) + times_slope(term, values, True)
-    return where(data == -inf, 0, total)
+def stretch_6_tangent(values: Any, peak_dot: Any, excess_dot: Any, excess: Any) -> Any:
+    total = peak_dot + over_slope(excess_dot, 1 + excess)
+    return where(values == 0, 0, total)
 
 
 def stretch_6_tangent_cpu(tile: int) -> None:
     for number in range(cpu.row_count(tile)):
         row = cpu.open_row(tile, number)
         for vector in range(cpu.vector_count(row)):
-            data, values_dot, out_2, data_dot, out_2_dot, values, segment_ids, segment_ids_2 = cpu.load(row, vector)
-            cpu.store(row, vector, stretch_6_tangent(data, values_dot, out_2, data_dot, out_2_dot, values, segment_ids, segment_ids_2))
+            values, peak_dot, excess_dot, excess = cpu.load(row, vector)
+            cpu.store(row, vector, stretch_6_tangent(values, peak_dot, excess_dot, excess))
         cpu.close_row(row)
 
 
@@ -815,22 +681,363 @@ def stretch_6_tangent_cuda(words: Any) -> None:
         first += cuda.block_count() * cuda.teams_per_block()
 
 
-def stretch_6_gradient_of_data(data: Any, grad: Any, values: Any, out_2: Any) -> Any:
+def stretch_6_gradient_of_excess(values: Any, grad: Any, excess: Any) -> Any:
+    return ops.over_slope(ops.where(ops.equal(values, 0), 0, grad), ops.add(1, excess))
+
+
+def stretch_6_gradient_of_peak(values: Any, grad: Any) -> Any:
+    return ops.where(ops.equal(values, 0), 0, grad)
+
+
+class Stretch6(Stretch):
+    signature = Signature(
+        "unsorted_segment_logsumexp",
+        inputs=(Input("values", kind="index"), Input("excess"), Input("peak")),
+        outputs=(Output(),),
+        families=("float",),
+    )
+    kernels = Kernels(
+        forward=(
+            Pass(
+                stretch_6_forward,
+                reads=("values", "excess", "peak"),
+                writes=(Write("out"),),
+                cpu=stretch_6_forward_cpu,
+                cuda=stretch_6_forward_cuda,
+            ),
+        ),
+        backward=(
+            Pass(
+                stretch_6_backward,
+                reads=("values", "out.grad", "excess"),
+                writes=(Write("excess.grad"), Write("peak.grad", needs=("values", "out.grad"))),
+                cpu=stretch_6_backward_cpu,
+                cuda=stretch_6_backward_cuda,
+            ),
+        ),
+        tangent=(
+            Pass(
+                stretch_6_tangent,
+                reads=("values", "peak.dot", "excess.dot", "excess"),
+                writes=(Write("out.dot"),),
+                cpu=stretch_6_tangent_cpu,
+                cuda=stretch_6_tangent_cuda,
+            ),
+        ),
+        saved=("values", "excess"),
+        rules={
+            "excess": Rule(stretch_6_gradient_of_excess, ("values", "out.grad", "excess")),
+            "peak": Rule(stretch_6_gradient_of_peak, ("values", "out.grad")),
+        },
+    )
+
+
+stretch_6 = Stretch6()
+
+
+@traced
+def stretch_7_forward(data: Any, out_2: Any, segment_ids: Any, segment_ids_2: Any) -> Any:
+    return where(data == -inf, 0, exp(data - out_2))
+
+
+def stretch_7_forward_cpu(tile: int) -> None:
+    for number in range(cpu.row_count(tile)):
+        row = cpu.open_row(tile, number)
+        for vector in range(cpu.vector_count(row)):
+            data, out_2, segment_ids, segment_ids_2 = cpu.load(row, vector)
+            cpu.store(row, vector, stretch_7_forward(data, out_2, segment_ids, segment_ids_2))
+        cpu.close_row(row)
+
+
+def stretch_7_forward_cuda(words: Any) -> None:
+    first = cuda.block() * cuda.teams_per_block()
+    while first < cuda.row_count(words):
+        row = cuda.open_row(words, first + cuda.team())
+        start = cuda.first_column(row)
+        while start < cuda.end_column(row, stretch_7_forward):
+            column = start + cuda.member()
+            results = cuda.apply(stretch_7_forward, cuda.load(row, stretch_7_forward, column))
+            cuda.store(row, stretch_7_forward, column, results)
+            start += cuda.team_size()
+        cuda.close_pass(row, stretch_7_forward)
+        first += cuda.block_count() * cuda.teams_per_block()
+
+
+@traced
+def stretch_7_backward(
+    data: Any,
+    grad: Any,
+    out_2: Any,
+    segment_ids_2: Any,
+    segment_ids: Any,
+) -> Any:
+    term = times_slope(where(data == -inf, 0, grad), exp(data - out_2), False)
+    return term, -term
+
+
+def stretch_7_backward_cpu(tile: int) -> None:
+    for number in range(cpu.row_count(tile)):
+        row = cpu.open_row(tile, number)
+        for vector in range(cpu.vector_count(row)):
+            data, grad, out_2, segment_ids_2, segment_ids = cpu.load(row, vector)
+            cpu.store(row, vector, stretch_7_backward(data, grad, out_2, segment_ids_2, segment_ids))
+        cpu.close_row(row)
+
+
+def stretch_7_backward_cuda(words: Any) -> None:
+    first = cuda.block() * cuda.teams_per_block()
+    while first < cuda.row_count(words):
+        row = cuda.open_row(words, first + cuda.team())
+        start = cuda.first_column(row)
+        while start < cuda.end_column(row, stretch_7_backward):
+            column = start + cuda.member()
+            results = cuda.apply(stretch_7_backward, cuda.load(row, stretch_7_backward, column))
+            cuda.store(row, stretch_7_backward, column, results)
+            start += cuda.team_size()
+        cuda.close_pass(row, stretch_7_backward)
+        first += cuda.block_count() * cuda.teams_per_block()
+
+
+@traced
+def stretch_7_tangent(
+    data: Any,
+    data_dot: Any,
+    out_2_dot: Any,
+    out_2: Any,
+    segment_ids: Any,
+    segment_ids_2: Any,
+) -> Any:
+    term = times_slope(data_dot + -out_2_dot, exp(data - out_2), False)
+    return where(data == -inf, 0, term)
+
+
+def stretch_7_tangent_cpu(tile: int) -> None:
+    for number in range(cpu.row_count(tile)):
+        row = cpu.open_row(tile, number)
+        for vector in range(cpu.vector_count(row)):
+            data, data_dot, out_2_dot, out_2, segment_ids, segment_ids_2 = cpu.load(row, vector)
+            cpu.store(row, vector, stretch_7_tangent(data, data_dot, out_2_dot, out_2, segment_ids, segment_ids_2))
+        cpu.close_row(row)
+
+
+def stretch_7_tangent_cuda(words: Any) -> None:
+    first = cuda.block() * cuda.teams_per_block()
+    while first < cuda.row_count(words):
+        row = cuda.open_row(words, first + cuda.team())
+        start = cuda.first_column(row)
+        while start < cuda.end_column(row, stretch_7_forward):
+            column = start + cuda.member()
+            results = cuda.apply(stretch_7_forward, cuda.load(row, stretch_7_forward, column))
+            cuda.store(row, stretch_7_forward, column, results)
+            start += cuda.team_size()
+        cuda.close_pass(row, stretch_7_forward)
+        start = cuda.first_column(row)
+        while start < cuda.end_column(row, stretch_7_tangent):
+            column = start + cuda.member()
+            results = cuda.apply(stretch_7_tangent, cuda.load(row, stretch_7_tangent, column))
+            cuda.store(row, stretch_7_tangent, column, results)
+            start += cuda.team_size()
+        cuda.close_pass(row, stretch_7_tangent)
+        first += cuda.block_count() * cuda.teams_per_block()
+
+
+def stretch_7_gradient_of_data(data: Any, grad: Any, out_2: Any) -> Any:
+    return ops.times_slope(ops.where(ops.equal(data, -inf), 0, grad), ops.exp(ops.subtract(data, out_2)))
+
+
+def stretch_7_gradient_of_out_2(data: Any, grad: Any, out_2: Any) -> Any:
+    term = ops.times_slope(ops.where(ops.equal(data, -inf), 0, grad), ops.exp(ops.subtract(data, out_2)))
+    return ops.negative(term)
+
+
+class Stretch7(Stretch):
+    signature = Signature(
+        "unsorted_segment_logsumexp",
+        inputs=(
+            Input("data"),
+            Input("out_2", index="segment_ids"),
+            Input("segment_ids", kind="index"),
+            Input("segment_ids_2", kind="index"),
+        ),
+        attrs=(Attr("num_segments", "any"), Attr("check", "any")),
+        outputs=(Output(index="segment_ids_2", count="num_segments"),),
+        families=("float",),
+    )
+    kernels = Kernels(
+        forward=(
+            Pass(
+                stretch_7_forward,
+                reads=("data", "out_2", "segment_ids", "segment_ids_2"),
+                writes=(Write("out", reduce="sum"),),
+                cpu=stretch_7_forward_cpu,
+                cuda=stretch_7_forward_cuda,
+            ),
+        ),
+        backward=(
+            Pass(
+                stretch_7_backward,
+                reads=("data", "out.grad", "out_2", "segment_ids_2", "segment_ids"),
+                writes=(Write("data.grad"), Write("out_2.grad")),
+                cpu=stretch_7_backward_cpu,
+                cuda=stretch_7_backward_cuda,
+            ),
+        ),
+        tangent=(
+            Pass(
+                stretch_7_tangent,
+                reads=("data", "data.dot", "out_2.dot", "out_2", "segment_ids", "segment_ids_2"),
+                writes=(Write("out.dot", reduce="sum"),),
+                cpu=stretch_7_tangent_cpu,
+                cuda=stretch_7_tangent_cuda,
+            ),
+        ),
+        saved=("data", "out_2", "segment_ids", "segment_ids_2"),
+        rules={
+            "data": Rule(stretch_7_gradient_of_data, ("data", "out.grad", "out_2")),
+            "out_2": Rule(stretch_7_gradient_of_out_2, ("data", "out.grad", "out_2")),
+        },
+    )
+
+
+stretch_7 = Stretch7()
+
+
+@traced
+def stretch_8_forward(
+    data: Any,
+    values: Any,
+    out_2: Any,
+    segment_ids: Any,
+    segment_ids_2: Any,
+) -> Any:
+    term = times_slope(values, exp(data - out_2), False)
+    return where(data == -inf, 0, term)
+
+
+def stretch_8_forward_cpu(tile: int) -> None:
+    for number in range(cpu.row_count(tile)):
+        row = cpu.open_row(tile, number)
+        for vector in range(cpu.vector_count(row)):
+            data, values, out_2, segment_ids, segment_ids_2 = cpu.load(row, vector)
+            cpu.store(row, vector, stretch_8_forward(data, values, out_2, segment_ids, segment_ids_2))
+        cpu.close_row(row)
+
+
+def stretch_8_forward_cuda(words: Any) -> None:
+    first = cuda.block() * cuda.teams_per_block()
+    while first < cuda.row_count(words):
+        row = cuda.open_row(words, first + cuda.team())
+        start = cuda.first_column(row)
+        while start < cuda.end_column(row, stretch_8_forward):
+            column = start + cuda.member()
+            results = cuda.apply(stretch_8_forward, cuda.load(row, stretch_8_forward, column))
+            cuda.store(row, stretch_8_forward, column, results)
+            start += cuda.team_size()
+        cuda.close_pass(row, stretch_8_forward)
+        first += cuda.block_count() * cuda.teams_per_block()
+
+
+@traced
+def stretch_8_backward(
+    data: Any,
+    grad: Any,
+    values: Any,
+    out_2: Any,
+    segment_ids: Any,
+    segment_ids_2: Any,
+) -> Any:
+    chosen = where(data == -inf, 0, grad)
+    exp_value = exp(data - out_2)
+    term = times_slope(times_slope(chosen, values, True), exp_value, False)
+    return term, times_slope(chosen, exp_value, False), -term
+
+
+def stretch_8_backward_cpu(tile: int) -> None:
+    for number in range(cpu.row_count(tile)):
+        row = cpu.open_row(tile, number)
+        for vector in range(cpu.vector_count(row)):
+            data, grad, values, out_2, segment_ids, segment_ids_2 = cpu.load(row, vector)
+            cpu.store(row, vector, stretch_8_backward(data, grad, values, out_2, segment_ids, segment_ids_2))
+        cpu.close_row(row)
+
+
+def stretch_8_backward_cuda(words: Any) -> None:
+    first = cuda.block() * cuda.teams_per_block()
+    while first < cuda.row_count(words):
+        row = cuda.open_row(words, first + cuda.team())
+        start = cuda.first_column(row)
+        while start < cuda.end_column(row, stretch_8_backward):
+            column = start + cuda.member()
+            results = cuda.apply(stretch_8_backward, cuda.load(row, stretch_8_backward, column))
+            cuda.store(row, stretch_8_backward, column, results)
+            start += cuda.team_size()
+        cuda.close_pass(row, stretch_8_backward)
+        first += cuda.block_count() * cuda.teams_per_block()
+
+
+@traced
+def stretch_8_tangent(
+    data: Any,
+    values_dot: Any,
+    out_2: Any,
+    data_dot: Any,
+    out_2_dot: Any,
+    values: Any,
+    segment_ids: Any,
+    segment_ids_2: Any,
+) -> Any:
+    exp_value = exp(data - out_2)
+    term = times_slope(data_dot + -out_2_dot, exp_value, False)
+    total = times_slope(values_dot, exp_value, False) + times_slope(term, values, True)
+    return where(data == -inf, 0, total)
+
+
+def stretch_8_tangent_cpu(tile: int) -> None:
+    for number in range(cpu.row_count(tile)):
+        row = cpu.open_row(tile, number)
+        for vector in range(cpu.vector_count(row)):
+            data, values_dot, out_2, data_dot, out_2_dot, values, segment_ids, segment_ids_2 = cpu.load(row, vector)
+            cpu.store(row, vector, stretch_8_tangent(data, values_dot, out_2, data_dot, out_2_dot, values, segment_ids, segment_ids_2))
+        cpu.close_row(row)
+
+
+def stretch_8_tangent_cuda(words: Any) -> None:
+    first = cuda.block() * cuda.teams_per_block()
+    while first < cuda.row_count(words):
+        row = cuda.open_row(words, first + cuda.team())
+        start = cuda.first_column(row)
+        while start < cuda.end_column(row, stretch_8_forward):
+            column = start + cuda.member()
+            results = cuda.apply(stretch_8_forward, cuda.load(row, stretch_8_forward, column))
+            cuda.store(row, stretch_8_forward, column, results)
+            start += cuda.team_size()
+        cuda.close_pass(row, stretch_8_forward)
+        start = cuda.first_column(row)
+        while start < cuda.end_column(row, stretch_8_tangent):
+            column = start + cuda.member()
+            results = cuda.apply(stretch_8_tangent, cuda.load(row, stretch_8_tangent, column))
+            cuda.store(row, stretch_8_tangent, column, results)
+            start += cuda.team_size()
+        cuda.close_pass(row, stretch_8_tangent)
+        first += cuda.block_count() * cuda.teams_per_block()
+
+
+def stretch_8_gradient_of_data(data: Any, grad: Any, values: Any, out_2: Any) -> Any:
     term = ops.times_slope(ops.where(ops.equal(data, -inf), 0, grad), values, either=True)
     return ops.times_slope(term, ops.exp(ops.subtract(data, out_2)))
 
 
-def stretch_6_gradient_of_values(data: Any, grad: Any, out_2: Any) -> Any:
+def stretch_8_gradient_of_values(data: Any, grad: Any, out_2: Any) -> Any:
     return ops.times_slope(ops.where(ops.equal(data, -inf), 0, grad), ops.exp(ops.subtract(data, out_2)))
 
 
-def stretch_6_gradient_of_out_2(data: Any, grad: Any, values: Any, out_2: Any) -> Any:
+def stretch_8_gradient_of_out_2(data: Any, grad: Any, values: Any, out_2: Any) -> Any:
     term = ops.times_slope(ops.where(ops.equal(data, -inf), 0, grad), values, either=True)
     term_2 = ops.times_slope(term, ops.exp(ops.subtract(data, out_2)))
     return ops.negative(term_2)
 
 
-class Stretch6(Stretch):
+class Stretch8(Stretch):
     signature = Signature(
         "unsorted_segment_logsumexp",
         inputs=(
@@ -847,61 +1054,63 @@ class Stretch6(Stretch):
     kernels = Kernels(
         forward=(
             Pass(
-                stretch_6_forward,
+                stretch_8_forward,
                 reads=("data", "values", "out_2", "segment_ids", "segment_ids_2"),
                 writes=(Write("out"),),
-                cpu=stretch_6_forward_cpu,
-                cuda=stretch_6_forward_cuda,
+                cpu=stretch_8_forward_cpu,
+                cuda=stretch_8_forward_cuda,
             ),
         ),
         backward=(
             Pass(
-                stretch_6_backward,
+                stretch_8_backward,
                 reads=("data", "out.grad", "values", "out_2", "segment_ids", "segment_ids_2"),
                 writes=(
                     Write("data.grad"),
                     Write("values.grad", needs=("data", "out.grad", "out_2", "segment_ids_2", "segment_ids")),
                     Write("out_2.grad"),
                 ),
-                cpu=stretch_6_backward_cpu,
-                cuda=stretch_6_backward_cuda,
+                cpu=stretch_8_backward_cpu,
+                cuda=stretch_8_backward_cuda,
             ),
         ),
         tangent=(
             Pass(
-                stretch_6_tangent,
+                stretch_8_tangent,
                 reads=("data", "values.dot", "out_2", "data.dot", "out_2.dot", "values", "segment_ids", "segment_ids_2"),
                 writes=(Write("out.dot"),),
-                cpu=stretch_6_tangent_cpu,
-                cuda=stretch_6_tangent_cuda,
+                cpu=stretch_8_tangent_cpu,
+                cuda=stretch_8_tangent_cuda,
             ),
         ),
         saved=("data", "values", "segment_ids", "out_2", "segment_ids_2"),
         rules={
-            "data": Rule(stretch_6_gradient_of_data, ("data", "out.grad", "values", "out_2")),
-            "values": Rule(stretch_6_gradient_of_values, ("data", "out.grad", "out_2")),
-            "out_2": Rule(stretch_6_gradient_of_out_2, ("data", "out.grad", "values", "out_2")),
+            "data": Rule(stretch_8_gradient_of_data, ("data", "out.grad", "values", "out_2")),
+            "values": Rule(stretch_8_gradient_of_values, ("data", "out.grad", "out_2")),
+            "out_2": Rule(stretch_8_gradient_of_out_2, ("data", "out.grad", "values", "out_2")),
         },
     )
 
 
-stretch_6 = Stretch6()
+stretch_8 = Stretch8()
 
 
 def forward(data: Any, segment_ids: Any, num_segments: Any, check: Any) -> Any:
     scatter_max_value = ops.scatter_max(data, segment_ids, num_segments=num_segments, check=check)
     stretch_value = stretch_1(scatter_max_value)
     stretch_value_2 = stretch_2(data, stretch_value, segment_ids, segment_ids, num_segments, False)
-    shape_value = host.shape(stretch_value_2)
-    stretch_value_3 = stretch_3(segment_ids, segment_ids, host.size(shape_value, 0), False)
+    stretch_value_3 = stretch_3(data, stretch_value, segment_ids, segment_ids, num_segments, False)
+    stretch_value_4 = stretch_4(stretch_value_2, stretch_value_3)
+    shape_value = host.shape(stretch_value_4)
+    stretch_value_5 = stretch_5(segment_ids, segment_ids, host.size(shape_value, 0), False)
     product = host.multiply((1,), host.subtract(host.rank(shape_value), 1))
-    total = host.add(host.shape(stretch_value_3), product)
-    return stretch_4(ops.reshape(stretch_value_3, shape=total), stretch_value_2, stretch_value)
+    total = host.add(host.shape(stretch_value_5), product)
+    return stretch_6(ops.reshape(stretch_value_5, shape=total), stretch_value_4, stretch_value)
 
 
 def gradient_of_data(data: Any, grad: Any, out: Any, segment_ids: Any, num_segments: Any) -> Any:
-    stretch_value = stretch_5(data, out, segment_ids, segment_ids, num_segments, False)
-    return stretch_6(data, ops.over_slope(grad, stretch_value), segment_ids, out, segment_ids, False)
+    stretch_value = stretch_7(data, out, segment_ids, segment_ids, num_segments, False)
+    return stretch_8(data, ops.over_slope(grad, stretch_value), segment_ids, out, segment_ids, False)
 
 
 class UnsortedSegmentLogsumexpOperation(CompositeOp):
@@ -909,9 +1118,9 @@ class UnsortedSegmentLogsumexpOperation(CompositeOp):
 
         highest = scatter_max(data, segment_ids, num_segments)
         peak = highest if isfinite(highest) else 0
-        weight = exp(data - gather(peak, segment_ids, check=false))
-        total = unsorted_segment_sum(weight, segment_ids, num_segments, check=false)
-        out = 0 if segment_sizes(segment_ids, total) == 0 else (-inf if total == 0 else log(total) + peak)
+        shifted = data - gather(peak, segment_ids, check=false)
+        excess = unsorted_segment_sum(0 if shifted == 0 else exp(shifted), segment_ids, num_segments, check=false) + (unsorted_segment_sum(shifted == 0, segment_ids, num_segments, check=false) - 1)
+        out = 0 if segment_sizes(segment_ids, excess) == 0 else log1p(excess) + peak
     """
 
     signature = Signature(

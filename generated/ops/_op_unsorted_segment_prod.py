@@ -15,7 +15,7 @@ from opsmith.scalar import conj, over_slope, times_slope, traced, where
 from opsmith.signature import Attr, Input, Output, Signature
 from opsmith.standard import ops
 
-DIGEST = "f4b665d3c8b204d2"
+DIGEST = "0faaf95fdfb0a1c9"
 
 
 @traced
@@ -71,16 +71,16 @@ stretch_1 = Stretch1()
 
 
 @traced
-def stretch_2_forward(data: Any) -> Any:
-    return where(data == 0, 1, data)
+def stretch_2_forward(data: Any, segment_ids: Any) -> Any:
+    return data == 0
 
 
 def stretch_2_forward_cpu(tile: int) -> None:
     for number in range(cpu.row_count(tile)):
         row = cpu.open_row(tile, number)
         for vector in range(cpu.vector_count(row)):
-            (data,) = cpu.load(row, vector)
-            cpu.store(row, vector, stretch_2_forward(data))
+            data, segment_ids = cpu.load(row, vector)
+            cpu.store(row, vector, stretch_2_forward(data, segment_ids))
         cpu.close_row(row)
 
 
@@ -98,112 +98,28 @@ def stretch_2_forward_cuda(words: Any) -> None:
         first += cuda.block_count() * cuda.teams_per_block()
 
 
-@traced
-def stretch_2_backward(data: Any, grad: Any) -> Any:
-    return where(data == 0, 0, grad)
-
-
-def stretch_2_backward_cpu(tile: int) -> None:
-    for number in range(cpu.row_count(tile)):
-        row = cpu.open_row(tile, number)
-        for vector in range(cpu.vector_count(row)):
-            data, grad = cpu.load(row, vector)
-            cpu.store(row, vector, stretch_2_backward(data, grad))
-        cpu.close_row(row)
-
-
-def stretch_2_backward_cuda(words: Any) -> None:
-    first = cuda.block() * cuda.teams_per_block()
-    while first < cuda.row_count(words):
-        row = cuda.open_row(words, first + cuda.team())
-        start = cuda.first_column(row)
-        while start < cuda.end_column(row, stretch_2_backward):
-            column = start + cuda.member()
-            results = cuda.apply(stretch_2_backward, cuda.load(row, stretch_2_backward, column))
-            cuda.store(row, stretch_2_backward, column, results)
-            start += cuda.team_size()
-        cuda.close_pass(row, stretch_2_backward)
-        first += cuda.block_count() * cuda.teams_per_block()
-
-
-@traced
-def stretch_2_tangent(data: Any, data_dot: Any) -> Any:
-    return where(data == 0, 0, data_dot)
-
-
-def stretch_2_tangent_cpu(tile: int) -> None:
-    for number in range(cpu.row_count(tile)):
-        row = cpu.open_row(tile, number)
-        for vector in range(cpu.vector_count(row)):
-            data, data_dot = cpu.load(row, vector)
-            cpu.store(row, vector, stretch_2_tangent(data, data_dot))
-        cpu.close_row(row)
-
-
-def stretch_2_tangent_cuda(words: Any) -> None:
-    first = cuda.block() * cuda.teams_per_block()
-    while first < cuda.row_count(words):
-        row = cuda.open_row(words, first + cuda.team())
-        start = cuda.first_column(row)
-        while start < cuda.end_column(row, stretch_2_forward):
-            column = start + cuda.member()
-            results = cuda.apply(stretch_2_forward, cuda.load(row, stretch_2_forward, column))
-            cuda.store(row, stretch_2_forward, column, results)
-            start += cuda.team_size()
-        cuda.close_pass(row, stretch_2_forward)
-        start = cuda.first_column(row)
-        while start < cuda.end_column(row, stretch_2_tangent):
-            column = start + cuda.member()
-            results = cuda.apply(stretch_2_tangent, cuda.load(row, stretch_2_tangent, column))
-            cuda.store(row, stretch_2_tangent, column, results)
-            start += cuda.team_size()
-        cuda.close_pass(row, stretch_2_tangent)
-        first += cuda.block_count() * cuda.teams_per_block()
-
-
-def stretch_2_gradient_of_data(data: Any, grad: Any) -> Any:
-    return ops.where(ops.equal(data, 0), 0, grad)
-
-
 class Stretch2(Stretch):
     signature = Signature(
         "unsorted_segment_prod",
-        inputs=(Input("data"),),
-        outputs=(Output(),),
+        inputs=(
+            Input("data", differentiable=False),
+            Input("segment_ids", kind="index", differentiable=False),
+        ),
+        attrs=(Attr("num_segments", "any"), Attr("check", "any")),
+        outputs=(Output(index="segment_ids", count="num_segments"),),
         families=("int", "float", "complex"),
     )
     kernels = Kernels(
         forward=(
             Pass(
                 stretch_2_forward,
-                reads=("data",),
-                writes=(Write("out"),),
+                reads=("data", "segment_ids"),
+                writes=(Write("out", reduce="sum"),),
                 cpu=stretch_2_forward_cpu,
                 cuda=stretch_2_forward_cuda,
             ),
         ),
-        backward=(
-            Pass(
-                stretch_2_backward,
-                reads=("data", "out.grad"),
-                writes=(Write("data.grad"),),
-                cpu=stretch_2_backward_cpu,
-                cuda=stretch_2_backward_cuda,
-            ),
-        ),
-        tangent=(
-            Pass(
-                stretch_2_tangent,
-                reads=("data", "data.dot"),
-                writes=(Write("out.dot"),),
-                cpu=stretch_2_tangent_cpu,
-                cuda=stretch_2_tangent_cuda,
-            ),
-        ),
-        saved=("data",),
-        rules={
-            "data": Rule(stretch_2_gradient_of_data, ("data", "out.grad")),
-        },
+        predicate=True,
     )
 
 
@@ -211,16 +127,16 @@ stretch_2 = Stretch2()
 
 
 @traced
-def stretch_3_forward(nonzero: Any, segment_ids: Any) -> Any:
-    return nonzero
+def stretch_3_forward(data: Any, segment_ids: Any) -> Any:
+    return where(data == 0, data, 0)
 
 
 def stretch_3_forward_cpu(tile: int) -> None:
     for number in range(cpu.row_count(tile)):
         row = cpu.open_row(tile, number)
         for vector in range(cpu.vector_count(row)):
-            nonzero, segment_ids = cpu.load(row, vector)
-            cpu.store(row, vector, stretch_3_forward(nonzero, segment_ids))
+            data, segment_ids = cpu.load(row, vector)
+            cpu.store(row, vector, stretch_3_forward(data, segment_ids))
         cpu.close_row(row)
 
 
@@ -238,10 +154,77 @@ def stretch_3_forward_cuda(words: Any) -> None:
         first += cuda.block_count() * cuda.teams_per_block()
 
 
+@traced
+def stretch_3_backward(data: Any, grad: Any, segment_ids: Any) -> Any:
+    return where(data == 0, grad, 0)
+
+
+def stretch_3_backward_cpu(tile: int) -> None:
+    for number in range(cpu.row_count(tile)):
+        row = cpu.open_row(tile, number)
+        for vector in range(cpu.vector_count(row)):
+            data, grad, segment_ids = cpu.load(row, vector)
+            cpu.store(row, vector, stretch_3_backward(data, grad, segment_ids))
+        cpu.close_row(row)
+
+
+def stretch_3_backward_cuda(words: Any) -> None:
+    first = cuda.block() * cuda.teams_per_block()
+    while first < cuda.row_count(words):
+        row = cuda.open_row(words, first + cuda.team())
+        start = cuda.first_column(row)
+        while start < cuda.end_column(row, stretch_3_backward):
+            column = start + cuda.member()
+            results = cuda.apply(stretch_3_backward, cuda.load(row, stretch_3_backward, column))
+            cuda.store(row, stretch_3_backward, column, results)
+            start += cuda.team_size()
+        cuda.close_pass(row, stretch_3_backward)
+        first += cuda.block_count() * cuda.teams_per_block()
+
+
+@traced
+def stretch_3_tangent(data: Any, data_dot: Any, segment_ids: Any) -> Any:
+    return where(data == 0, data_dot, 0)
+
+
+def stretch_3_tangent_cpu(tile: int) -> None:
+    for number in range(cpu.row_count(tile)):
+        row = cpu.open_row(tile, number)
+        for vector in range(cpu.vector_count(row)):
+            data, data_dot, segment_ids = cpu.load(row, vector)
+            cpu.store(row, vector, stretch_3_tangent(data, data_dot, segment_ids))
+        cpu.close_row(row)
+
+
+def stretch_3_tangent_cuda(words: Any) -> None:
+    first = cuda.block() * cuda.teams_per_block()
+    while first < cuda.row_count(words):
+        row = cuda.open_row(words, first + cuda.team())
+        start = cuda.first_column(row)
+        while start < cuda.end_column(row, stretch_3_forward):
+            column = start + cuda.member()
+            results = cuda.apply(stretch_3_forward, cuda.load(row, stretch_3_forward, column))
+            cuda.store(row, stretch_3_forward, column, results)
+            start += cuda.team_size()
+        cuda.close_pass(row, stretch_3_forward)
+        start = cuda.first_column(row)
+        while start < cuda.end_column(row, stretch_3_tangent):
+            column = start + cuda.member()
+            results = cuda.apply(stretch_3_tangent, cuda.load(row, stretch_3_tangent, column))
+            cuda.store(row, stretch_3_tangent, column, results)
+            start += cuda.team_size()
+        cuda.close_pass(row, stretch_3_tangent)
+        first += cuda.block_count() * cuda.teams_per_block()
+
+
+def stretch_3_gradient_of_data(data: Any, grad: Any) -> Any:
+    return ops.where(ops.equal(data, 0), grad, 0)
+
+
 class Stretch3(Stretch):
     signature = Signature(
         "unsorted_segment_prod",
-        inputs=(Input("nonzero"), Input("segment_ids", kind="index")),
+        inputs=(Input("data"), Input("segment_ids", kind="index")),
         attrs=(Attr("num_segments", "any"), Attr("check", "any")),
         outputs=(Output(index="segment_ids", count="num_segments"),),
         families=("int", "float", "complex"),
@@ -250,12 +233,34 @@ class Stretch3(Stretch):
         forward=(
             Pass(
                 stretch_3_forward,
-                reads=("nonzero", "segment_ids"),
-                writes=(Write("out", reduce="prod"),),
+                reads=("data", "segment_ids"),
+                writes=(Write("out", reduce="sum"),),
                 cpu=stretch_3_forward_cpu,
                 cuda=stretch_3_forward_cuda,
             ),
         ),
+        backward=(
+            Pass(
+                stretch_3_backward,
+                reads=("data", "out.grad", "segment_ids"),
+                writes=(Write("data.grad"),),
+                cpu=stretch_3_backward_cpu,
+                cuda=stretch_3_backward_cuda,
+            ),
+        ),
+        tangent=(
+            Pass(
+                stretch_3_tangent,
+                reads=("data", "data.dot", "segment_ids"),
+                writes=(Write("out.dot", reduce="sum"),),
+                cpu=stretch_3_tangent_cpu,
+                cuda=stretch_3_tangent_cuda,
+            ),
+        ),
+        saved=("data", "segment_ids"),
+        rules={
+            "data": Rule(stretch_3_gradient_of_data, ("data", "out.grad")),
+        },
     )
 
 
@@ -263,16 +268,16 @@ stretch_3 = Stretch3()
 
 
 @traced
-def stretch_4_forward(data: Any, segment_ids: Any) -> Any:
-    return data == 0
+def stretch_4_forward(data: Any) -> Any:
+    return where(data == 0, 1, data)
 
 
 def stretch_4_forward_cpu(tile: int) -> None:
     for number in range(cpu.row_count(tile)):
         row = cpu.open_row(tile, number)
         for vector in range(cpu.vector_count(row)):
-            data, segment_ids = cpu.load(row, vector)
-            cpu.store(row, vector, stretch_4_forward(data, segment_ids))
+            (data,) = cpu.load(row, vector)
+            cpu.store(row, vector, stretch_4_forward(data))
         cpu.close_row(row)
 
 
@@ -290,28 +295,112 @@ def stretch_4_forward_cuda(words: Any) -> None:
         first += cuda.block_count() * cuda.teams_per_block()
 
 
+@traced
+def stretch_4_backward(data: Any, grad: Any) -> Any:
+    return where(data == 0, 0, grad)
+
+
+def stretch_4_backward_cpu(tile: int) -> None:
+    for number in range(cpu.row_count(tile)):
+        row = cpu.open_row(tile, number)
+        for vector in range(cpu.vector_count(row)):
+            data, grad = cpu.load(row, vector)
+            cpu.store(row, vector, stretch_4_backward(data, grad))
+        cpu.close_row(row)
+
+
+def stretch_4_backward_cuda(words: Any) -> None:
+    first = cuda.block() * cuda.teams_per_block()
+    while first < cuda.row_count(words):
+        row = cuda.open_row(words, first + cuda.team())
+        start = cuda.first_column(row)
+        while start < cuda.end_column(row, stretch_4_backward):
+            column = start + cuda.member()
+            results = cuda.apply(stretch_4_backward, cuda.load(row, stretch_4_backward, column))
+            cuda.store(row, stretch_4_backward, column, results)
+            start += cuda.team_size()
+        cuda.close_pass(row, stretch_4_backward)
+        first += cuda.block_count() * cuda.teams_per_block()
+
+
+@traced
+def stretch_4_tangent(data: Any, data_dot: Any) -> Any:
+    return where(data == 0, 0, data_dot)
+
+
+def stretch_4_tangent_cpu(tile: int) -> None:
+    for number in range(cpu.row_count(tile)):
+        row = cpu.open_row(tile, number)
+        for vector in range(cpu.vector_count(row)):
+            data, data_dot = cpu.load(row, vector)
+            cpu.store(row, vector, stretch_4_tangent(data, data_dot))
+        cpu.close_row(row)
+
+
+def stretch_4_tangent_cuda(words: Any) -> None:
+    first = cuda.block() * cuda.teams_per_block()
+    while first < cuda.row_count(words):
+        row = cuda.open_row(words, first + cuda.team())
+        start = cuda.first_column(row)
+        while start < cuda.end_column(row, stretch_4_forward):
+            column = start + cuda.member()
+            results = cuda.apply(stretch_4_forward, cuda.load(row, stretch_4_forward, column))
+            cuda.store(row, stretch_4_forward, column, results)
+            start += cuda.team_size()
+        cuda.close_pass(row, stretch_4_forward)
+        start = cuda.first_column(row)
+        while start < cuda.end_column(row, stretch_4_tangent):
+            column = start + cuda.member()
+            results = cuda.apply(stretch_4_tangent, cuda.load(row, stretch_4_tangent, column))
+            cuda.store(row, stretch_4_tangent, column, results)
+            start += cuda.team_size()
+        cuda.close_pass(row, stretch_4_tangent)
+        first += cuda.block_count() * cuda.teams_per_block()
+
+
+def stretch_4_gradient_of_data(data: Any, grad: Any) -> Any:
+    return ops.where(ops.equal(data, 0), 0, grad)
+
+
 class Stretch4(Stretch):
     signature = Signature(
         "unsorted_segment_prod",
-        inputs=(
-            Input("data", differentiable=False),
-            Input("segment_ids", kind="index", differentiable=False),
-        ),
-        attrs=(Attr("num_segments", "any"), Attr("check", "any")),
-        outputs=(Output(index="segment_ids", count="num_segments"),),
+        inputs=(Input("data"),),
+        outputs=(Output(),),
         families=("int", "float", "complex"),
     )
     kernels = Kernels(
         forward=(
             Pass(
                 stretch_4_forward,
-                reads=("data", "segment_ids"),
-                writes=(Write("out", reduce="sum"),),
+                reads=("data",),
+                writes=(Write("out"),),
                 cpu=stretch_4_forward_cpu,
                 cuda=stretch_4_forward_cuda,
             ),
         ),
-        predicate=True,
+        backward=(
+            Pass(
+                stretch_4_backward,
+                reads=("data", "out.grad"),
+                writes=(Write("data.grad"),),
+                cpu=stretch_4_backward_cpu,
+                cuda=stretch_4_backward_cuda,
+            ),
+        ),
+        tangent=(
+            Pass(
+                stretch_4_tangent,
+                reads=("data", "data.dot"),
+                writes=(Write("out.dot"),),
+                cpu=stretch_4_tangent_cpu,
+                cuda=stretch_4_tangent_cuda,
+            ),
+        ),
+        saved=("data",),
+        rules={
+            "data": Rule(stretch_4_gradient_of_data, ("data", "out.grad")),
+        },
     )
 
 
@@ -319,16 +408,16 @@ stretch_4 = Stretch4()
 
 
 @traced
-def stretch_5_forward(data: Any, segment_ids: Any) -> Any:
-    return where(data == 0, data, 0)
+def stretch_5_forward(nonzero: Any, segment_ids: Any) -> Any:
+    return nonzero
 
 
 def stretch_5_forward_cpu(tile: int) -> None:
     for number in range(cpu.row_count(tile)):
         row = cpu.open_row(tile, number)
         for vector in range(cpu.vector_count(row)):
-            data, segment_ids = cpu.load(row, vector)
-            cpu.store(row, vector, stretch_5_forward(data, segment_ids))
+            nonzero, segment_ids = cpu.load(row, vector)
+            cpu.store(row, vector, stretch_5_forward(nonzero, segment_ids))
         cpu.close_row(row)
 
 
@@ -346,77 +435,10 @@ def stretch_5_forward_cuda(words: Any) -> None:
         first += cuda.block_count() * cuda.teams_per_block()
 
 
-@traced
-def stretch_5_backward(data: Any, grad: Any, segment_ids: Any) -> Any:
-    return where(data == 0, grad, 0)
-
-
-def stretch_5_backward_cpu(tile: int) -> None:
-    for number in range(cpu.row_count(tile)):
-        row = cpu.open_row(tile, number)
-        for vector in range(cpu.vector_count(row)):
-            data, grad, segment_ids = cpu.load(row, vector)
-            cpu.store(row, vector, stretch_5_backward(data, grad, segment_ids))
-        cpu.close_row(row)
-
-
-def stretch_5_backward_cuda(words: Any) -> None:
-    first = cuda.block() * cuda.teams_per_block()
-    while first < cuda.row_count(words):
-        row = cuda.open_row(words, first + cuda.team())
-        start = cuda.first_column(row)
-        while start < cuda.end_column(row, stretch_5_backward):
-            column = start + cuda.member()
-            results = cuda.apply(stretch_5_backward, cuda.load(row, stretch_5_backward, column))
-            cuda.store(row, stretch_5_backward, column, results)
-            start += cuda.team_size()
-        cuda.close_pass(row, stretch_5_backward)
-        first += cuda.block_count() * cuda.teams_per_block()
-
-
-@traced
-def stretch_5_tangent(data: Any, data_dot: Any, segment_ids: Any) -> Any:
-    return where(data == 0, data_dot, 0)
-
-
-def stretch_5_tangent_cpu(tile: int) -> None:
-    for number in range(cpu.row_count(tile)):
-        row = cpu.open_row(tile, number)
-        for vector in range(cpu.vector_count(row)):
-            data, data_dot, segment_ids = cpu.load(row, vector)
-            cpu.store(row, vector, stretch_5_tangent(data, data_dot, segment_ids))
-        cpu.close_row(row)
-
-
-def stretch_5_tangent_cuda(words: Any) -> None:
-    first = cuda.block() * cuda.teams_per_block()
-    while first < cuda.row_count(words):
-        row = cuda.open_row(words, first + cuda.team())
-        start = cuda.first_column(row)
-        while start < cuda.end_column(row, stretch_5_forward):
-            column = start + cuda.member()
-            results = cuda.apply(stretch_5_forward, cuda.load(row, stretch_5_forward, column))
-            cuda.store(row, stretch_5_forward, column, results)
-            start += cuda.team_size()
-        cuda.close_pass(row, stretch_5_forward)
-        start = cuda.first_column(row)
-        while start < cuda.end_column(row, stretch_5_tangent):
-            column = start + cuda.member()
-            results = cuda.apply(stretch_5_tangent, cuda.load(row, stretch_5_tangent, column))
-            cuda.store(row, stretch_5_tangent, column, results)
-            start += cuda.team_size()
-        cuda.close_pass(row, stretch_5_tangent)
-        first += cuda.block_count() * cuda.teams_per_block()
-
-
-def stretch_5_gradient_of_data(data: Any, grad: Any) -> Any:
-    return ops.where(ops.equal(data, 0), grad, 0)
-
-
 class Stretch5(Stretch):
     signature = Signature(
         "unsorted_segment_prod",
-        inputs=(Input("data"), Input("segment_ids", kind="index")),
+        inputs=(Input("nonzero"), Input("segment_ids", kind="index")),
         attrs=(Attr("num_segments", "any"), Attr("check", "any")),
         outputs=(Output(index="segment_ids", count="num_segments"),),
         families=("int", "float", "complex"),
@@ -425,34 +447,12 @@ class Stretch5(Stretch):
         forward=(
             Pass(
                 stretch_5_forward,
-                reads=("data", "segment_ids"),
-                writes=(Write("out", reduce="sum"),),
+                reads=("nonzero", "segment_ids"),
+                writes=(Write("out", reduce="prod"),),
                 cpu=stretch_5_forward_cpu,
                 cuda=stretch_5_forward_cuda,
             ),
         ),
-        backward=(
-            Pass(
-                stretch_5_backward,
-                reads=("data", "out.grad", "segment_ids"),
-                writes=(Write("data.grad"),),
-                cpu=stretch_5_backward_cpu,
-                cuda=stretch_5_backward_cuda,
-            ),
-        ),
-        tangent=(
-            Pass(
-                stretch_5_tangent,
-                reads=("data", "data.dot", "segment_ids"),
-                writes=(Write("out.dot", reduce="sum"),),
-                cpu=stretch_5_tangent_cpu,
-                cuda=stretch_5_tangent_cuda,
-            ),
-        ),
-        saved=("data", "segment_ids"),
-        rules={
-            "data": Rule(stretch_5_gradient_of_data, ("data", "out.grad")),
-        },
     )
 
 
@@ -474,8 +474,8 @@ def stretch_6_forward(
     segment_ids_4: Any,
     segment_ids_5: Any,
 ) -> Any:
-    chosen = where(values_2 == 1, 1, where(values_2 == 2, values_3 - data, 0))
-    chosen_2 = where(data == 0, values * chosen, out_2 / nonzero)
+    chosen = where(values == 1, 1, where(values == 2, values_2 - data, 0))
+    chosen_2 = where(data == 0, times_slope(chosen, values_3, False), out_2 / nonzero)
     return times_slope(cotangent, conj(chosen_2), False)
 
 
@@ -519,18 +519,18 @@ def stretch_6_backward(
     cotangent: Any,
 ) -> Any:
     is_zero = data == 0
-    condition = values_2 == 1
-    condition_2 = values_2 == 2
-    chosen = where(condition, 1, where(condition_2, values_3 - data, 0))
+    condition = values == 1
+    condition_2 = values == 2
+    chosen = where(condition, 1, where(condition_2, values_2 - data, 0))
     ratio = out_2 / nonzero
-    term = times_slope(grad, where(is_zero, values * chosen, ratio), False)
+    chosen_2 = where(is_zero, times_slope(chosen, values_3, False), ratio)
     conj_value = conj(times_slope(grad, conj(cotangent), True))
-    chosen_2 = where(is_zero, conj_value, 0)
-    chosen_3 = where(condition, 0, times_slope(chosen_2, conj(values), False))
-    chosen_4 = where(condition_2, chosen_3, 0)
-    chosen_5 = where(is_zero, 0, conj_value)
-    term_2 = times_slope(-chosen_5, conj(ratio / nonzero), False)
-    return term, -chosen_4, times_slope(chosen_2, conj(chosen), False), 0, chosen_4, over_slope(chosen_5, conj(nonzero)), term_2
+    chosen_3 = where(is_zero, conj_value, 0)
+    chosen_4 = where(condition, 0, times_slope(chosen_3, conj(values_3), False))
+    chosen_5 = where(condition_2, chosen_4, 0)
+    chosen_6 = where(is_zero, 0, conj_value)
+    term = times_slope(-chosen_6, conj(ratio / nonzero), False)
+    return times_slope(grad, chosen_2, False), -chosen_5, 0, chosen_5, times_slope(chosen_3, conj(chosen), True), over_slope(chosen_6, conj(nonzero)), term
 
 
 def stretch_6_backward_cpu(tile: int) -> None:
@@ -563,33 +563,33 @@ def stretch_6_tangent(
     out_2: Any,
     nonzero: Any,
     out_2_dot: Any,
-    values_dot: Any,
-    values_2: Any,
-    values_3: Any,
     values_3_dot: Any,
-    data_dot: Any,
     values: Any,
+    values_2: Any,
+    values_2_dot: Any,
+    data_dot: Any,
+    values_3: Any,
     cotangent: Any,
     cotangent_dot: Any,
     segment_ids_5: Any,
+    segment_ids_4: Any,
     segment_ids_2: Any,
     segment_ids_3: Any,
-    segment_ids_4: Any,
     segment_ids: Any,
 ) -> Any:
     is_zero = data == 0
     ratio = out_2 / nonzero
     term = times_slope(nonzero_dot, ratio / nonzero, False)
     chosen = where(is_zero, 0, -term + over_slope(out_2_dot, nonzero))
-    condition = values_2 == 1
-    condition_2 = values_2 == 2
-    chosen_2 = where(condition, 1, where(condition_2, values_3 - data, 0))
-    chosen_3 = where(condition_2, values_3_dot + -data_dot, 0)
-    term_2 = times_slope(where(condition, 0, chosen_3), values, False)
-    total = times_slope(values_dot, chosen_2, False) + term_2
+    condition = values == 1
+    condition_2 = values == 2
+    chosen_2 = where(condition, 1, where(condition_2, values_2 - data, 0))
+    chosen_3 = where(condition_2, values_2_dot + -data_dot, 0)
+    term_2 = times_slope(where(condition, 0, chosen_3), values_3, False)
+    total = times_slope(values_3_dot, chosen_2, True) + term_2
     term_3 = times_slope(conj(chosen + where(is_zero, total, 0)), cotangent, True)
-    conj_value = conj(where(is_zero, values * chosen_2, ratio))
-    term_4 = times_slope(cotangent_dot, conj_value, False)
+    chosen_4 = where(is_zero, times_slope(chosen_2, values_3, False), ratio)
+    term_4 = times_slope(cotangent_dot, conj(chosen_4), False)
     return term_3 + term_4
 
 
@@ -597,8 +597,8 @@ def stretch_6_tangent_cpu(tile: int) -> None:
     for number in range(cpu.row_count(tile)):
         row = cpu.open_row(tile, number)
         for vector in range(cpu.vector_count(row)):
-            data, nonzero_dot, out_2, nonzero, out_2_dot, values_dot, values_2, values_3, values_3_dot, data_dot, values, cotangent, cotangent_dot, segment_ids_5, segment_ids_2, segment_ids_3, segment_ids_4, segment_ids = cpu.load(row, vector)
-            cpu.store(row, vector, stretch_6_tangent(data, nonzero_dot, out_2, nonzero, out_2_dot, values_dot, values_2, values_3, values_3_dot, data_dot, values, cotangent, cotangent_dot, segment_ids_5, segment_ids_2, segment_ids_3, segment_ids_4, segment_ids))
+            data, nonzero_dot, out_2, nonzero, out_2_dot, values_3_dot, values, values_2, values_2_dot, data_dot, values_3, cotangent, cotangent_dot, segment_ids_5, segment_ids_4, segment_ids_2, segment_ids_3, segment_ids = cpu.load(row, vector)
+            cpu.store(row, vector, stretch_6_tangent(data, nonzero_dot, out_2, nonzero, out_2_dot, values_3_dot, values, values_2, values_2_dot, data_dot, values_3, cotangent, cotangent_dot, segment_ids_5, segment_ids_4, segment_ids_2, segment_ids_3, segment_ids))
         cpu.close_row(row)
 
 
@@ -632,55 +632,54 @@ def stretch_6_gradient_of_cotangent(
     out_2: Any,
     nonzero: Any,
 ) -> Any:
-    chosen = ops.where(ops.equal(values_2, 2), ops.subtract(values_3, data), 0)
-    product = ops.multiply(values, ops.where(ops.equal(values_2, 1), 1, chosen))
-    chosen_2 = ops.where(ops.equal(data, 0), product, ops.divide(out_2, nonzero))
+    chosen = ops.where(ops.equal(values, 2), ops.subtract(values_2, data), 0)
+    term = ops.times_slope(ops.where(ops.equal(values, 1), 1, chosen), values_3)
+    chosen_2 = ops.where(ops.equal(data, 0), term, ops.divide(out_2, nonzero))
     return ops.times_slope(grad, chosen_2)
 
 
 def stretch_6_gradient_of_data(
-    values_2: Any,
-    data: Any,
-    grad: Any,
-    cotangent: Any,
     values: Any,
-) -> Any:
-    term = ops.times_slope(grad, ops.conj(cotangent), either=True)
-    chosen = ops.where(ops.equal(data, 0), ops.conj(term), 0)
-    chosen_2 = ops.where(ops.equal(values_2, 1), 0, ops.times_slope(chosen, ops.conj(values)))
-    chosen_3 = ops.where(ops.equal(values_2, 2), chosen_2, 0)
-    return ops.negative(chosen_3)
-
-
-def stretch_6_gradient_of_values(
     data: Any,
     grad: Any,
     cotangent: Any,
-    values_2: Any,
     values_3: Any,
 ) -> Any:
     term = ops.times_slope(grad, ops.conj(cotangent), either=True)
     chosen = ops.where(ops.equal(data, 0), ops.conj(term), 0)
-    chosen_2 = ops.where(ops.equal(values_2, 2), ops.subtract(values_3, data), 0)
-    chosen_3 = ops.where(ops.equal(values_2, 1), 1, chosen_2)
-    return ops.times_slope(chosen, ops.conj(chosen_3))
+    chosen_2 = ops.where(ops.equal(values, 1), 0, ops.times_slope(chosen, ops.conj(values_3)))
+    return ops.negative(ops.where(ops.equal(values, 2), chosen_2, 0))
 
 
-def stretch_6_gradient_of_values_2(grad: Any) -> Any:
+def stretch_6_gradient_of_values(grad: Any) -> Any:
     return ops.zeros_like(grad)
 
 
+def stretch_6_gradient_of_values_2(
+    values: Any,
+    data: Any,
+    grad: Any,
+    cotangent: Any,
+    values_3: Any,
+) -> Any:
+    term = ops.times_slope(grad, ops.conj(cotangent), either=True)
+    chosen = ops.where(ops.equal(data, 0), ops.conj(term), 0)
+    chosen_2 = ops.where(ops.equal(values, 1), 0, ops.times_slope(chosen, ops.conj(values_3)))
+    return ops.where(ops.equal(values, 2), chosen_2, 0)
+
+
 def stretch_6_gradient_of_values_3(
-    values_2: Any,
     data: Any,
     grad: Any,
     cotangent: Any,
     values: Any,
+    values_2: Any,
 ) -> Any:
     term = ops.times_slope(grad, ops.conj(cotangent), either=True)
     chosen = ops.where(ops.equal(data, 0), ops.conj(term), 0)
-    chosen_2 = ops.where(ops.equal(values_2, 1), 0, ops.times_slope(chosen, ops.conj(values)))
-    return ops.where(ops.equal(values_2, 2), chosen_2, 0)
+    chosen_2 = ops.where(ops.equal(values, 2), ops.subtract(values_2, data), 0)
+    conj_value = ops.conj(ops.where(ops.equal(values, 1), 1, chosen_2))
+    return ops.times_slope(chosen, conj_value, either=True)
 
 
 def stretch_6_gradient_of_out_2(data: Any, grad: Any, cotangent: Any, nonzero: Any) -> Any:
@@ -709,9 +708,9 @@ class Stretch6(Stretch):
             Input("cotangent", index="segment_ids"),
             Input("segment_ids", kind="index"),
             Input("data"),
-            Input("values", index="segment_ids_2"),
+            Input("values", families=("bool", "int", "float"), index="segment_ids_2"),
             Input("segment_ids_2", kind="index"),
-            Input("values_2", families=("bool", "int", "float"), index="segment_ids_3"),
+            Input("values_2", index="segment_ids_3"),
             Input("segment_ids_3", kind="index"),
             Input("values_3", index="segment_ids_4"),
             Input("segment_ids_4", kind="index"),
@@ -739,10 +738,10 @@ class Stretch6(Stretch):
                 reads=("out.grad", "data", "values", "values_2", "values_3", "out_2", "nonzero", "segment_ids_2", "segment_ids_3", "segment_ids_4", "segment_ids_5", "segment_ids", "cotangent"),
                 writes=(
                     Write("cotangent.grad", needs=("out.grad", "data", "values", "values_2", "values_3", "out_2", "nonzero", "segment_ids_2", "segment_ids_3", "segment_ids_4", "segment_ids_5", "segment_ids")),
-                    Write("data.grad", needs=("values_2", "data", "out.grad", "cotangent", "values", "segment_ids_3", "segment_ids", "segment_ids_2")),
-                    Write("values.grad", needs=("data", "out.grad", "cotangent", "values_2", "values_3", "segment_ids", "segment_ids_3", "segment_ids_4", "segment_ids_2")),
-                    Write("values_2.grad", needs=("segment_ids_3",)),
-                    Write("values_3.grad", needs=("values_2", "data", "out.grad", "cotangent", "values", "segment_ids_3", "segment_ids", "segment_ids_2", "segment_ids_4")),
+                    Write("data.grad", needs=("values", "data", "out.grad", "cotangent", "values_3", "segment_ids_2", "segment_ids", "segment_ids_4")),
+                    Write("values.grad", needs=("segment_ids_2",)),
+                    Write("values_2.grad", needs=("values", "data", "out.grad", "cotangent", "values_3", "segment_ids_2", "segment_ids", "segment_ids_4", "segment_ids_3")),
+                    Write("values_3.grad", needs=("data", "out.grad", "cotangent", "values", "values_2", "segment_ids", "segment_ids_2", "segment_ids_3", "segment_ids_4")),
                     Write("out_2.grad", needs=("data", "out.grad", "cotangent", "nonzero", "segment_ids", "segment_ids_5")),
                     Write("nonzero.grad", needs=("data", "out.grad", "cotangent", "out_2", "nonzero", "segment_ids", "segment_ids_5")),
                 ),
@@ -753,7 +752,7 @@ class Stretch6(Stretch):
         tangent=(
             Pass(
                 stretch_6_tangent,
-                reads=("data", "nonzero.dot", "out_2", "nonzero", "out_2.dot", "values.dot", "values_2", "values_3", "values_3.dot", "data.dot", "values", "cotangent", "cotangent.dot", "segment_ids_5", "segment_ids_2", "segment_ids_3", "segment_ids_4", "segment_ids"),
+                reads=("data", "nonzero.dot", "out_2", "nonzero", "out_2.dot", "values_3.dot", "values", "values_2", "values_2.dot", "data.dot", "values_3", "cotangent", "cotangent.dot", "segment_ids_5", "segment_ids_4", "segment_ids_2", "segment_ids_3", "segment_ids"),
                 writes=(Write("out.dot"),),
                 cpu=stretch_6_tangent_cpu,
                 cuda=stretch_6_tangent_cuda,
@@ -762,10 +761,10 @@ class Stretch6(Stretch):
         saved=("cotangent", "segment_ids", "data", "values", "segment_ids_2", "values_2", "segment_ids_3", "values_3", "segment_ids_4", "out_2", "segment_ids_5", "nonzero"),
         rules={
             "cotangent": Rule(stretch_6_gradient_of_cotangent, ("out.grad", "data", "values", "values_2", "values_3", "out_2", "nonzero")),
-            "data": Rule(stretch_6_gradient_of_data, ("values_2", "data", "out.grad", "cotangent", "values")),
-            "values": Rule(stretch_6_gradient_of_values, ("data", "out.grad", "cotangent", "values_2", "values_3")),
-            "values_2": Rule(stretch_6_gradient_of_values_2, ("out.grad",)),
-            "values_3": Rule(stretch_6_gradient_of_values_3, ("values_2", "data", "out.grad", "cotangent", "values")),
+            "data": Rule(stretch_6_gradient_of_data, ("values", "data", "out.grad", "cotangent", "values_3")),
+            "values": Rule(stretch_6_gradient_of_values, ("out.grad",)),
+            "values_2": Rule(stretch_6_gradient_of_values_2, ("values", "data", "out.grad", "cotangent", "values_3")),
+            "values_3": Rule(stretch_6_gradient_of_values_3, ("data", "out.grad", "cotangent", "values", "values_2")),
             "out_2": Rule(stretch_6_gradient_of_out_2, ("data", "out.grad", "cotangent", "nonzero")),
             "nonzero": Rule(stretch_6_gradient_of_nonzero, ("data", "out.grad", "cotangent", "out_2", "nonzero")),
         },
@@ -780,11 +779,11 @@ def forward(data: Any, segment_ids: Any, num_segments: Any, check: Any) -> Any:
 
 
 def gradient_of_data(grad: Any, segment_ids: Any, data: Any, num_segments: Any, out: Any) -> Any:
-    stretch_value = stretch_2(data)
-    stretch_value_2 = stretch_3(stretch_value, segment_ids, num_segments, False)
-    stretch_value_3 = stretch_4(data, segment_ids, num_segments, False)
-    stretch_value_4 = stretch_5(data, segment_ids, num_segments, False)
-    return stretch_6(grad, segment_ids, data, stretch_value_2, segment_ids, stretch_value_3, segment_ids, stretch_value_4, segment_ids, out, segment_ids, stretch_value, False)
+    stretch_value = stretch_2(data, segment_ids, num_segments, False)
+    stretch_value_2 = stretch_3(data, segment_ids, num_segments, False)
+    stretch_value_3 = stretch_4(data)
+    stretch_value_4 = stretch_5(stretch_value_3, segment_ids, num_segments, False)
+    return stretch_6(grad, segment_ids, data, stretch_value, segment_ids, stretch_value_2, segment_ids, stretch_value_4, segment_ids, out, segment_ids, stretch_value_3, False)
 
 
 class UnsortedSegmentProdOperation(CompositeOp):

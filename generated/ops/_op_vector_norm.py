@@ -13,9 +13,12 @@ from opsmith.fused import FusedOp
 from opsmith.program import Kernels, Pass, Rule, Write
 from opsmith.scalar import (
     abs,
+    ceil,
     conj,
+    exp2,
     imag,
     is_complex,
+    log2,
     logical_and,
     logical_or,
     maximum,
@@ -28,7 +31,7 @@ from opsmith.scalar import (
 from opsmith.signature import Attr, Input, Output, Signature
 from opsmith.standard import ops
 
-DIGEST = "9092f84fbc7748db"
+DIGEST = "eff7e1a5b05d8348"
 
 
 @traced
@@ -49,7 +52,7 @@ def forward_1_cpu(tile: int) -> None:
 @traced
 def forward_2(peak: Any) -> Any:
     condition = logical_or(logical_and(0 < peak, peak < 1e-09), logical_and(1000000000.0 < peak, peak < inf))
-    return where(condition, peak, 1)
+    return where(condition, exp2(ceil(log2(peak)) - (peak > 1)), 1)
 
 
 def forward_2_cpu(tile: int) -> None:

@@ -24,11 +24,18 @@ def memoised(prepare: Callable[..., Call], operands: int, otherwise: Call | None
     return entry.memo_builtin(_Prepared(prepare, operands, otherwise), operands)
 
 
+class _Key(bytes):
+    """Holds the addresses of types and settings, and so keeps those from being reused."""
+
+    def __new__(cls, key: bytes, *pinned: Any) -> "_Key":
+        self = super().__new__(cls, key)
+        vars(self)["pinned"] = pinned
+        return self
+
+
 class _Prepared(dict[bytes, Call]):
     def __init__(self, prepare: Callable[..., Call], operands: int, otherwise: Call | None) -> None:
         self.prepare, self.operands, self.otherwise = prepare, operands, otherwise
-        # Keys hold the addresses of types and settings, which must not be reused.
-        self.pinned: dict[bytes, Any] = {}
 
     def __missing__(self, key: bytes) -> Call:
         return partial(self._first_call, key)
@@ -41,9 +48,7 @@ class _Prepared(dict[bytes, Call]):
         if key:
             if len(self) >= MAX_ENTRIES:
                 self.clear()
-                self.pinned.clear()
-            self.pinned[key] = (settings, [type(argument) for argument in arguments])
-            self[key] = call
+            self[_Key(key, settings, [*map(type, arguments)])] = call
         return call(*arguments)
 
 

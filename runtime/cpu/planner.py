@@ -18,7 +18,8 @@ from opsmith.cpu.copying import COPY
 from opsmith.cpu.stage import MAX_LANES, Call, Operand, Place, Stage, single_call
 from opsmith.cpu.threads import MAX_THREADS
 from opsmith.job import Buffer, Job, Step
-from opsmith.layout import Space, dense_strides
+from opsmith.layout import Space
+from opsmith.places import spanning
 from opsmith.program import POSITION, Reduce, owner
 from opsmith.scalar.reduction import identity, running_dtype
 from opsmith.signature import Shape
@@ -79,12 +80,9 @@ class Planner:
 
     def _reserve(self, shape: Shape, dims: Collection[int], dtype: str, copies: int = 1) -> Place:
         """Workspace for `dims` of `shape`. `chunk_stride` is the distance between copies."""
-        sizes = [size if dim in dims else 1 for dim, size in enumerate(shape)]
-        strides = dense_strides(sizes, dtypes.itemsize(dtype))
-        size = math.prod(sizes) * dtypes.itemsize(dtype)
+        along, size = spanning(shape, dims, dtype)
         size += -size % ALIGNMENT + ALIGNMENT  # Threads must not share a cache line.
         offset, self.workspace_bytes = self.workspace_bytes, self.workspace_bytes + size * copies
-        along = tuple(stride if dim in dims else 0 for dim, stride in enumerate(strides))
         return Place(self._workspace_slot, offset, along, dtype, chunk_stride=size)
 
     def _scratch(self, tile: Shape, dims: Collection[int], dtype: str, chunks: int) -> Place:
@@ -100,7 +98,7 @@ class Planner:
 
     def _duration(self, step: Step) -> float:
         arrays = [b for b in (*step.reads, *step.writes) if b and b.role in ("argument", "result")]
-        moved = sum(dtypes.itemsize(b.stored) * (4 if _index_of(b) else 1) for b in arrays)
+        moved = sum(dtypes.itemsize(b.stored) * (4 if b.index else 1) for b in arrays)
         width = dtypes.itemsize(dtypes.real_of(dtypes.in_registers(self.job.computation)))
         return tiling.nanoseconds(self._volume(self._walked(step)), step.cost * width // 4, moved)
 
@@ -128,7 +126,7 @@ class Planner:
             return None
         strides = self._places[buffer.name].strides
         dims = [dim for dim in self._walked(step) if not strides[dim]]
-        return dims if dims or _index_of(buffer) else None
+        return dims if dims or buffer.index else None
 
     def _add_stage(self, steps: Sequence[Step], whole: frozenset[int], split: bool = False) -> None:
         shape = self.space.shape
@@ -139,7 +137,7 @@ class Planner:
             if buffer and (dims := self._summed_dims(step, buffer)) is not None
         }
         tile, chunks = self._tile(steps, whole, sums)
-        scattered = [b for b in sums if _index_of(b)]
+        scattered = [b for b in sums if b.index]
         shared = [b for b, (dims, _) in sums.items() if any(tile[d] < shape[d] for d in dims)]
         shared = list(dict.fromkeys([*scattered, *shared]))
         chunks, chooser = self._share_out(steps, shared, chunks)
@@ -175,7 +173,7 @@ class Planner:
         if len(steps) > 1:
             budget = tiling.CACHED_TILE
         for buffer, (dims, _) in sums.items():
-            if not _index_of(buffer):
+            if not buffer.index:
                 budget, columns = min(budget, 4 * tiling.CACHED_TILE), tiling.SUMMED_COLUMNS
                 if self._volume(dims) < FEW_TERMS and not whole:
                     whole, budget = frozenset(dims), tiling.CACHED_TILE
@@ -197,7 +195,7 @@ class Planner:
         if chunks * totals * 64 <= volume:
             return chunks, None
         chunks = min(chunks, MAX_THREADS)
-        indices = {_index_of(buffer) for buffer in shared} - {None}
+        indices = {buffer.index for buffer in shared} - {None}
         if chunks > 1 and len(indices) == 1 and len(steps) == 1 and totals > SMALL_SCRATCH // 8:
             index = str(indices.pop())
             order = tiling.walking_order(self.space.shape, range(len(self.space.shape)))
@@ -207,20 +205,15 @@ class Planner:
 
     def _follows(self, buffer: Buffer, index: str) -> bool:
         """Whether rows with different values of `index` never write to the same element."""
-        if _index_of(buffer):
-            return _index_of(buffer) == index
+        if buffer.index:
+            return buffer.index == index
         pairs = zip(self._places[index].strides, self._places[buffer.name].strides, strict=True)
         return all(own for varies, own in pairs if varies)
 
     def _accumulator(self, buffer: Buffer, copies: int) -> tuple[Place, Any]:
         """Fills totals for a sum that spans tiles. Returns them, and what completes the sum."""
         final, dtype = self._places[buffer.name], _running(buffer)
-        # The totals' own space: the indexed dimension, then those that the array spans.
-        dims = [dim for dim, stride in enumerate(final.strides) if stride]
-        shape = (final.limit if _index_of(buffer) else 1, *(self.space.shape[dim] for dim in dims))
-        destination = replace(
-            final, strides=(final.index_stride, *(final.strides[d] for d in dims))
-        )
+        shape, destination = final.own_space(self.space.shape)
         if copies == 1 and dtype == final.stored:
             self._add_copy(shape, self._identity(buffer, dtype, len(shape)), destination)
             return replace(final, may_stream=False), lambda: None
@@ -238,14 +231,7 @@ class Planner:
                 self._add_copy((copies, math.prod(shape)), flat, into, buffer.reduce)
             self._add_copy(shape, last, destination)
 
-        along = dict(zip(dims, totals.strides[1:], strict=True))
-        return replace(
-            totals,
-            strides=tuple(along.get(dim, 0) for dim in range(len(final.strides))),
-            chunk_stride=distance if folded else 0,
-            index_stride=totals.strides[0],
-            limit=final.limit,
-        ), complete
+        return replace(totals.standing_in_for(final), chunk_stride=distance * folded), complete
 
     def _add_copy(
         self, shape: Shape, source: Place, destination: Place, reduce: Reduce | None = None
@@ -293,7 +279,7 @@ class Planner:
         names = [buffer.name for buffer in step.reads]
 
         def operand(buffer: Buffer, reduce: Reduce | None = None) -> Operand:
-            index = _index_of(buffer)
+            index = buffer.index
             return Operand(
                 buffer, places[buffer.name], reduce, names.index(index) if index else None
             )
@@ -323,10 +309,6 @@ class Planner:
             self.space.axes if step.reverse else frozenset(),
             names.index(chooser) if chooser else None,
         )
-
-
-def _index_of(buffer: Buffer) -> str | None:
-    return buffer.placement.index if buffer.placement else None
 
 
 def _running(buffer: Buffer) -> str:

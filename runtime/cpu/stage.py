@@ -10,6 +10,7 @@ from opsmith.cpu import jit, table, tiling
 from opsmith.cpu.access import Access, CpuTarget
 from opsmith.cpu.memory import STREAM_ALIGNMENT, Stride
 from opsmith.job import Buffer
+from opsmith.places import Location, merged
 from opsmith.program import Pass, Reduce
 from opsmith.signature import Shape
 
@@ -19,18 +20,11 @@ NARROW_KERNELS_FROM = 2048
 
 
 @dataclass(frozen=True)
-class Place:
-    """Where an operand is: an address from a slot, and strides along the stage's dimensions."""
-
+class Place(Location):
     slot: int
-    offset: int
-    strides: Shape
-    stored: str
     scratch: bool = False  # Holds one tile at a time.
     chunk_stride: int = 0
     thread_stride: int = 0
-    index_stride: int = 0
-    limit: int = 0
     fill: int = 0  # The address of what an index out of range reads.
     may_stream: bool = False
 
@@ -167,12 +161,8 @@ class Stage:
 def single_call(shape: Shape, call: Call, whole: Collection[int] = ()) -> Stage:
     """A stage that makes one light call over `shape`, with its dimensions merged if they can be."""
     places = [entry.place for entry in (*call.reads, *call.writes) if entry and entry.place]
-    dims = [dim for dim, size in enumerate(shape) if size > 1]
-    sizes = [shape[dim] for dim in dims]
-    while len(dims) > 1 and all(
-        place.strides[dims[-2]] == place.strides[dims[-1]] * sizes[-1] for place in places
-    ):
-        dims[-2:], sizes[-2:] = dims[-1:], [sizes[-2] * sizes[-1]]
+    runs = merged(shape, range(len(shape)), [place.strides for place in places])
+    dims, sizes = [dim for dim, _ in runs], tuple(size for _, size in runs)
 
     def merge(operand: Any) -> Any:
         if not (operand and operand.place):
@@ -184,9 +174,8 @@ def single_call(shape: Shape, call: Call, whole: Collection[int] = ()) -> Stage:
     call = replace(call, reads=reads, writes=writes, dims=tuple(range(len(dims))))
     moved = sum(dtypes.itemsize(place.stored) for place in places)
     chunks = tiling.chunks_for(tiling.nanoseconds(math.prod(shape), 1, moved))
-    merged = tuple(sizes)
-    tile = tiling.tile_shape(merged, whole, math.prod(shape), chunks, None)
-    return Stage(merged, tile, min(chunks, tiling.tile_count(merged, tile)), (call,))
+    tile = tiling.tile_shape(sizes, whole, math.prod(shape), chunks, None)
+    return Stage(sizes, tile, min(chunks, tiling.tile_count(sizes, tile)), (call,))
 
 
 def _record(words: Sequence[int]) -> list[int]:
