@@ -15,11 +15,6 @@ from opsmith.codegen.graph import BOOL, COMPLEX, FLOAT, INEXACT, INT, REAL, Fami
 if TYPE_CHECKING:
     from opsmith.codegen.function import Function
 
-MAX_INLINED_NODES = 3000
-TOO_MANY_OPERATIONS = (
-    f"with its calls inlined, this passes {MAX_INLINED_NODES} operations; "
-    "make it several ops, and call them in turn from Python"
-)
 _RANKED = list(dtypes.FAMILIES)
 
 
@@ -36,8 +31,6 @@ def call(function: Function, args: Sequence[Node], output: int = 0) -> Node:
     (body,) = substitute(
         [function.outputs[output]], dict(zip(function.variables, args, strict=True))
     )
-    if len(graph.walk([lower(body)])) > MAX_INLINED_NODES:
-        raise Unplaced(TOO_MANY_OPERATIONS)
     inlined = _can_inline(function, args)
     if inlined and all(arg.is_constant for arg in args) and body.is_constant:
         return body

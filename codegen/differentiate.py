@@ -5,7 +5,7 @@ from functools import cache
 from typing import NamedTuple
 
 from opsmith.codegen import calls, graph
-from opsmith.codegen.errors import Mistake, Unplaced
+from opsmith.codegen.errors import AlreadyReported
 from opsmith.codegen.function import Function, Library
 from opsmith.codegen.graph import INEXACT, ZERO, Level, Node
 from opsmith.codegen.linearity import guard
@@ -86,14 +86,14 @@ def written_gradients(function: Function, live: tuple[int, ...] | None = None) -
     library, guarded = function.library, {}
     kept = [c for n, c in enumerate(function.cotangents) if live is None or n in live]
     for name, formula in function.written.items():
-        try:
-            gradient = guard(library, formula, kept, set(function.cotangents) - set(kept))
-        except Unplaced as problem:
-            raise Mistake(function.definition.gradient[name].location, str(problem)) from None
         variable = function.variables[function.parameters.index(name)]
-        if variable.level == Level.ROW and gradient.level == Level.FULL:
-            gradient = library.apply("sum", gradient, axis=graph.OWN_AXIS)
-        guarded[name] = gradient
+        with library.report.collecting(function.definition.gradient[name].location):
+            gradient = guard(library, formula, kept, set(function.cotangents) - set(kept))
+            if variable.level == Level.ROW and gradient.level == Level.FULL:
+                gradient = library.apply("sum", gradient, axis=graph.OWN_AXIS)
+            guarded[name] = gradient
+    if len(guarded) < len(function.written):
+        raise AlreadyReported
     return guarded
 
 

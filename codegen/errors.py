@@ -4,6 +4,7 @@ import difflib
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from typing import NoReturn
 
 MAX_MISTAKES = 500
 _SHOWN_COLUMNS = 160
@@ -67,11 +68,12 @@ class Report:
 
     def add(self, location: Location, message: str) -> None:
         if len(self.mistakes) >= MAX_MISTAKES:
-            last = Mistake(
-                location, f"stopped here, after {MAX_MISTAKES} mistakes; mend those first"
-            )
-            raise DefinitionError([*self.mistakes, last])
+            self.stop(location, f"stopped here, after {MAX_MISTAKES} mistakes; mend those first")
         self.mistakes.append(Mistake(location, message))
+
+    def stop(self, location: Location, message: str) -> NoReturn:
+        """Ends the build, where looking for further mistakes could take very long."""
+        raise DefinitionError([*self.mistakes, Mistake(location, message)])
 
     @contextmanager
     def collecting(self, location: Location | None = None) -> Iterator[None]:

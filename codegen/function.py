@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import replace
 from functools import cache, cached_property
 from pathlib import Path
@@ -19,7 +20,7 @@ from opsmith.codegen.primitives import PRIMITIVES, Primitive
 from opsmith.codegen.scope import Scope
 from opsmith.signature import Attr, Input, Output, Signature
 
-MAX_CALL_DEPTH = 50
+MAX_CALL_DEPTH = 100
 _TOO_DEEP = f"calls nest more than {MAX_CALL_DEPTH} ops deep; merge some of these ops"
 OWN_CHECK = graph.variable("check", BOOL, Level.HOST)
 _ATTR_FAMILIES = {"float": FLOAT, "int": INT, "ints": INT, "bool": BOOL, "dtype": REAL | COMPLEX}
@@ -82,17 +83,17 @@ class Library:
                 return f"; did you mean `{known}`?"
         return suggestion(name, self.public, "; define it, or see the list of standard ops")
 
-    def functions(self) -> Iterator[Function]:
+    def functions(self) -> list[Function]:
         """Those of its own ops that have no mistake."""
+        functions = []
         for name in sorted(self.definitions):
-            try:
-                yield self.find(name)
-            except AlreadyReported:
-                continue
+            with suppress(AlreadyReported):
+                functions.append(self.find(name))
         # Last, since a gradient may call the very ops that were being parsed.
         for function in self.abandoned:
             with self.report.collecting(function.definition.location):
                 function.check_gradient_names()
+        return functions
 
     def apply(self, name: str, *inputs: Node, **attrs: Node) -> Node:
         """A call of a standard op, whatever this package calls by that name."""
@@ -242,8 +243,6 @@ class Function:
         self.depth = 1 + max((f.depth for f in callees if f.library is self.library), default=0)
         if self.depth > MAX_CALL_DEPTH:
             raise Unplaced(_TOO_DEEP)
-        if len(graph.walk(map(calls.lower, self.outputs))) > calls.MAX_INLINED_NODES:
-            raise Unplaced(calls.TOO_MANY_OPERATIONS)
         self.composite = self.checks_shapes or not all(map(_fits_one_kernel, nodes))
         if any(map(self.is_per_row, self.outputs)):
             self._add_flag("keepdims", False)

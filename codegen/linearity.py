@@ -18,13 +18,19 @@ def guard(
         return ZERO
     linear = _dependents(formula, {*live, *zero})
     if formula not in linear:
-        raise Unplaced("a gradient is `grad` times the slope, and this has no `grad`")
+        raise _not_linear("this has no `grad`")
     done: dict[Node, Node] = {**{node: node for node in live}, **dict.fromkeys(zero, ZERO)}
     for node in graph.walk([formula], done):
         if node in linear and node not in done:
             places = [place for place, arg in enumerate(node.args) if arg in linear]
             done[node] = _guard_call(library, node, [done.get(a, a) for a in node.args], places)
     return done[formula]
+
+
+def _not_linear(why: str) -> Unplaced:
+    return Unplaced(
+        f"a gradient must be linear in `grad`, and {why}; write it as `grad` times the slope"
+    )
 
 
 def _dependents(root: Node, sources: Collection[Node]) -> set[Node]:
@@ -45,7 +51,7 @@ def _guard_call(library: Library, node: Node, args: Sequence[Node], places: Sequ
     function = node.function
     if function is None:
         if node.kind not in ("list", "item"):
-            raise Unplaced("a gradient must be linear in `grad`, and a count of segments is not")
+            raise _not_linear("a count of segments is not")
         return calls.rebuild(node, tuple(args))
     if not function.primitive:
         return _guard_body(library, node, args, places)
@@ -54,10 +60,7 @@ def _guard_call(library: Library, node: Node, args: Sequence[Node], places: Sequ
         return _through(library, library.apply("add", product, node.args[2]), node, args, places)
     group = next((group for group in function.traits.linear if set(places) <= set(group)), None)
     if group is None or not all(place in places or _is_zero(args[place]) for place in group):
-        raise Unplaced(
-            f"a gradient must be linear in `grad`, and this use of `{function.name}` is not; "
-            "write it as `grad` times the slope"
-        )
+        raise _not_linear(f"this use of `{function.name}` is not")
     if all(args[place].equals(0) for place in group):
         return ZERO
     if function.name in ("add", "subtract") and ZERO in args:
@@ -95,10 +98,7 @@ def _guard_body(library: Library, node: Node, args: Sequence[Node], places: Sequ
         variables = [function.variables[place] for place in places]
         guard(library, function.outputs[node.payload], variables)
     except Unplaced:
-        raise Unplaced(
-            f"a gradient must be linear in `grad`, and this use of `{function.name}` is not; "
-            "write it as `grad` times the slope"
-        ) from None
+        raise _not_linear(f"this use of `{function.name}` is not") from None
     return (
         ZERO if all(args[place] is ZERO for place in places) else calls.rebuild(node, tuple(args))
     )

@@ -5,6 +5,7 @@ a list kept elsewhere, is what makes it Opsmith's: a copy under another name is 
 """
 
 import glob
+import os
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -32,7 +33,7 @@ def stamped(relative: str, text: str, package: str) -> str:
 
 def _is_ours(path: Path, relative: str, package: str) -> bool:
     expected = stamp(relative, package).encode()
-    if not path.is_file():
+    if not (path.is_file() and os.access(path, os.R_OK)):
         return False
     with path.open("rb") as file:
         return file.read(len(expected)) == expected
@@ -63,14 +64,22 @@ def plan(files: Mapping[str, str], folder: Path, package: str) -> Changes:
 
 
 def apply(changes: Changes) -> None:
-    # `__init__` goes last: until then, it refuses the modules that this build has replaced.
-    for path in sorted(changes.write, key=lambda path: path.name == "__init__.py"):
+    """At every moment, a package either works as one build made it or says to regenerate it.
+
+    Its `__init__` refuses any module from another build. That goes last, to keep as much of the
+    old package working as can be, unless there is no old one to do the refusing.
+    """
+    for path in sorted(changes.write, key=_turn):
         path.parent.mkdir(parents=True, exist_ok=True)
+        _forget_bytecode(path)
         write_atomically(path, changes.write[path])
-        _forget_bytecode(path)
     for path in changes.remove:
-        path.unlink()
         _forget_bytecode(path)
+        path.unlink(missing_ok=True)
+
+
+def _turn(path: Path) -> int:
+    return (1 if path.exists() else -1) if path.name == "__init__.py" else 0
 
 
 def _forget_bytecode(path: Path) -> None:

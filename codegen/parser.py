@@ -22,6 +22,7 @@ if TYPE_CHECKING:
 MAX_CHARACTERS = 10_000
 MAX_DEPTH = 200
 MAX_TUPLE = 64
+MAX_OPERATIONS = 3000
 
 BUILTINS = ("length", "position", "size", "shape", "rank", "segment_count")
 OPERATORS: dict[type[ast.AST], str] = {
@@ -62,11 +63,25 @@ _TOO_DEEP = f"this nests more than {MAX_DEPTH} deep; name a part with `let`"
 Several = tuple[Node, ...]
 
 
+def _read(text: str) -> ast.expr:
+    with warnings.catch_warnings(action="ignore"):
+        # In brackets, so that it may span lines and be indented. A second kind of bracket
+        # catches one that the formula closes without opening, as in `a) + (b`.
+        ast.parse(f"[\n{text}\n]", mode="eval")
+        return ast.parse(f"(\n{text}\n)", mode="eval").body
+
+
+def on_one_line(formula: str) -> str:
+    """Without its comments, which would swallow the lines after them."""
+    return ast.unparse(_read(formula)) if "#" in formula else " ".join(formula.split())
+
+
 class Parser:
     def __init__(self, library: Library, scope: Scope) -> None:
         self.library, self.scope = library, scope
         self._formula = Scalar(Location(""), "")
         self._depth = 0
+        self._inlined: set[Node] = set()  # Of all its formulas so far.
 
     def parse(self, formula: Scalar, what: str, may_be_list: bool = False) -> Node:
         """A number or an array."""
@@ -108,22 +123,22 @@ class Parser:
                 f"this formula is over {MAX_CHARACTERS} characters; name its parts with `let`",
             )
         try:
-            with warnings.catch_warnings(action="ignore"):
-                # In brackets, so that it may span lines and be indented. A second kind of bracket
-                # catches one that the formula closes without opening, as in `a) + (b`.
-                ast.parse(f"[\n{formula.text}\n]", mode="eval")
-                return ast.parse(f"(\n{formula.text}\n)", mode="eval").body
+            return _read(formula.text)
         except SyntaxError as error:
             location = self._locate(error.lineno or 2, (error.offset or 1) - 1, in_bytes=False)
             problem = error.msg.partition(" on line")[0]
             if "parenthesis" in problem or "never closed" in problem or "unmatched" in problem:
                 problem = "its brackets do not pair up; open and close each one"
+            elif "Exceeds the limit" in problem:
+                problem = "a number has too many digits; write it as in `1e300`"
             elif "'=='" in problem:
                 problem = "write `==` to compare, and name a part of a formula under `let`"
             message = _TOO_DEEP if "too many nested" in error.msg else None
             raise Mistake(
                 location, message or f"this is not a Python expression: {problem}"
             ) from None
+        except ValueError:  # How early releases of Python 3.11 refuse a NUL.
+            raise Mistake(formula.location, "this formula holds a NUL; remove it") from None
         except (RecursionError, MemoryError):
             raise Mistake(formula.location, _TOO_DEEP) from None
 
@@ -146,11 +161,21 @@ class Parser:
             if visit is None:
                 raise Unplaced(_ADVICE.get(type(tree), _NOT_A_FORMULA))
             result: Node | Several = visit(tree)
+            self._count_operations(result if isinstance(result, tuple) else (result,), tree)
             return result
         except Unplaced as problem:
             raise self._mistake(tree, str(problem)) from None
         finally:
             self._depth -= 1
+
+    def _count_operations(self, results: Several, tree: ast.expr) -> None:
+        self._inlined.update(graph.walk(map(calls.lower, results), self._inlined))
+        if len(self._inlined) > MAX_OPERATIONS:
+            self.library.report.stop(
+                self._locate(tree.lineno, tree.col_offset),
+                f"with its calls inlined, this op passes {MAX_OPERATIONS} operations; "
+                "make it several ops, and call them in turn from Python",
+            )
 
     def _all(
         self, trees: Sequence[ast.expr], visit: Callable[[ast.expr], Node] | None = None

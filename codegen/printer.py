@@ -153,6 +153,8 @@ def spell_as_formula(node: Node, args: Sequence[Text]) -> Text:
         brackets = {"list": "[]", "tuple": "()"}.get(node.kind)
         items = ", ".join(arg.source for arg in args)
         return Text(f"{brackets[0]}{items}{brackets[1]}") if brackets else called(node.kind, args)
+    if node.calls("add") and args[1].source.startswith("-") and args[1].precedence >= PRODUCT:
+        return operation("-", [args[0], Text(args[1].source[1:], args[1].precedence)])
     symbol = {"times_slope": "*", "over_slope": "/", "pow": "**"}.get(str(node.primitive))
     if symbol := symbol or function.traits.symbol:
         return operation(symbol, args[: len(function.definition.inputs)])

@@ -5,6 +5,7 @@ import textwrap
 from dataclasses import dataclass
 
 from opsmith.codegen.function import Function
+from opsmith.codegen.parser import on_one_line
 from opsmith.codegen.printer import source
 from opsmith.signature import Attr, Input, Signature
 
@@ -45,9 +46,9 @@ def wrapper_for(function: Function, signature: Signature) -> Wrapper:
     result = f"tuple[{', '.join(['Array'] * len(signature.outputs))}]"
     if len(signature.outputs) == 1:
         result = "list[Array]" if signature.outputs[0].variadic else "Array"
+    title = "".join(part[:1].upper() + part[1:] for part in function.name.split("_"))
     return Wrapper(
-        class_name="".join(part[:1].upper() + part[1:] for part in function.name.split("_"))
-        + "Operation",
+        class_name=f"{title if title.isidentifier() else '_' + title}Operation",
         self_name="_self" if "self" in names else "self",
         inputs=inputs,
         attrs=attrs,
@@ -76,9 +77,11 @@ def _annotation(attr: Attr) -> str:
 
 def _docstring(function: Function) -> str:
     definition = function.definition
-    lines = [f"{', '.join(names)} = {formula.text}" for names, formula in definition.lets]
-    lines += [f"{name} = {formula.text}" for name, formula in definition.forward.items()]
-    formulas = "\n".join("    " + " ".join(line.split()) for line in lines)
+    named = [(", ".join(names), formula) for names, formula in definition.lets]
+    formulas = "\n".join(
+        f"    {name} = {on_one_line(formula.text)}"
+        for name, formula in (*named, *definition.forward.items())
+    )
     parts = [
         definition.doc or f"The `{definition.name}` op.",
         "" if definition.primitive else formulas,
@@ -87,5 +90,5 @@ def _docstring(function: Function) -> str:
     # Nothing in an author's text can end the string or mean something else inside it.
     text = re.sub(r'"(?="|\Z)', r'\\"', text)
     text = "".join(c if c.isprintable() or c == "\n" else ascii(c)[1:-1] for c in text)
-    text = re.sub(r" +$", "", text, flags=re.MULTILINE)
+    text = "\n".join(line.rstrip() for line in text.split("\n"))
     return f"{textwrap.indent(text, '    ').lstrip()}\n    " if "\n" in text else text
