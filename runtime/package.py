@@ -27,7 +27,9 @@ def lazy_ops(
             with undisturbed():
                 module = importlib.import_module(f"{package}._op_{name}")
         except ImportError as error:
-            raise ImportError(f"{package}.{name} cannot be used ({error}): {_REGENERATE}") from error
+            raise ImportError(
+                f"{package}.{name} cannot be used ({error}): {_REGENERATE}"
+            ) from error
         if digests[name] != module.DIGEST:
             raise ImportError(
                 f"{package}.{name} comes from another build than the rest of its package: "
