@@ -137,10 +137,12 @@ logaddexp:
   inputs: [x1, x2]
   let:
     lead: 0 if isinf(x1) and x1 == x2 else x1 - x2
+    behind: lead < 0
+    lesser_share: sigmoid(lead if behind else -lead)
   forward: maximum(x1, x2) + log1p_of_fraction(exp(-abs(lead)))
   gradient:
-    x1: grad * sigmoid(lead)
-    x2: grad * sigmoid(-lead)
+    x1: grad * (lesser_share if behind else 1 - lesser_share)
+    x2: grad * (1 - lesser_share if behind else lesser_share)
   examples:
     - x1: [0, 1000, -inf]
       x2: [0, 0, -inf]

@@ -515,7 +515,7 @@ _DIGESTS = {
     "log_ndtr_slope": "806b22f89257fa91",
     "log_sigmoid": "148be5174e135c9e",
     "log_softmax": "71be3cb4ed2ca51b",
-    "logaddexp": "b3f59116da6721ef",
+    "logaddexp": "871a80b13c1660ca",
     "logcumsumexp": "e10c67666c0dc74a",
     "logical_and": "41dd55a2cdf04f73",
     "logical_not": "105a7b28683c0e75",

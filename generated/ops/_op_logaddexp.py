@@ -25,7 +25,7 @@ from opsmith.scalar import (
 from opsmith.signature import Input, Output, Signature
 from opsmith.standard import ops
 
-DIGEST = "b3f59116da6721ef"
+DIGEST = "871a80b13c1660ca"
 
 
 @traced
@@ -60,7 +60,12 @@ def forward_cuda(words: Any) -> None:
 @traced
 def backward(grad: Any, x1: Any, x2: Any) -> Any:
     lead = where(logical_and(abs(x1) == inf, x1 == x2), 0, x1 - x2)
-    return times_slope(grad, logistic(lead), False), times_slope(grad, logistic(-lead), False)
+    behind = lead < 0
+    lesser_share = logistic(where(behind, lead, -lead))
+    difference = 1 - lesser_share
+    term = times_slope(grad, where(behind, lesser_share, difference), False)
+    term_2 = times_slope(grad, where(behind, difference, lesser_share), False)
+    return term, term_2
 
 
 def backward_cpu(tile: int) -> None:
@@ -89,7 +94,12 @@ def backward_cuda(words: Any) -> None:
 @traced
 def tangent(x2_dot: Any, x1: Any, x2: Any, x1_dot: Any) -> Any:
     lead = where(logical_and(abs(x1) == inf, x1 == x2), 0, x1 - x2)
-    return times_slope(x2_dot, logistic(-lead), False) + times_slope(x1_dot, logistic(lead), False)
+    behind = lead < 0
+    lesser_share = logistic(where(behind, lead, -lead))
+    difference = 1 - lesser_share
+    term = times_slope(x2_dot, where(behind, difference, lesser_share), False)
+    term_2 = times_slope(x1_dot, where(behind, lesser_share, difference), False)
+    return term + term_2
 
 
 def tangent_cpu(tile: int) -> None:
@@ -125,19 +135,29 @@ def tangent_cuda(words: Any) -> None:
 def gradient_of_x1(grad: Any, x1: Any, x2: Any) -> Any:
     condition = ops.logical_and(ops.isinf(x1), ops.equal(x1, x2))
     chosen = ops.where(condition, 0, ops.subtract(x1, x2))
-    return ops.times_slope(grad, ops.sigmoid(chosen))
+    condition_2 = ops.less(chosen, 0)
+    chosen_2 = ops.where(condition_2, chosen, ops.negative(chosen))
+    sigmoid_value = ops.sigmoid(chosen_2)
+    chosen_3 = ops.where(condition_2, sigmoid_value, ops.subtract(1, sigmoid_value))
+    return ops.times_slope(grad, chosen_3)
 
 
 def gradient_of_x2(grad: Any, x1: Any, x2: Any) -> Any:
     condition = ops.logical_and(ops.isinf(x1), ops.equal(x1, x2))
     chosen = ops.where(condition, 0, ops.subtract(x1, x2))
-    return ops.times_slope(grad, ops.sigmoid(ops.negative(chosen)))
+    condition_2 = ops.less(chosen, 0)
+    chosen_2 = ops.where(condition_2, chosen, ops.negative(chosen))
+    sigmoid_value = ops.sigmoid(chosen_2)
+    chosen_3 = ops.where(condition_2, ops.subtract(1, sigmoid_value), sigmoid_value)
+    return ops.times_slope(grad, chosen_3)
 
 
 class LogaddexpOperation(FusedOp):
     """`log(exp(x1) + exp(x2))`, without overflow.
 
         lead = 0 if isinf(x1) and x1 == x2 else x1 - x2
+        behind = lead < 0
+        lesser_share = sigmoid(lead if behind else -lead)
         out = maximum(x1, x2) + log1p_of_fraction(exp(-abs(lead)))
     """
 

@@ -51,8 +51,6 @@ from opsmith.scalar.elementary import (
     log1p_of_fraction,
     log2,
     log10,
-    pow,
-    pow_slope,
     sign,
     sin,
     sinh,
@@ -61,6 +59,7 @@ from opsmith.scalar.elementary import (
     tan,
     tanh,
 )
+from opsmith.scalar.exponents import pow, pow_slope
 from opsmith.scalar.marker import traced
 from opsmith.scalar.reduction import adjoint_scan, cummax, cumprod, cumsum, linear_scan, shift
 from opsmith.scalar.special import (

@@ -73,7 +73,8 @@ def _is_real(number: Number) -> bool:
 
 
 def real_part(number: Number) -> Real:
-    return number if isinstance(number, Value) else number.real
+    # `False.real` would be the integer 0.
+    return number if isinstance(number, Value | bool) else number.real
 
 
 def imag_part(number: Number) -> Real:

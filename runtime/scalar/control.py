@@ -23,10 +23,12 @@ def any_lane(mask: Value) -> ir.Value:
     return builder().icmp_unsigned("!=", builder().bitcast(mask.ir, bits), bits(0))
 
 
-def patch_all(mask: Value, rare: Callable[[], Sequence[Real]], usual: Sequence[Value]) -> Values:
+def patch_all(
+    mask: Value, rare: Callable[[], Sequence[Real]], usual: Sequence[Value], likely: bool = False
+) -> Values:
     """`rare()` in the lanes of `mask`, else `usual`. Skips `rare` when no lane needs it."""
     before = builder().block
-    with builder().if_then(any_lane(mask), likely=False), emit.inner_scope():
+    with builder().if_then(any_lane(mask), likely=likely), emit.inner_scope():
         patched = [
             select(mask, convert(new, old.dtype), old)
             for new, old in zip(rare(), usual, strict=True)

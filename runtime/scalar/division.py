@@ -6,30 +6,33 @@ import numpy as np
 
 from opsmith import dtypes
 from opsmith.dtypes import FAMILY
-from opsmith.scalar.control import patch, repeat_while, shared
+from opsmith.scalar.control import patch, repeat_while
 from opsmith.scalar.emit import builder
-from opsmith.scalar.machine import copysign, fabs, fma, rint, trunc
+from opsmith.scalar.machine import copysign, fabs, floor, fma, trunc
 from opsmith.scalar.value import Real, Value, select, unify
 
 
 def floor_divide(x1: Real, x2: Real) -> Value:
-    return _divide(*unify(x1, x2))[0]
+    top, bottom = unify(x1, x2)
+    if FAMILY[top.dtype] != "float":
+        return _divide_integers(top, bottom)[0]
+    quotient = floor(top / bottom)
+    # The division may have rounded up to a whole number. A quotient of 0 spares an infinite x2.
+    rest = select(quotient == 0, top, fma(-quotient, bottom, top))
+    quotient = select(_on_wrong_side(rest, bottom), quotient - 1, quotient)
+    return select((fabs(top) == np.inf) & (bottom != 0), np.nan, quotient)
 
 
 def remainder(x1: Real, x2: Real) -> Value:
-    return _divide(*unify(x1, x2))[1]
+    top, bottom = unify(x1, x2)
+    if FAMILY[top.dtype] != "float":
+        return _divide_integers(top, bottom)[1]
+    rest = copysign(_reduce(fabs(top), fabs(bottom)), top)
+    return copysign(select(_on_wrong_side(rest, bottom), rest + bottom, rest), bottom)
 
 
-@shared
-def _divide(x1: Value, x2: Value) -> tuple[Value, Value]:
-    if FAMILY[x1.dtype] != "float":
-        return _divide_integers(x1, x2)
-    rest = copysign(_reduce(fabs(x1), fabs(x2)), x1)
-    wrong_side = (rest != 0) & ((rest < 0) != (x2 < 0))
-    ratio = x1 / x2
-    quotient = rint((x1 - rest) / x2)
-    quotient = copysign(select(wrong_side, quotient - 1, quotient), ratio)
-    return select(x2 == 0, ratio, quotient), copysign(select(wrong_side, rest + x2, rest), x2)
+def _on_wrong_side(rest: Value, divisor: Value) -> Value:
+    return select(divisor < 0, rest > 0, rest < 0)
 
 
 def _reduce(top: Value, bottom: Value) -> Value:

@@ -22,15 +22,13 @@ from opsmith.scalar.polynomial import polynomial
 from opsmith.scalar.value import Real, Value, constant, select
 
 
-@shared
 def pow(x: Value, y: Value) -> Value:
     size = times_exp([1.0], *double_word.scale(_log_of_size(x), y))[0]
     return patch(_is_unusual(x, y), lambda: _unusual_power(x, y, y, size, 1.0), size)
 
 
-def pow_slope(x: Value, y: Value) -> Value:
-    """`y * x**(y - 1)`, and 0 where y is 0."""
-    power = pow(x, y)
+def pow_slope(x: Value, y: Value, power: Value) -> Value:
+    """`y * x**(y - 1)`, and 0 where y is 0, given `x**y`."""
     ratio = power / x
     usual = is_positive_normal(fabs(power)) & is_positive_normal(fabs(ratio)) & (y != 0)
     return patch(~usual, lambda: _slope_at_any_size(x, y), y * ratio)
@@ -49,7 +47,6 @@ def _slope_at_any_size(x: Value, y: Value) -> Value:
     return patch(_is_unusual(x, y), unusual, size)
 
 
-@shared
 def _log_of_size(x: Value) -> DoubleWord:
     return precise_log(*split_exponent(fabs(x)))
 

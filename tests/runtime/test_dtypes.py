@@ -2,6 +2,8 @@
 
 import itertools
 
+from fractions import Fraction
+
 import ml_dtypes
 import numpy as np
 import pytest
@@ -56,11 +58,20 @@ def test_float_remainder_is_exact_over_the_whole_range(dtype):
     ]
     values = values.astype(dtype)
     with np.errstate(all="ignore"):
-        quotient, rest = np.divmod(values[:, None], values)
+        rest = np.remainder(values[:, None], values)
     found = ops.remainder(values[:, None], values)
     np.testing.assert_array_equal(found, rest)
     np.testing.assert_array_equal(np.signbit(found[rest == 0]), np.signbit(rest[rest == 0]))
-    np.testing.assert_array_max_ulp(ops.floor_divide(values[:, None], values), quotient, 1)
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+def test_floor_divide_is_exact_where_the_quotient_rounds_up_to_a_whole_number(dtype):
+    random, digits = np.random.default_rng(0), np.finfo(dtype).nmant + 1
+    bottom = (random.choice([-1, 1], 2000) * 2 ** random.uniform(-60, 60, 2000)).astype(dtype)
+    whole = random.choice([-1, 1], 2000) * np.rint(2 ** random.uniform(0, digits, 2000))
+    top = (bottom * whole).astype(dtype)
+    exact = [Fraction(a) // Fraction(b) for a, b in zip(top.tolist(), bottom.tolist(), strict=True)]
+    assert ops.floor_divide(top, bottom).tolist() == exact
 
 
 @pytest.mark.parametrize("dtype", INTEGERS)
