@@ -9,6 +9,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 import opsmith
+from opsmith import ops
 
 WORKER_MEMORY = 600 << 20
 DEFINITIONS = """
@@ -39,17 +40,14 @@ def test_an_array_larger_than_memory_goes_through_a_loaded_op(client, tmp_path):
     own = opsmith.load(tmp_path / "own.yaml")
     (tmp_path / "own.yaml").unlink()  # Workers get the package from the graph alone.
     row = np.linspace(-3, 3, 1 << 10)
-    count = 3 * WORKER_MEMORY // row.nbytes
-    x = da.ones((count, 1), chunks=(1 << 10, 1)).map_blocks(
-        lambda ones: ones * row, chunks=(da.ones(count, chunks=1 << 10).chunks[0], row.shape)
-    )
+    x = da.ones((160 << 10, 1), chunks=1 << 10) * row
     assert x.nbytes > 2 * WORKER_MEMORY
     workers = client.run(os.getpid)
 
     energy, pullback = own.soft_energy.vjp(x, limit=2.0)
     (gradient,) = pullback(1.0)
     assert gradient.chunks == x.chunks
-    found, slopes = da.compute(energy, gradient.sum(axis=0))
+    found, slopes = da.compute(energy, ops.sum(gradient, axis=0))
 
     assert_allclose(found, np.mean(row**2 / (1 + row**2 / 4)))
     assert_allclose(slopes, 2 * row / (1 + row**2 / 4) ** 2 / row.size)
