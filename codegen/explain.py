@@ -1,21 +1,24 @@
 """`opsmith explain`: what an op computes, how it walks memory, and what its pullback keeps."""
 
 import contextlib
+import itertools
 import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 from opsmith import arrays, dtypes, standard
-from opsmith.codegen import build, graph, loading
+from opsmith.codegen import build, loading
 from opsmith.codegen.docs import equations, markup, pages
 from opsmith.codegen.errors import UsageError, suggestion
 from opsmith.codegen.function import Function, standard_library
 from opsmith.codegen.loader import grad_name
+from opsmith.codegen.observation import Fused, LibraryCall, Loop, work_of
+from opsmith.codegen.primitives import REARRANGING
 from opsmith.codegen.typical import Call, NoTypicalCall, typical_call
-from opsmith.codegen.vectorisation import Loop, loops_of
 from opsmith.codegen.views import OpView, view_of
-from opsmith.program import Write
+from opsmith.derivative import Derivative, SavedLinear
+from opsmith.job import Step
 from opsmith.signature import Signature
 
 _ORIGINS = {
@@ -24,7 +27,8 @@ _ORIGINS = {
     "chained": "by the chain rule through the steps",
     "adjoint": "sent back by the same indices",
 }
-_REDUCTIONS = {"sum": "sums", "prod": "multiplies up", "max": "maximises", "min": "minimises"}
+_IN_MEMORY = ("argument", "result", "temporary")
+_VERBS = {"sum": "sums", "prod": "multiplies up", "max": "maximises", "min": "minimises"}
 
 
 def explain(name: str, paths: Sequence[Path], dtype: str | None = None) -> str:
@@ -40,7 +44,6 @@ def explain(name: str, paths: Sequence[Path], dtype: str | None = None) -> str:
         "Value": [*map(str, value)] or ["a primitive"],
         "Gradients": [*map(str, gradients), *origins] or ["none"],
         "Helpers": [f"{f.name}: {markup.one_line(f.definition.doc)}" for f in helpers],
-        "Calls of the array's own library": _library_calls(function),
     }
     try:
         sections |= _observed(_typical(op, function, dtype or usual))
@@ -68,14 +71,6 @@ def _typical(op: Any, function: Function, dtype: str) -> Call:
     return typical_call(op, dtype, attrs=attrs)
 
 
-def _library_calls(function: Function) -> list[str]:
-    reached = [function]
-    for caller in reached:
-        callees = (node.function for node in graph.walk(caller.outputs))
-        reached += [f for f in dict.fromkeys(callees) if f and f not in reached]
-    return [callee.name for callee in reached if callee.kind == "library"]
-
-
 def _observed(call: Call) -> Mapping[str, list[str]]:
     """Runs the op, so that this is what the planner does and not a guess at it."""
     signature: Signature = call.op.signature
@@ -86,13 +81,13 @@ def _observed(call: Call) -> Mapping[str, list[str]]:
         "Checked on": [
             ", ".join([*shown, *(f"{name}={value!r}" for name, value in attrs.items())])
         ],
-        "Forward passes": _passes(loops_of(call.value), signature),
+        "Forward passes": _passes(work_of(call.value), signature),
     }
     result, pullback = call.op.vjp(*call.inputs, **attrs, borrow=True)
     outputs = (result,) if signature.returns_one else tuple(result)
     if any(dtypes.is_inexact(arrays.dtype_of(output)) for output in outputs):
         sections["Saved for the backward pass"] = _saved(call)
-        sections["Backward passes"] = _passes(loops_of(lambda: pullback(result)), signature)
+        sections["Backward passes"] = _passes(work_of(lambda: pullback(result)), signature)
     return sections
 
 
@@ -110,8 +105,8 @@ def _saved(call: Call) -> list[str]:
     linear.replace_saved(lambda value: kept.setdefault(id(value), value))
     names = {id(v): e.name for e, v in zip(signature.entries(len(inputs)), inputs, strict=True)}
     names |= {id(value): name for name, value in zip(signature.output_names, outputs, strict=False)}
-    if derivative := getattr(linear, "derivative", None):
-        names |= dict(zip(map(id, linear.saved), derivative.saved, strict=True))
+    if isinstance(linear, SavedLinear) and isinstance(linear.derivative, Derivative):
+        names |= dict(zip(map(id, linear.saved), linear.derivative.saved, strict=True))
     return [
         f"{names.get(key, 'an intermediate')}: {_spec(value)}"
         for key, value in kept.items()
@@ -119,28 +114,45 @@ def _saved(call: Call) -> list[str]:
     ] or ["nothing"]
 
 
-def _passes(loops: Sequence[Loop], signature: Signature) -> list[str]:
-    lines = []
-    for number, loop in enumerate(loops, 1):
-        source = loop.source
-        stretch = re.match(r"stretch_\d+", source.formula.function.__name__)
-        place = f"in {stretch[0] if stretch else loop.op}, "
-        place *= bool(stretch) or loop.op != signature.name
-        extent = "once a row" if source.per_row else "over the elements"
-        reads = ", ".join(_spelt(name, signature) for name in source.reads)
-        writes = ", ".join(_written(write, signature) for write in source.writes)
-        lines += [f"{number}. {place}{extent}: {loop.analysis}", f"   reads {reads}; {writes}"]
-    return lines or ["no loops of its own"]
+def _passes(work: Sequence[Fused | LibraryCall], signature: Signature) -> list[str]:
+    lines, numbers = [], itertools.count(1)
+    for item in work:
+        if isinstance(item, LibraryCall):
+            moves = ", which only rearranges" * (item.name in REARRANGING)
+            lines.append(f"{next(numbers)}. library call: {item.name}{moves}")
+            continue
+        numbered = list(zip(item, numbers, strict=False))
+        for loop, number in numbered:
+            extent = "once a row" if loop.step.source.per_row else "over the elements"
+            lines.append(f"{number}. {_place(loop, signature)}{extent}: {loop.analysis}")
+            lines.append(f"   {_accesses(loop.step, signature)}")
+        if sum(not loop.step.source.per_row for loop in item) > 1:
+            first, last = numbered[0][1], numbered[-1][1]
+            lines.append(f"({first} to {last} share one trip through memory, a few rows at a time)")
+    return lines or ["none"]
+
+
+def _place(loop: Loop, signature: Signature) -> str:
+    if stretch := re.match(r"stretch_(\d+)", loop.step.source.formula.function.__name__):
+        return f"in part {stretch[1]} of {loop.op}, "
+    return f"in {loop.op}, " * (loop.op != signature.name)
+
+
+def _accesses(step: Step, signature: Signature) -> str:
+    names = {"reads": [buffer.name for buffer in step.reads if buffer.role in _IN_MEMORY]}
+    for write, buffer in zip(step.source.writes, step.writes, strict=True):
+        if buffer and not write.carry:
+            names.setdefault(_VERBS.get(write.reduce or "", "writes"), []).append(write.name)
+    return "; ".join(
+        f"{verb} {', '.join(_spelt(name, signature) for name in listed)}"
+        for verb, listed in names.items()
+        if listed
+    )
 
 
 def _spelt(name: str, signature: Signature) -> str:
     base, _, suffix = name.partition(".")
     if suffix != "grad":
-        return name if base else f"{suffix}()"
+        return f"a copy of {base}" if suffix == "copy" else name
     is_output = base in signature.output_names
     return grad_name(base, signature.output_names) if is_output else f"gradient of {base}"
-
-
-def _written(write: Write, signature: Signature) -> str:
-    verb = "carries" if write.carry else _REDUCTIONS.get(write.reduce or "", "writes")
-    return f"{verb} {_spelt(write.name, signature)}"

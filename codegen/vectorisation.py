@@ -1,18 +1,8 @@
-"""Watches which loops a call runs, and reads from their optimised LLVM IR how they compute."""
+"""Reads from a kernel's optimised LLVM IR whether it computes in vectors."""
 
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any
-
-from opsmith import launch
-from opsmith.cpu import jit
-from opsmith.cpu.copying import COPY
-from opsmith.cpu.planner import Planner
-from opsmith.planned import PlannedOp
-from opsmith.job import Job
-from opsmith.layout import arrange
-from opsmith.program import Pass
 
 _ARITHMETIC = r"= (?:f(?:add|sub|mul|div|neg|cmp)|(?:tail )?call(?=[^@]*@llvm\.(?!vector|masked)))"
 _SCALAR_ARITHMETIC = re.compile(_ARITHMETIC + r"(?: [a-z]+)* (?:float|double) ")
@@ -43,36 +33,6 @@ class Analysis:
         if self.calls:
             return f"not vectorised: calls {', '.join(self.calls)}"
         return "not vectorised: it takes one element at a time"
-
-
-@dataclass(frozen=True)
-class Loop:
-    op: str
-    source: Pass
-    analysis: Analysis
-
-
-def loops_of(action: Callable[[], object]) -> list[Loop]:
-    """The distinct loops that `action` runs, in order, leaving out plain copies."""
-    jobs: list[tuple[Job, Sequence[Any]]] = []
-    for imported in PlannedOp.imported():
-        if isinstance(imported, PlannedOp):
-            imported.forget_plans()
-    launch.OBSERVERS.append(lambda job, arrays: jobs.append((job, arrays)))
-    try:
-        action()
-    finally:
-        launch.OBSERVERS.pop()
-    targets = {}
-    for job, arrays in jobs:
-        pairs = zip(job.arguments, arrays, strict=True)
-        strides = {buffer.name: array.strides for buffer, array in pairs if buffer}
-        for stage in Planner(job, arrange(job, strides, False)).stages:
-            targets |= {pair: job.name for pair in stage.targets() if pair[0] is not COPY}
-    return [
-        Loop(op, source, analyse(str(jit.optimise({"kernel": source.cpu}, target))))
-        for (source, target), op in targets.items()
-    ]
 
 
 def analyse(module: str) -> Analysis:

@@ -8,8 +8,9 @@ import pytest
 
 from opsmith import ops
 from opsmith.codegen import cli
+from opsmith.codegen.observation import work_of
 from opsmith.codegen.typical import typical_call
-from opsmith.codegen.vectorisation import analyse, loops_of
+from opsmith.codegen.vectorisation import analyse
 
 CORE = """
     negative abs sign square reciprocal sqrt rsqrt exp expm1 log log1p sin cos tan asin acos atan
@@ -28,7 +29,7 @@ EVERY_OP = bool(os.environ.get("OPSMITH_TEST_EVERY_OP"))
 @pytest.mark.parametrize("name", (CORE if EVERY_OP else SAMPLE).split())
 def test_core_loops_are_vectorised(name, dtype):
     call = typical_call(getattr(ops, name), dtype)
-    loops = loops_of(lambda: call.gradients(borrow=True))
+    loops = [loop for fused in work_of(lambda: call.gradients(borrow=True)) for loop in fused]
     has_gradient = not call.op.kernels.predicate
     assert len(loops) == 1 + has_gradient
     for loop in loops:
@@ -76,21 +77,35 @@ def test_the_analysis_tells_vectors_from_scalars(module, verdict):
     assert str(analyse(module)) == verdict
 
 
+def sections_of(text):
+    return {title: lines for title, *lines in map(str.splitlines, text.split("\n\n"))}
+
+
+def test_explain_shows_library_calls_among_the_passes(tmp_path, capsys):
+    path = tmp_path / "mine.yaml"
+    path.write_text("spectrum: {inputs: [x], forward: real(fft(x * x + 1))}")
+    assert cli.main(["explain", "spectrum", str(path)]) == 0
+    sections = sections_of(capsys.readouterr().out)
+    assert "1. in part 1 of spectrum, over the elements" in sections["Forward passes"][0]
+    assert any(line.endswith(". library call: fftn") for line in sections["Forward passes"])
+    assert any(line.endswith(". library call: ifftn") for line in sections["Backward passes"])
+    assert sections["Saved for the backward pass"] == ["  x: float32[64, 64]"]
+
+
 def test_explain_shows_gradients_passes_and_what_is_saved(tmp_path, capsys):
     path = tmp_path / "mine.yaml"
     path.write_text("share: {inputs: [x], attrs: {axis: -1}, forward: x / sum(x)}")
     assert cli.main(["explain", "share", str(path), "--dtype", "float64"]) == 0
-    sections = {
-        title: lines for title, *lines in map(str.splitlines, capsys.readouterr().out.split("\n\n"))
-    }
+    sections = sections_of(capsys.readouterr().out)
     assert sections["Value"] == ["  out = x / sum(x)"]
     assert sections["Gradients"][-1] == "  x: derived from the formula"
     assert sections["Gradients"][-2].startswith("  gradient of x = grad / ")
-    first, sums, second, writes = sections["Forward passes"]
+    first, sums, second, writes, fused = sections["Forward passes"]
+    assert "1 to 2 share one trip" in fused
     assert "over the elements: vectorised" in first and "over the elements: vectorised" in second
     assert "reads x; sums" in sums and writes.endswith("writes out")
     assert any("float64[64, 64]" in line for line in sections["Saved for the backward pass"])
-    assert sections["Backward passes"][-1].endswith("writes gradient of x")
+    assert sections["Backward passes"][-2].endswith("writes gradient of x")
 
 
 @pytest.mark.parametrize(

@@ -92,9 +92,8 @@ def test_a_users_package_ships_as_the_docs_say(repository, from_wheel, tmp_path)
     (project / "definitions").mkdir(parents=True)
     user.mkdir()
     page = (ROOT / "docs" / "shipping.md").read_text()
-    for block in blocks_of(
-        page.replace("https://example.com/your/opsmith.git", repository.as_uri())
-    ):
+    url = repository.as_uri().replace("file://", "file://localhost")
+    for block in blocks_of(page.replace("https://example.com/your/opsmith.git", url)):
         if block.file:
             (project / block.file).write_text(block.code)
     generate = "generate definitions --out generated --package gates"
