@@ -13,6 +13,7 @@ import numpy as np
 from opsmith import arrays, dtypes
 from opsmith.arrays import Call
 from opsmith.cpu.backend import CPU
+from opsmith.cpu.memo import MAX_ENTRIES
 from opsmith.cuda.device import Device
 from opsmith.cuda.kinds import ArrayKind
 from opsmith.cuda.plan import Plan
@@ -21,8 +22,6 @@ from opsmith.cuda.task import Place
 from opsmith.job import Job
 from opsmith.layout import dense_strides
 from opsmith.signature import ArraySpec, Shape
-
-MAX_ENTRIES = 512
 
 
 class CudaBackend:
@@ -38,10 +37,12 @@ class CudaBackend:
         self._extremes = self.memoised(self._prepare_extremes, 1)
 
     def adopt(self, value: Any, dtype: str | None = None) -> Any:
-        if arrays.is_on_device(value):
+        if dtype is None and arrays.is_on_device(value):
             return self.kind.adopt(value)
         array = CPU.adopt(value, dtype)
-        if any(size > 1 and step for size, step in zip(array.shape, array.strides, strict=True)):
+        if array.size > 1 and any(
+            size > 1 and step for size, step in zip(array.shape, array.strides, strict=True)
+        ):
             raise ValueError(
                 f"the arrays must be on one device, but are on {self.device.name} and the CPU"
             )

@@ -15,7 +15,7 @@ CUPY, NUMBA = CupyArrays(), NumbaArrays()
 @cache
 def kind_of(array_type: type) -> ArrayKind:
     """Numba can view any array that has the CUDA array interface."""
-    if own := getattr(array_type, "array_kind", None):  # As the arrays that a binding lends.
+    if own := getattr(array_type, "array_kind", None):  # A class of array may bring its own.
         return own  # type: ignore[no-any-return]
     modules = [base.__module__ for base in array_type.__mro__]
     if any(module.startswith("numba.cuda.simulator") for module in modules):

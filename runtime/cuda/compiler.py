@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Sequence
+from functools import cache
 from importlib import metadata
 from typing import Any
 
@@ -9,6 +10,7 @@ from opsmith import cache as disk
 from opsmith.cuda import toolkit
 from opsmith.cuda.target import CudaTarget
 from opsmith.program import Pass
+from opsmith.undisturbed import undisturbed
 
 SYMBOL = "opsmith_kernel"
 _NOT_IN_NVVM = re.compile(r"llvm\.(fabs|copysign|floor|ceil|trunc|rint)\.f(32|64)")
@@ -62,9 +64,14 @@ def assemble(ptx: str, capability: tuple[int, int]) -> bytes:
     return bytes(linker.link("cubin").code)
 
 
-def machine_code(passes: Sequence[Pass], target: CudaTarget, capability: tuple[int, int]) -> bytes:
+@cache
+def _version() -> str:
     toolkit.require("numba_cuda")
-    versions = metadata.version("numba-cuda"), toolkit.require("cuda.bindings.nvvm").version()
+    return metadata.version("numba-cuda")
+
+
+def machine_code(passes: Sequence[Pass], target: CudaTarget, capability: tuple[int, int]) -> bytes:
     body = disk.code_outline(kernel_of(passes).__code__)
-    name = disk.entry_name("cuda", versions, capability, target, body, recipe(passes))
-    return disk.fetch(name, lambda: assemble(to_ptx(passes, target, capability), capability))
+    name = disk.entry_name("cuda", _version(), capability, target, body, recipe(passes))
+    with undisturbed():
+        return disk.fetch(name, lambda: assemble(to_ptx(passes, target, capability), capability))

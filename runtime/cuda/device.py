@@ -41,18 +41,18 @@ def _checked(outcome: tuple[Any, ...]) -> Any:
 
 
 @cache
-def _driver() -> Any:
-    driver = toolkit.require("cuda.bindings.driver")
+def driver() -> Any:
+    bindings = toolkit.require("cuda.bindings.driver")
     try:
-        _checked(driver.cuInit(0))
+        _checked(bindings.cuInit(0))
     except Exception as error:  # Its class varies with the bindings' version.
         raise CudaError(f"ops on CUDA arrays need an NVIDIA GPU and driver: {error}") from error
-    return driver
+    return bindings
 
 
 class Gpu:
     def __init__(self, number: int) -> None:
-        self.name, self._driver = f"cuda:{number}", _driver()
+        self.name, self._driver = f"cuda:{number}", driver()
         self._device = _checked(self._driver.cuDeviceGet(number))
         self._context = _checked(self._driver.cuDevicePrimaryCtxRetain(self._device))
         self._context_handle = int(self._context)
@@ -117,18 +117,17 @@ def gpu(number: int) -> Gpu:
 
 
 def gpu_holding(address: int) -> Gpu:
-    driver = _driver()
-    attribute = driver.CUpointer_attribute.CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL
-    return gpu(int(_checked(driver.cuPointerGetAttribute(attribute, address))))
+    attribute = driver().CUpointer_attribute.CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL
+    return gpu(int(_checked(driver().cuPointerGetAttribute(attribute, address))))
 
 
 def current_gpu() -> Gpu:
-    failed, device = _driver().cuCtxGetDevice()
+    failed, device = driver().cuCtxGetDevice()
     return gpu(0 if failed else int(device))
 
 
 def gpu_is_present() -> bool:
     try:
-        return bool(_checked(_driver().cuDeviceGetCount()))
+        return bool(_checked(driver().cuDeviceGetCount()))
     except (ImportError, CudaError):
         return False

@@ -12,7 +12,7 @@ import numpy as np
 from opsmith import dtypes
 from opsmith.arrays import dtype_of
 from opsmith.cuda import toolkit
-from opsmith.cuda.device import Device, gpu, gpu_holding
+from opsmith.cuda.device import Device, driver, gpu, gpu_holding
 from opsmith.layout import dense_strides
 from opsmith.signature import Shape
 from opsmith.undisturbed import cached_property
@@ -106,6 +106,7 @@ class NumbaArrays(ArrayKind):
 
     @cached_property
     def cuda(self) -> Any:
+        driver()  # If there is none, this says so more plainly than Numba.
         return toolkit.numba_cuda()
 
     def device_of(self, array: Any) -> Device | None:

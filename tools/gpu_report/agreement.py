@@ -10,10 +10,11 @@ from opsmith import dtypes, ops
 from opsmith.codegen.testing_plan import standard_plan
 from opsmith.testing import Device
 from opsmith.testing.cases import epsilon, moves, widened
+from opsmith.testing.coverage import EXHAUSTIVE
 
 HOST = Device(send=np.asarray, fetch=np.asarray)
 EPSILONS = 8
-MODES = ("value", "vjp", "jvp")
+MODES = ("vjp", "jvp")  # Both give the value too. "value" is the plain call.
 
 
 def is_pointwise(op: Any) -> bool:
@@ -68,9 +69,9 @@ def _sprinkled(array: Any) -> Any:
 
 
 def sample_calls(name: str, dtype: str) -> Iterator[tuple[list[Any], Mapping[str, Any]]]:
-    """An op's flat inputs and attrs, once for each choice of the attrs that are compiled in."""
-    op, seen = getattr(ops, name), set()
-    for case in standard_plan(name).cases:
+    """An op's flat inputs and attrs. An elementwise op has each choice of formula in turn."""
+    op, cases, seen = getattr(ops, name), standard_plan(name).cases, set()
+    for case in cases if is_pointwise(op) or EXHAUSTIVE else cases[:1]:
         choices = frozenset((k, v) for k, v in case.attrs.items() if v is True or type(v) is str)
         if choices in seen:
             continue
