@@ -146,13 +146,18 @@ class Op(ABC):
         for out, result in zip(outs, results, strict=True):
             backend.assign(out, result)
 
+    def _named(self, inspect: Call, argument: Any) -> Any:
+        """`inspect(argument)`, with the op's name on any refusal."""
+        try:
+            return inspect(argument)
+        except (TypeError, ValueError) as error:
+            kind = TypeError if isinstance(error, TypeError) else ValueError
+            raise kind(f"{self.__name__}: {error}") from None
+
     def check_outs(
         self, backend: arrays.Backend, outs: Values, specs: Sequence[ArraySpec]
     ) -> Values:
-        try:
-            destinations = [backend.destination(out) for out in outs]
-        except (TypeError, ValueError) as error:
-            raise type(error)(f"{self.__name__}: {error}") from None
+        destinations = [self._named(backend.destination, out) for out in outs]
         self.check_out_specs(outs, specs)
         return destinations
 
@@ -178,7 +183,7 @@ class Op(ABC):
         count = len(self.signature.inputs)
         inputs, attrs = self.unpack(arguments[:count], arguments[count:-2])
         wrt, borrow = arguments[-2:]
-        wanted = self.signature.differentiable(arrays.promotion_types(inputs), wrt)
+        wanted = self.signature.differentiable(self._named(arrays.promotion_types, inputs), wrt)
         outputs, linear = self._linearize_any(inputs, attrs, wanted, own=not borrow)
         specs = [arrays.spec_of(output) for output in outputs]
         return self.pack(outputs), partial(self.pull_back, linear, specs)
@@ -202,7 +207,7 @@ class Op(ABC):
         missing = (None,) * (count - len(primals))
         inputs, attrs = self.unpack((*primals, *missing), attrs)
         tangents = self.signature.flatten((*tangents, *missing))
-        allowed = self.signature.differentiable(arrays.promotion_types(inputs))
+        allowed = self.signature.differentiable(self._named(arrays.promotion_types, inputs))
         fitted = [
             self._fit("a tangent", tangent, arrays.spec_of(primal)) if allow else None
             for primal, tangent, allow in zip(inputs, tangents, allowed, strict=True)
@@ -227,7 +232,7 @@ class Op(ABC):
         """A tangent or cotangent in the shape of its array, to which a scalar stretches."""
         if value is None or not dtypes.is_inexact(spec.dtype):
             return None
-        shape, dtype = arrays.spec_of(value)
+        shape, dtype = self._named(arrays.spec_of, value)
         if not can_store(dtype if dtype in dtypes.FAMILY else "complex128", spec.dtype):
             raise TypeError(
                 f"{self.__name__}: {what} is {dtype}, but belongs to {spec.dtype} values"

@@ -1,7 +1,7 @@
 """What an op takes and returns, and the checks on its arguments that follow from that."""
 
 import operator
-from collections.abc import Mapping, Sequence
+from collections.abc import KeysView, Mapping, Sequence
 from dataclasses import dataclass
 from functools import reduce
 from numbers import Real
@@ -122,7 +122,7 @@ class Signature:
         convert, wanted = _ATTR_TYPES[attr.type]
         try:
             return convert(value)
-        except (TypeError, OverflowError):
+        except (TypeError, ValueError, OverflowError, SyntaxError):  # NumPy parses dtypes.
             raise TypeError(f"{self.name}: {attr.name} must be {wanted}, not {value!r}") from None
 
     def computation_dtype(self, given: Sequence[str | type], default_float: str = "float64") -> str:
@@ -161,9 +161,11 @@ class Signature:
 
     def differentiable(self, given: Sequence[str | type], wrt: Any = None) -> tuple[bool, ...]:
         """Which inputs get a gradient, from their dtypes (as above) and the caller's `wrt`."""
+        if not (wrt is None or isinstance(wrt, str | tuple | list | set | frozenset | KeysView)):
+            raise TypeError(f"{self.name}: wrt must be a tuple of input names, not {wrt!r}")
         names = self.input_names if wrt is None else (wrt,) if isinstance(wrt, str) else tuple(wrt)
         for name in names:
-            if name not in self.input_names:
+            if not isinstance(name, str) or name not in self.input_names:
                 raise ValueError(f"{self.name}: wrt names {name!r}, not one of {self.input_names}")
         return tuple(
             entry.name in names
@@ -209,6 +211,8 @@ def _to_int(value: Any) -> Any:
 
 
 def _to_ints(value: Any) -> int | tuple[int, ...]:
+    if isinstance(value, str | bytes):
+        raise TypeError
     if isinstance(value, Sequence) or (isinstance(value, np.ndarray) and value.ndim):
         return tuple(map(_to_int, value))
     return _to_int(value)

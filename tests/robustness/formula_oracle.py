@@ -6,14 +6,21 @@ import math
 import operator
 
 import torch
-
 from robustness.formulas import INPUTS, axes_of
 
 OPERATORS = {
-    **{ast.Add: operator.add, ast.Sub: operator.sub, ast.Mult: operator.mul},
-    **{ast.Div: operator.truediv, ast.Pow: operator.pow, ast.MatMult: operator.matmul},
-    **{ast.Lt: operator.lt, ast.Gt: operator.gt, ast.Eq: operator.eq},
-    **{ast.USub: operator.neg, ast.Not: operator.invert, ast.Or: operator.or_},
+    ast.Add: operator.add,
+    ast.Sub: operator.sub,
+    ast.Mult: operator.mul,
+    ast.Div: operator.truediv,
+    ast.Pow: operator.pow,
+    ast.MatMult: operator.matmul,
+    ast.Lt: operator.lt,
+    ast.Gt: operator.gt,
+    ast.Eq: operator.eq,
+    ast.USub: operator.neg,
+    ast.Not: operator.invert,
+    ast.Or: operator.or_,
 }
 REDUCTIONS = {"sum", "mean", "max", "min", "prod", "var", "logsumexp", "vector_norm"}
 REDUCTIONS |= {"take_along_axis"}

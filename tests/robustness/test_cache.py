@@ -8,10 +8,10 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from robustness.processes import finish, run, start
 
 import opsmith
 from opsmith import cache, ops
-from robustness.processes import finish, run, start
 
 RUNTIME = Path(opsmith.__file__).parent
 CALL = """

@@ -5,10 +5,10 @@ from concurrent.futures import ProcessPoolExecutor
 
 import numpy as np
 import pytest
+from robustness.processes import run
 
 import opsmith
 from opsmith import ops
-from robustness.processes import run
 
 # Large enough to be shared among threads. A child that hangs is ended by its alarm.
 WORK = """

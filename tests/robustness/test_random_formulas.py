@@ -9,12 +9,12 @@ import numpy as np
 import pytest
 import torch
 import yaml
+from robustness.formula_oracle import Oracle
+from robustness.formulas import KINDS, random_arguments, random_case, random_values
 from strategies import any_layout
 
 import opsmith
 from opsmith import ops
-from robustness.formula_oracle import Oracle
-from robustness.formulas import KINDS, random_arguments, random_case, random_values
 
 COUNT = int(os.environ.get("OPSMITH_TEST_FORMULAS", len(KINDS)))
 
