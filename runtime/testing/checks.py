@@ -230,7 +230,8 @@ def _check_exact(op: Subject, case: Case, inputs: Sequence[Any], wide: Sequence[
             expected = widened(expected != 0)
         else:  # An integer to a negative power stays an integer.
             usable &= expected == np.round(expected)
-        _assert_close("the result", actual, expected, accuracy * _magnitude(expected), usable)
+        what = "beside the same numbers as floats, the result"
+        _assert_close(what, actual, expected, accuracy * _magnitude(expected), usable)
 
 
 def _check_rounded(

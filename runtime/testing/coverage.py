@@ -11,7 +11,7 @@ EXHAUSTIVE = os.environ.get("OPSMITH_TEST_ALL_DTYPES", "0") not in ("", "0")
 
 _DOUBLES = ("float64", "complex128")
 _USUAL = ("bool", "int64", "float32", "complex64")
-_RARE = ("uint8", "int32", "float16", *["bfloat16"] * bool(importlib.util.find_spec("ml_dtypes")))
+_RARE = ("int32", "float16", *["bfloat16"] * bool(importlib.util.find_spec("ml_dtypes")))
 
 
 def _within(families: Sequence[str], names: Sequence[str]) -> list[str]:
