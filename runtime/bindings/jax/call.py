@@ -6,7 +6,6 @@ The names are those of `opsmith.program`: "x.grad" is the cotangent of "x", "x.d
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
 from typing import Any
 
 import jax
@@ -19,6 +18,7 @@ from opsmith.program import Program, owner
 from opsmith.rules import RuleLinear
 from opsmith.signature import ArraySpec, Shape
 from opsmith.site import Bound, Site
+from opsmith.undisturbed import cached_property
 
 GRAD, DOT = ".grad", ".dot"
 

@@ -26,6 +26,7 @@ from opsmith.cpu.backend import make_plan
 from opsmith.job import Job
 from opsmith.layout import dense_strides
 from opsmith.signature import ArraySpec, Shape
+from opsmith.site import REJECTED
 
 # For each launch and its operands' shapes: the key, and the bytes of workspace.
 _planned: dict[tuple[Launch, tuple[Shape, ...]], tuple[int, int]] = {}
@@ -43,7 +44,10 @@ def _target() -> str:
 def run(launch: Launch, *operands: Any) -> Sequence[Any]:
     call, wanted = launch.call, launch.result_specs()
     assert isinstance(call, FusedCall)
-    written = [_as_written(call, *pair) for pair in zip(launch.writes, wanted, strict=True)]
+    written = [
+        spec._replace(dtype="int64") if call.site.spec(name).dtype == "int64" else spec
+        for name, spec in zip(launch.writes, wanted, strict=True)
+    ]
     job, given = launch.job(operands, written)
     failure, messages = first_failure(call, given)
     site = launch, tuple(value.shape for value in operands)
@@ -58,24 +62,21 @@ def run(launch: Launch, *operands: Any) -> Sequence[Any]:
     with jax.enable_x64(True):
         types = [jax.ShapeDtypeStruct(*spec, manual_axis_type=varying) for spec in specs]
         results = jax.ffi.ffi_call(target, types)(*arguments, key=np.int64(key))
-        return [_saturate(v, spec.dtype) for v, spec in zip(results, wanted, strict=False)]
+        return [_narrowed(call, v, spec.dtype) for v, spec in zip(results, wanted, strict=False)]
 
 
-def _as_written(call: FusedCall, name: str, wanted: ArraySpec) -> ArraySpec:
-    """Without x64, arithmetic on integers wraps to 32 bits, as a kernel's store does.
+def _narrowed(call: FusedCall, value: Any, dtype: str) -> Any:
+    """Without x64, arithmetic on integers wraps to 32 bits, and any other int64 saturates.
 
-    An int64 that is made of anything else saturates, so a rejected index stays out of range.
+    Either way a rejected index must stay out of range.
     """
-    numbers = any(entry.kind == "number" for entry in call.op.signature.inputs)
-    arithmetic = numbers and not dtypes.is_inexact(call.computation)
-    saturates = call.site.spec(name).dtype == "int64" and not arithmetic
-    return ArraySpec(wanted.shape, "int64") if saturates else wanted
-
-
-def _saturate(value: Any, dtype: str) -> Any:
     if value.dtype == dtype:
         return value
-    return value.clip(np.iinfo(dtype).min, np.iinfo(dtype).max).astype(dtype)
+    limits = np.iinfo(dtype)
+    numbers = any(entry.kind == "number" for entry in call.op.signature.inputs)
+    if numbers and not dtypes.is_inexact(call.computation):
+        return jax.numpy.where(value == REJECTED, limits.max, value).astype(dtype)
+    return value.clip(limits.min, limits.max).astype(dtype)
 
 
 def _key(launch: Launch, shapes: tuple[Shape, ...]) -> int:

@@ -188,8 +188,9 @@ def _batch(operands: Values, dims: Values, *, launch: Launch) -> tuple[Values, V
     return primitive.bind(*leading, launch=replace(launch, batches=batches)), [0] * len(batches)
 
 
-def _drop_unused(used: list[bool], equation: Any) -> tuple[list[bool], Any]:
+def _drop_unused(used: list[bool], *arguments: Any) -> tuple[list[bool], Any]:
     """XLA cannot see into a kernel, so a result that nobody reads is dropped here."""
+    equation = arguments[-1]  # Newer versions of JAX pass the live inputs before it.
     if not any(used):
         return [False] * len(equation.invars), None
     launch = equation.params["launch"]
@@ -201,12 +202,16 @@ def _drop_unused(used: list[bool], equation: Any) -> tuple[list[bool], Any]:
 
 
 def _lower(context: Any, *operands: Any, launch: Launch, on_cpu: bool) -> Any:
-    if not isinstance(launch.call, FusedCall):
+    # An exported function must not depend on this process, for its kernels or to raise an error.
+    call, exported = launch.call, context.module_context.lowering_parameters.for_export
+    if not isinstance(call, FusedCall):
         function = launch.by_rules
-    elif on_cpu and not context.module_context.lowering_parameters.for_export:
-        function = partial(ffi.run, launch)
-    else:  # An exported function must not depend on this process.
-        function = partial(formulas.run, launch)
+    elif exported and call.bounds:
+        raise ValueError(
+            f"{call.op.__name__}: an exported function cannot check indices: pass check=False"
+        )
+    else:
+        function = partial(ffi.run if on_cpu and not exported else formulas.run, launch)
     return mlir.lower_fun(function)(context, *operands)
 
 
