@@ -2,88 +2,55 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cache
 from typing import Any
 
 import torch
 from torch import Tensor
 
 from opsmith import arrays
-from opsmith.bindings.torch import autograd, kernels, operators, vmap
-from opsmith.bindings.torch.defaults import InPrecision, computation_of, default_float
+from opsmith.bindings.torch import autograd, kernels, operators, routes, vmap
+from opsmith.bindings.torch.defaults import (
+    InPrecision,
+    autocast_dtype,
+    computation_of,
+    default_float,
+)
 from opsmith.bindings.torch.inputs import as_tensor, on_one_device
 from opsmith.bindings.torch.kernels import Use
-from opsmith.bindings.torch.memory import is_flagged, lending_device
+from opsmith.bindings.torch.memory import is_transforming, lending_device, resolved
 from opsmith.composite import CompositeOp
+from opsmith.fused import FusedOp
 from opsmith.op import Linear, Op, Values
 
 _HALVES = (torch.float16, torch.bfloat16)
 
 
 def apply(op: Any, inputs: Values, attrs: Values) -> tuple[Any, ...]:
-    device = lending_device(inputs)
-    lends = device is not None
+    device = lent_from = lending_device(inputs)
     if device is None:
         inputs, device = on_one_device(op, inputs)
-        lends = lending_device(inputs) is not None
-    if torch._C._is_any_autocast_enabled():
-        inputs = _autocast(op, inputs, device)
-    if not hasattr(op, "kernels"):
-        return _apply_composite(op, inputs, attrs, device)
-    if autograd.is_transforming():
-        use = Use(op, attrs, device, default_float(), autograd.may_move(op, inputs))
-        return tuple(autograd.Transformed.apply(use, *_detach_unwanted(use.wanted, inputs)))
-    if not lends:
-        use = Use(op, attrs, device, default_float())
-        if any(map(vmap.is_batched, inputs)):
-            return vmap.apply_to_batched(use, inputs)
-        return tuple(operators.APPLY(*operators.arguments(use, inputs)))
-    wanted = autograd.moving(op, inputs)
-    if (
-        torch._C._is_tracing()
-    ):  # `torch.jit.trace` would take a bare kernel's results for constants.
-        wanted = autograd.may_move(op, inputs)
-    elif True not in wanted:
-        return kernels.evaluate(Use(op, attrs, device, default_float()), inputs)
-    use = Use(op, attrs, device, default_float(), wanted)
-    outputs: tuple[Tensor, ...] = autograd.apply_fused(use, *inputs)
-    return outputs
+        lent_from = lending_device(inputs)
+    # Sums, norms and losses are float32, as a scaled loss would overflow half precision.
+    if autocast_dtype(device) and any(output.per_row for output in op.signature.outputs):
+        inputs = [v.float() if isinstance(v, Tensor) and v.dtype in _HALVES else v for v in inputs]
+    if lent_from:
+        return routes.apply(op, inputs, attrs, device)
+    return _apply_watched(Use(op, attrs, device, default_float()), inputs)
 
 
-def _apply_composite(op: Any, inputs: Values, attrs: Values, device: torch.device) -> Any:
-    inputs = [float(v) if type(v) is torch.SymInt else v for v in inputs]
-    allowed = autograd.may_move(op, inputs)
-    inputs = _detach_unwanted(allowed, inputs)
-    if _needs_rules(op):
-        wanted = allowed if autograd.is_transforming() else autograd.moving(op, inputs)
-        if any(wanted):
-            return autograd.Ruled.apply(Use(op, attrs, device, default_float(), wanted), *inputs)
-    return autograd.run_steps(op, inputs, attrs)
-
-
-@cache
-def _needs_rules(op: CompositeOp) -> bool:
-    """A library call that is linear in each input has one derivative, and PyTorch knows it.
-
-    Only a nonlinear one, whose rules read its outputs, has conventions of its own to keep.
-    """
-    reads = {read for rule in op.steps.rules.values() for read in rule.reads}
-    return bool(reads.intersection(op.signature.output_names) if op.steps.library else reads)
-
-
-def _detach_unwanted(wanted: tuple[bool, ...], inputs: Values) -> list[Any]:
-    return [
-        value.detach() if not want and autograd.is_inexact(value) else value
-        for value, want in zip(inputs, wanted, strict=True)
-    ]
-
-
-def _autocast(op: Op, inputs: Values, device: torch.device) -> Values:
-    """Sums, norms and losses are float32, as a scaled loss would overflow half precision."""
-    reduces = any(output.per_row for output in op.signature.outputs)
-    if not (reduces and device.type != "meta" and torch.is_autocast_enabled(device.type)):
-        return inputs
-    return [v.float() if isinstance(v, Tensor) and v.dtype in _HALVES else v for v in inputs]
+def _apply_watched(use: Use, inputs: Values) -> tuple[Any, ...]:
+    """For calls that PyTorch transforms or traces, and for subclasses of tensors."""
+    op, transforming = use.op, is_transforming()
+    if any(map(vmap.is_batched, inputs)):
+        return vmap.apply_to_batched(use, inputs)
+    wanted = autograd.may_move(op, inputs) if transforming else autograd.moving(op, inputs)
+    if isinstance(op, CompositeOp):
+        inputs = [float(v) if type(v) is torch.SymInt else v for v in inputs]
+        return autograd.apply_steps(use._replace(wanted=wanted), *inputs)
+    if not transforming:
+        return operators.apply(use, inputs)
+    kept = autograd.detach_unwanted(wanted, inputs)
+    return tuple(autograd.Transformed.apply(use._replace(wanted=wanted), *kept))
 
 
 def apply_into(op: Any, inputs: Values, attrs: Values, outs: Values) -> None:
@@ -97,8 +64,11 @@ def apply_into(op: Any, inputs: Values, attrs: Values, outs: Values) -> None:
         raise ValueError(f"{name}: out is on {outs[0].device}, but the inputs are on {device}")
     if any(map(autograd.is_followed, (*inputs, *outs))):
         raise TypeError(f"{name}: out= cannot be used while a gradient is being recorded")
-    unobserved = lending_device((*inputs, *outs)) and not torch._C._is_tracing()
-    if hasattr(op, "kernels") and unobserved and all(map(_takes_writes, outs)):
+    if (
+        isinstance(op, FusedOp)
+        and lending_device((*inputs, *outs))
+        and all(map(_takes_writes, outs))
+    ):
         kernels.evaluate_into(Use(op, attrs, device, default_float()), inputs, outs)
         return
     results = apply(op, inputs, attrs)
@@ -111,7 +81,7 @@ def apply_into(op: Any, inputs: Values, attrs: Values, outs: Values) -> None:
 def _takes_writes(out: Tensor) -> bool:
     """Whether its memory can be written directly. For the rest, `copy_` does it or says why not."""
     repeats = 0 in out.stride() and out.numel() > 1
-    return not (repeats or is_flagged(out) or out.is_inference())
+    return not (repeats or resolved(out) is not out or out.is_inference())
 
 
 def derive(

@@ -15,16 +15,18 @@ from torch.autograd import forward_ad
 from opsmith import dtypes
 from opsmith.bindings.torch import defaults, kernels, operators, vmap
 from opsmith.bindings.torch.kernels import Use, outline
-from opsmith.bindings.torch.memory import DTYPES, lending_device
-from opsmith.bindings.torch.record import Record, record_of
+from opsmith.bindings.torch.memory import DTYPES, is_transforming, lending_device
+from opsmith.bindings.torch.record import Record
 from opsmith.composite import CompositeOp
 from opsmith.op import Op, Values
-
-is_transforming = torch._C._are_functorch_transforms_active
 
 
 def in_forward_mode() -> bool:
     return forward_ad._current_level >= 0
+
+
+def follows_tangents() -> bool:
+    return forward_ad._current_level >= 0 and torch._C._is_fwd_grad_enabled()
 
 
 @cache
@@ -42,13 +44,28 @@ def may_move(op: Op, inputs: Values) -> tuple[bool, ...]:
 
 
 def moving(op: Op, inputs: Values) -> tuple[bool, ...]:
-    """Which inputs autograd is following, outside of `torch.func`. Empty if it is off."""
-    if in_forward_mode() and torch._C._is_fwd_grad_enabled():
-        return may_move(op, inputs)
-    if not torch.is_grad_enabled():
-        return ()
-    pairs = zip(inputs, differentiable(op, len(inputs)), strict=True)
-    return tuple([allow and getattr(value, "requires_grad", False) for value, allow in pairs])
+    """Which inputs autograd is following, outside of `torch.func`."""
+    allowed, recording = may_move(op, inputs), torch.is_grad_enabled()
+    if follows_tangents():
+        return allowed
+    return tuple(a and recording and v.requires_grad for v, a in zip(inputs, allowed, strict=True))
+
+
+def detach_unwanted(wanted: Sequence[bool], inputs: Values) -> list[Any]:
+    return [
+        value.detach() if not want and is_inexact(value) else value
+        for value, want in zip(inputs, wanted, strict=True)
+    ]
+
+
+@cache
+def needs_rules(op: CompositeOp) -> bool:
+    """A library call that is linear in each input has one derivative, and PyTorch knows it.
+
+    Only a nonlinear one, whose rules read its outputs, has conventions of its own to keep.
+    """
+    reads = {read for rule in op.steps.rules.values() for read in rule.reads}
+    return bool(reads.intersection(op.signature.output_names) if op.steps.library else reads)
 
 
 def is_followed(value: Any) -> bool:
@@ -61,7 +78,7 @@ def is_followed(value: Any) -> bool:
 
 def _save(ctx: Any, record: Record, values: Values) -> None:
     """Tensors go to autograd, which frees them, offers them to hooks and sees in-place changes."""
-    ctx.record, ctx.scalars = record, record.scalars and {n: values[n] for n in record.scalars}
+    ctx.record, ctx.scalars = record, tuple(map(values.__getitem__, record.scalars))
     saved = [*map(values.__getitem__, record.kept)]
     ctx.set_materialize_grads(False)
     ctx.save_for_backward(*saved)
@@ -69,15 +86,13 @@ def _save(ctx: Any, record: Record, values: Values) -> None:
         ctx.save_for_forward(*saved)
 
 
-def _restore(ctx: Any) -> dict[int, Any]:
-    """What `_save` kept, by its place among the values."""
-    known = dict(zip(ctx.record.kept, ctx.saved_tensors, strict=True))
-    known.update(ctx.scalars)
+def _restore(ctx: Any) -> tuple[Any, ...]:
+    known: tuple[Any, ...] = ctx.saved_tensors + ctx.scalars
     return known
 
 
-def _pull_by_rules(ctx: Any, cotangents: Values) -> tuple[Any, ...]:
-    return (None, *ctx.record.rules(_restore(ctx), ctx.needs_input_grad[1:]).pull(cotangents))
+def _pull_by_rules(ctx: Any, known: Values, cotangents: Values) -> tuple[Any, ...]:
+    return (None, *ctx.record.rules(known, ctx.needs_input_grad[1:]).pull(cotangents))
 
 
 def _push_by_rules(ctx: Any, tangents: Values) -> tuple[Any, ...]:
@@ -85,12 +100,12 @@ def _push_by_rules(ctx: Any, tangents: Values) -> tuple[Any, ...]:
     # PyTorch turns forward mode off here, which would make a `jvp` of a `jvp` zero. With this
     # level's tangents taken off what was saved, only enclosing levels follow the rules.
     with forward_ad._set_fwd_grad_enabled(True):
-        primals = {
-            place: forward_ad.unpack_dual(value).primal if is_inexact(value) else value
-            for place, value in _restore(ctx).items()
-        }
+        primals = [forward_ad.unpack_dual(v).primal if is_inexact(v) else v for v in _restore(ctx)]
         linear = record.rules(primals, [tangent is not None for tangent in tangents])
-        pushed = linear.push(record.only_wanted(tangents))
+        return _or_zeros(record, linear.push(record.only_wanted(tangents)))
+
+
+def _or_zeros(record: Record, pushed: Values) -> tuple[Any, ...]:
     return tuple(
         torch.zeros(spec.shape, dtype=DTYPES[spec.dtype], device=record.use.device)
         if tangent is None and dtypes.is_inexact(spec.dtype)
@@ -99,28 +114,34 @@ def _push_by_rules(ctx: Any, tangents: Values) -> tuple[Any, ...]:
     )
 
 
-class Fused(torch.autograd.Function):
-    """A fused op outside of `torch.func`, in the older style of function, which is quicker."""
+class Planned(torch.autograd.Function):
+    """An op's kernels outside of `torch.func`, in the older style of function, which is quicker."""
 
     @staticmethod
-    def forward(ctx: Any, use: Use, *inputs: Any) -> tuple[Tensor, ...]:
-        results, derivative = kernels.linearize(use, inputs)
-        record = record_of(use, derivative, inputs)
+    def forward(ctx: Any, linearizer: Any, *inputs: Any) -> tuple[Tensor, ...]:
+        record, results = linearizer.run(inputs)
+        ctx.linearizer = linearizer
         _save(ctx, record, inputs + results)
-        return results[: len(record.outputs)]
+        outputs: tuple[Tensor, ...] = results[: len(record.outputs)]
+        return outputs
 
     @staticmethod
     def backward(ctx: Any, *cotangents: Any) -> tuple[Any, ...]:
-        if torch.is_grad_enabled() or in_forward_mode() or is_transforming():
-            return _pull_by_rules(ctx, cotangents)
-        record: Record = ctx.record
+        record, known = ctx.record, _restore(ctx)
+        if torch.is_grad_enabled() or in_forward_mode():
+            return _pull_by_rules(ctx, known, cotangents)
         # A hook may have put anything in place of a saved tensor.
-        operands = (*map(_restore(ctx).__getitem__, record.read_by_kernels), *cotangents)
+        operands = (*map(known.__getitem__, record.read_by_kernels), *cotangents)
         if record.derivative and lending_device(operands):
-            return (None, *kernels.pull(record.derivative, operands))
-        if any(map(vmap.is_batched, cotangents)) or all(v is None for v in cotangents):
-            return _pull_by_rules(ctx, cotangents)
-        return (None, *operators.pull(record.use, record.inputs, operands))
+            return (None, *ctx.linearizer.apply_linear(record.derivative.pull, operands))
+        if (
+            isinstance(record.use.op, CompositeOp)
+            or is_transforming()
+            or any(map(vmap.is_batched, cotangents))
+            or all(cotangent is None for cotangent in cotangents)
+        ):
+            return _pull_by_rules(ctx, known, cotangents)
+        return (None, *operators.pull(record, operands))
 
     @staticmethod
     def jvp(ctx: Any, _: None, *tangents: Any) -> tuple[Any, ...]:
@@ -131,23 +152,22 @@ class Fused(torch.autograd.Function):
             any(ctx.needs_input_grad) or any(t is not None and t.requires_grad for t in tangents)
         )
         if record.derivative and lending_device(operands) and not recorded:
-            return kernels.push(record.derivative, operands)
+            return _or_zeros(record, ctx.linearizer.apply_linear(record.derivative.push, operands))
         return _push_by_rules(ctx, tangents)
 
 
 # `Function.apply` spends microseconds preparing for `torch.func`, which callers have ruled out.
-apply_fused = super(torch.autograd.Function, Fused).apply  # type: ignore[misc]
+apply_planned = super(torch.autograd.Function, Planned).apply  # type: ignore[misc]
 
 
-class Dispatched(Fused):
-    """The same, where PyTorch must see each kernel as an operator."""
+class Dispatched(Planned):
+    """The same for a fused op, where PyTorch must see each kernel as an operator."""
 
     @staticmethod
-    def forward(ctx: Any, use: Use, *inputs: Any) -> tuple[Tensor, ...]:
-        results, saved = operators.linearize(use, inputs)
-        outputs = results[: len(use.op.signature.outputs)]
-        _save(ctx, Record(use, outline(inputs), outline(outputs), saved), inputs + results)
-        return outputs
+    def forward(ctx: Any, use: Any, *inputs: Any) -> tuple[Tensor, ...]:
+        results, record = operators.linearize(use, inputs)
+        _save(ctx, record, inputs + results)
+        return results[: len(record.outputs)]
 
 
 class _ByRules(torch.autograd.Function):
@@ -158,7 +178,7 @@ class _ByRules(torch.autograd.Function):
 
     @staticmethod
     def backward(ctx: Any, *cotangents: Any) -> tuple[Any, ...]:
-        return _pull_by_rules(ctx, cotangents)
+        return _pull_by_rules(ctx, _restore(ctx), cotangents)
 
     @staticmethod
     def jvp(ctx: Any, _: None, *tangents: Any) -> tuple[Any, ...]:
@@ -171,8 +191,8 @@ class Transformed(_ByRules):
     @staticmethod
     def forward(use: Use, *inputs: Any) -> tuple[Tensor, ...]:
         if lending_device(inputs):
-            return kernels.evaluate(use, inputs)
-        return tuple(operators.APPLY(*operators.arguments(use, inputs)))
+            return tuple(kernels.evaluator(use, inputs)(*inputs))
+        return operators.apply(use, inputs)
 
     @staticmethod
     def vmap(info: Any, in_dims: Values, use: Use, *inputs: Any) -> tuple[Values, Values]:
@@ -180,23 +200,30 @@ class Transformed(_ByRules):
 
 
 class Ruled(_ByRules):
-    """A composite op whose definition gives its gradient."""
+    """A composite op whose definition gives its gradient, where PyTorch must see its steps."""
 
     generate_vmap_rule = True
 
     @staticmethod
-    def forward(use: Any, *inputs: Any) -> tuple[Tensor, ...]:
+    def forward(use: Use, *inputs: Any) -> tuple[Tensor, ...]:
         # Autograd would forbid changing, in place, a view that a function returns.
         return tuple(
             v.clone() if v._is_view() or any(v is given for given in inputs) else v
-            for v in run_steps(use.op, inputs, use.attrs)
+            for v in _run_steps(use, inputs)
         )
 
 
-def run_steps(op: CompositeOp, inputs: Values, attrs: Values) -> tuple[Any, ...]:
-    default_float = defaults.default_float()
-    with defaults.within(defaults.computation_of(op, inputs)):
-        return op.run_steps(inputs, attrs, default_float)
+def apply_steps(use: Use, *inputs: Any) -> tuple[Any, ...]:
+    """A composite op, each of whose steps is a call of its own."""
+    kept = detach_unwanted(use.wanted, inputs)
+    if any(use.wanted) and needs_rules(use.op):
+        return tuple(Ruled.apply(use, *kept))
+    return _run_steps(use, kept)
+
+
+def _run_steps(use: Use, inputs: Values) -> tuple[Any, ...]:
+    precision = defaults.Within(defaults.computation_of(use.op, inputs))
+    return tuple(precision.run(use.op.run_steps, inputs, use.attrs, use.default_float))
 
 
 def _differentiate_operator(tensors: Sequence[Tensor], text: str, sizes: Values) -> list[Tensor]:

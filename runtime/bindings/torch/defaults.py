@@ -1,7 +1,5 @@
-"""What integers become in a float op."""
+"""The precision that a call works in: what integers become, and what autocast asks for."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass
 from typing import Any
@@ -19,16 +17,25 @@ def default_float() -> str:
     return _enclosing.get() or NAMES[torch.get_default_dtype()]
 
 
-@contextmanager
-def within(computation: str) -> Iterator[None]:
+def autocast_dtype(device: torch.device) -> torch.dtype | None:
+    kind = torch._C._is_any_autocast_enabled() and device.type
+    enabled = kind and kind != "meta" and torch.is_autocast_enabled(kind)
+    return torch.get_autocast_dtype(device.type) if enabled else None
+
+
+class Within:
     """Inside an op's formulas, counts and masks take the op's own precision."""
-    inexact = dtypes.is_inexact(computation)
-    own = dtypes.real_of(dtypes.in_registers(computation)) if inexact else default_float()
-    token = _enclosing.set(own)
-    try:
-        yield
-    finally:
-        _enclosing.reset(token)
+
+    def __init__(self, computation: str) -> None:
+        inexact = dtypes.is_inexact(computation)
+        self.float = dtypes.real_of(dtypes.in_registers(computation)) if inexact else None
+
+    def run(self, function: arrays.Call, *arguments: Any) -> Any:
+        token = _enclosing.set(self.float or _enclosing.get())
+        try:
+            return function(*arguments)
+        finally:
+            _enclosing.reset(token)
 
 
 def computation_of(op: Op, inputs: Values) -> str:
@@ -37,7 +44,7 @@ def computation_of(op: Op, inputs: Values) -> str:
 
 @dataclass(frozen=True)
 class InPrecision:
-    """A derivative that runs `within` its op's computation. See `opsmith.op.Linear`."""
+    """A derivative that runs `Within` its op's computation. See `opsmith.op.Linear`."""
 
     linear: Linear
     computation: str
@@ -52,5 +59,4 @@ class InPrecision:
         self.linear.replace_saved(replace)
 
     def run(self, function: arrays.Call, values: Values) -> tuple[Any, ...]:
-        with within(self.computation):
-            return tuple(function(values))
+        return tuple(Within(self.computation).run(function, values))

@@ -1,26 +1,28 @@
 """Runs a fused op's kernels on tensors that hold data."""
 
 from collections.abc import Sequence
-from functools import lru_cache
 from typing import Any, NamedTuple
 
 import torch
-from torch import Tensor
+from torch import SymInt, Tensor
 
-from opsmith.bindings.torch.memory import NAMES, backend_on
-from opsmith.derivative import Derivative
-from opsmith.fused import FusedOp
-from opsmith.op import Values
+from opsmith.arrays import Call, is_python_scalar
+from opsmith.bindings.torch.memory import NAMES, Lender, backend_on
+from opsmith.composite import CompositeOp
+from opsmith.op import Op, Values
 from opsmith.signature import ArraySpec
+from opsmith.site import Site
 
 # How many layouts of arguments, over all ops, keep what was worked out for them.
 MAX_LAYOUTS = 4096
+# Stands in for a size that depends on data. Any value but 0 and 1 gives the same layout.
+_UNKNOWN_SIZE = 2
 
 
 class Use(NamedTuple):
-    """One call of a fused op, less its inputs."""
+    """One call of an op, less its inputs."""
 
-    op: FusedOp
+    op: Any
     attrs: Values
     device: torch.device
     default_float: str
@@ -34,16 +36,71 @@ def outline(values: Values) -> list[Any]:
     ]
 
 
-def statistics_among(op: FusedOp, saved: Sequence[str]) -> list[str]:
+def _example(value: Any) -> Any:
+    """The value that a symbolic size has now, read without tying the graph to it."""
+    if isinstance(value, tuple):
+        return tuple(map(_example, value))
+    if isinstance(value, SymInt):
+        return _UNKNOWN_SIZE if value.node.hint is None else int(value.node.hint)
+    return value
+
+
+def example_site(use: Use, inputs: Values) -> Site:
+    """The op's site at the present values of any symbolic sizes. `inputs` are specs or scalars."""
+    inputs = [v if isinstance(v, ArraySpec) else _example(v) for v in inputs]
+    shapes = [_example(v.shape) if isinstance(v, ArraySpec) else () for v in inputs]
+    types = [v.dtype if isinstance(v, ArraySpec) else type(v) for v in inputs]
+    site: Site = use.op.site(shapes, types, _example(tuple(use.attrs)), use.default_float)
+    return site
+
+
+def statistics_among(op: Op, saved: Sequence[str]) -> list[str]:
     """What the forward pass leaves for the backward one, besides its inputs and outputs."""
     signature = op.signature
     return [n for n in saved if n not in signature.input_names and n not in signature.output_names]
 
 
-def evaluate(use: Use, inputs: Values) -> tuple[Tensor, ...]:
-    backend = backend_on(use.device, use.default_float)
-    outputs = use.op.evaluate([*map(backend.lend, inputs)], use.attrs, backend)
-    return tuple(map(backend.wrap, outputs))
+def _planned(op: Any, backend: Lender, like: Values, linearizes: bool) -> Call:
+    count = len(like)
+    memo: Call = op._memo(
+        op._prepare_linearize if linearizes else op._prepare_forward, backend, count
+    )
+    if int not in map(type, like):
+        return memo
+    return lambda *given: memo(*op._fit_integers(backend, [*given[:count]]), *given[count:])
+
+
+def separate(backend: Lender, results: Values, others: Values) -> list[Any]:
+    """A composite op's steps may give views, which PyTorch would not know to be views."""
+    taken = [v for v in others if v is not None and not is_python_scalar(v)]
+    own = []
+    for result in results:
+        if result is not None:
+            shared = any(backend.may_overlap(result, other) for other in taken)
+            result = backend.copy(result) if shared else result
+            taken.append(result)
+        own.append(result)
+    return own
+
+
+def evaluator(use: Use, like: Values) -> Call:
+    """From inputs of the same types as `like`, the outputs."""
+    backend, attrs = backend_on(use.device, use.default_float), use.attrs
+    run, lend, wrap = _planned(use.op, backend, like, False), backend.lend, backend.wrap
+
+    def composite(*inputs: Any) -> tuple[Tensor, ...]:
+        lent = [*map(lend, inputs)]
+        return tuple(map(wrap, separate(backend, run(*lent, *attrs), lent)))
+
+    if isinstance(use.op, CompositeOp):
+        return composite
+    return lambda *inputs: tuple(map(wrap, run(*map(lend, inputs), *attrs)))
+
+
+def linearizer(use: Use, backend: Lender, like: Values) -> Call:
+    """From lent inputs: the derivative, the outputs, and what the derivative reads."""
+    run, settings = _planned(use.op, backend, like, True), (*use.attrs, use.wanted, False)
+    return lambda *lent: run(*lent, *settings)
 
 
 def evaluate_into(use: Use, inputs: Values, outs: Sequence[Tensor]) -> None:
@@ -51,31 +108,3 @@ def evaluate_into(use: Use, inputs: Values, outs: Sequence[Tensor]) -> None:
     lent = [*map(backend.lend, inputs)], use.attrs, [*map(backend.lend, outs)]
     use.op.evaluate_into(*lent, backend)
     torch.autograd.graph.increment_version(outs)
-
-
-def linearize(use: Use, inputs: Values) -> tuple[tuple[Tensor, ...], Derivative]:
-    """The outputs and then the statistics, and the kernels that read them."""
-    op, attrs, device, default_float, wanted = use
-    backend = backend_on(device, default_float)
-    linear: Any
-    results, linear = op.linearize([*map(backend.lend, inputs)], attrs, wanted, False, backend)
-    for place in _statistics_saved_by(op, linear.derivative):
-        results += (linear.saved[place],)
-    return tuple(map(backend.wrap, results)), linear.derivative
-
-
-@lru_cache(maxsize=MAX_LAYOUTS)
-def _statistics_saved_by(op: FusedOp, derivative: Derivative) -> list[int]:
-    return [derivative.saved.index(name) for name in statistics_among(op, derivative.saved)]
-
-
-def pull(derivative: Derivative, operands: Values) -> tuple[Any, ...]:
-    """Takes what `derivative` saved, then the cotangents."""
-    backend: Any = derivative.backend
-    return tuple(map(backend.wrap, derivative.pull(*map(backend.lend, operands))))
-
-
-def push(derivative: Derivative, operands: Values) -> tuple[Any, ...]:
-    """Takes what `derivative` saved, then the tangents."""
-    backend: Any = derivative.backend
-    return tuple(map(backend.wrap, derivative.push(*map(backend.lend, operands))))

@@ -2,14 +2,14 @@
 
 from collections.abc import Sequence
 from functools import cache, partial
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from opsmith import dtypes
-from opsmith.arrays import PYTHON_SCALARS
+from opsmith.arrays import PYTHON_SCALARS, Backend, Call
 from opsmith.cpu import threads
 from opsmith.cpu.backend import CpuBackend
 
@@ -17,7 +17,22 @@ DTYPES: dict[str, torch.dtype] = {name: getattr(torch, name) for name in dtypes.
 NAMES = {dtype: name for name, dtype in DTYPES.items()}
 _PLAIN = frozenset({Tensor, torch.nn.Parameter})
 _CONSTANTS = frozenset({*PYTHON_SCALARS, type(None)})
-_has_storage = torch._C._has_storage
+_has_storage, _to_capsule = torch._C._has_storage, torch._C._to_dlpack_versioned
+is_transforming = torch._C._are_functorch_transforms_active
+
+
+class Lender(Backend, Protocol):
+    """A backend, with the conversions from and to tensors. Scalars and None stay as they are."""
+
+    def lend(self, value: Any) -> Any: ...
+
+    def wrap(self, array: Any) -> Any: ...
+
+
+def on_tensors(backend: Lender, function: Call, inputs: Sequence[Any]) -> Any:
+    """Makes a composite op's library call with PyTorch's own functions."""
+    results = function([v if type(v) in _CONSTANTS else backend.wrap(v) for v in inputs])
+    return backend.lend(results) if isinstance(results, Tensor) else [*map(backend.lend, results)]
 
 
 class _Capsule(partial[Any]):
@@ -27,8 +42,24 @@ class _Capsule(partial[Any]):
         return self()
 
 
+def as_array(value: Any) -> Any:
+    if type(value) in _CONSTANTS:
+        return value
+    if value.dtype is torch.bfloat16:
+        return as_array(resolved(value).view(torch.int16)).view(dtypes.to_numpy("bfloat16"))
+    return np.from_dlpack(_Capsule(_to_capsule, resolved(value)))
+
+
+def from_array(array: Any) -> Any:
+    if type(array) is not np.ndarray:  # Kernels may give a 0-d result as a NumPy scalar.
+        return None if array is None else from_array(np.asarray(array))
+    if array.dtype.kind == "V":  # How NumPy classes bfloat16.
+        return torch.from_numpy(array.view(np.int16)).view(torch.bfloat16)
+    return torch.from_numpy(array)
+
+
 class HostTensors(CpuBackend):
-    """The CPU backend, with the conversions from and to tensors."""
+    """See `Lender`."""
 
     def __init__(self, default_float: str) -> None:
         self.default_float = default_float
@@ -40,34 +71,29 @@ class HostTensors(CpuBackend):
     def deliver(self, array: Any) -> Any:
         return array
 
-    def lend(self, value: Any) -> Any:
-        """A tensor as an array. Scalars and None stay as they are."""
-        if type(value) in _CONSTANTS:
-            return value
-        if is_flagged(value):
-            value = torch.empty_like(value).copy_(value.detach())
-        if value.dtype is torch.bfloat16:
-            return self.lend(value.view(torch.int16)).view(dtypes.to_numpy("bfloat16"))
-        return np.from_dlpack(_Capsule(torch._C._to_dlpack_versioned, value))
+    def call_library(self, function: Call, inputs: Sequence[Any]) -> Any:
+        return on_tensors(self, function, inputs)
 
-    def wrap(self, array: Any) -> Any:
-        if array is None:
-            return None
-        if array.dtype.kind == "V":  # How NumPy classes bfloat16.
-            return torch.from_numpy(array.view(np.int16)).view(torch.bfloat16)
-        return torch.from_numpy(array)
+    lend, wrap = staticmethod(as_array), staticmethod(from_array)
 
 
 @cache
-def backend_on(device: torch.device, default_float: str) -> HostTensors:
-    if device.type != "cpu":
-        raise TypeError(f"Opsmith has no kernels for tensors on {device}")
-    return HostTensors(default_float)
+def backend_on(device: torch.device, default_float: str) -> Lender:
+    if device.type == "cpu":
+        return HostTensors(default_float)
+    if device.type != "cuda":
+        raise TypeError(f"Opsmith has kernels for CPU and CUDA tensors, not for those on {device}")
+    from opsmith.bindings.torch.cuda import CudaTensors
+    from opsmith.cuda.device import gpu
+
+    return CudaTensors(device, gpu(device.index), default_float)
 
 
-def is_flagged(tensor: Tensor) -> bool:
+def resolved(tensor: Tensor) -> Tensor:
     """PyTorch can conjugate, negate or zero a tensor by a flag, which its memory does not show."""
-    return tensor.is_conj() or tensor.is_neg() or tensor._is_zerotensor()
+    if tensor.is_conj() or tensor.is_neg() or tensor._is_zerotensor():
+        return torch.empty_like(tensor).copy_(tensor.detach())
+    return tensor
 
 
 def lending_device(values: Sequence[Any]) -> torch.device | None:
@@ -82,4 +108,5 @@ def lending_device(values: Sequence[Any]) -> torch.device | None:
             device = device or value.device
         elif type(value) not in _CONSTANTS:
             return None
-    return None if torch._C._len_torch_dispatch_stack() else device
+    watched = torch._C._len_torch_dispatch_stack() or is_transforming() or torch._C._is_tracing()
+    return None if watched else device

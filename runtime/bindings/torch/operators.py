@@ -6,8 +6,8 @@ to run on them, and the sizes that were left out of that text because they are s
 """
 
 import json
-from collections.abc import Sequence
-from functools import cached_property, lru_cache
+from collections.abc import Callable, Sequence
+from functools import lru_cache
 from typing import Any, Literal
 
 import numpy as np
@@ -15,14 +15,16 @@ import torch
 from torch import SymBool, SymFloat, SymInt, Tensor
 
 from opsmith.bindings.torch import kernels
-from opsmith.bindings.torch.kernels import Use, outline, statistics_among
+from opsmith.bindings.torch.kernels import Use, example_site, outline, statistics_among
 from opsmith.bindings.torch.memory import DTYPES, backend_on
+from opsmith.bindings.torch.record import Linearizer, Record, places_of
 from opsmith.derivative import Derivative
 from opsmith.fused import FusedOp
 from opsmith.geometry import INDEXED
 from opsmith.op import Op, Values
 from opsmith.signature import ArraySpec
 from opsmith.site import Site
+from opsmith.undisturbed import cached_property
 
 Stage = Literal["apply", "linearize", "pull"]
 
@@ -35,12 +37,10 @@ for _name in ("apply", "kernel"):
 APPLY, KERNEL = torch.ops.opsmith.apply.default, torch.ops.opsmith.kernel.default
 
 _TENSOR = "tensor"
-# Stands in for a size that depends on data. Any value but 0 and 1 gives the same layout.
-_UNKNOWN_SIZE = 2
 
 
-def encode(stage: Stage, use: Use, inputs: Values, operands: Values) -> tuple[Any, ...]:
-    """The operators' arguments. `inputs` are the op's, as specs; the stage reads `operands`."""
+def encode(stage: Stage, use: Use, operands: Values, specs: Values = ()) -> tuple[Any, ...]:
+    """The operators' arguments. `specs` outline the op's inputs, where those are not `operands`."""
     sizes: list[SymInt] = []
 
     def plain(value: Any) -> Any:
@@ -59,7 +59,7 @@ def encode(stage: Stage, use: Use, inputs: Values, operands: Values) -> tuple[An
             return {"real": value.real, "imag": value.imag}
         return _TENSOR if isinstance(value, Tensor) else value
 
-    fields = use.op.key, stage, use.attrs, use.default_float, use.wanted, inputs, operands
+    fields = use.op.key, stage, use.attrs, use.default_float, use.wanted, specs, operands
     request = json.dumps(plain(fields), separators=(",", ":"))
     return [value for value in operands if isinstance(value, Tensor)], request, sizes
 
@@ -79,7 +79,7 @@ class Request:
 
     def __init__(self, text: str, sizes: Values, device: torch.device) -> None:
         fields = _restore(json.loads(text), sizes)
-        key, self.stage, attrs, default_float, wanted, self.inputs, self._operands = fields
+        key, self.stage, attrs, default_float, wanted, self.specs, self._operands = fields
         op = Op.with_key(key)
         assert isinstance(op, FusedOp)
         self.use = Use(op, attrs, device, default_float, wanted)
@@ -89,30 +89,20 @@ class Request:
         return [next(rest) if value == _TENSOR else value for value in self._operands]
 
     @cached_property
-    def derivative(self) -> Derivative:
+    def run(self) -> Callable[..., Values]:
+        """From the operands, the results."""
         use = self.use
-        backend = backend_on(use.device, use.default_float)
-        return Derivative(backend, example_site(use, self.inputs), use.wanted)
+        if self.stage == "apply":
+            return kernels.evaluator(use, self._operands)
+        if self.stage == "linearize":
+            linearizer = Linearizer(use, self._operands)
+            return lambda *inputs: linearizer.run(inputs)[1]
+        backend, site = backend_on(use.device, use.default_float), example_site(use, self.specs)
+        pull = Derivative(backend, site, use.wanted).pull
+        return lambda *operands: [*map(backend.wrap, pull(*map(backend.lend, operands)))]
 
 
 _request = lru_cache(maxsize=kernels.MAX_LAYOUTS)(Request)
-
-
-def _example(value: Any) -> Any:
-    """The value that a symbolic size has now, read without tying the graph to it."""
-    if isinstance(value, tuple):
-        return tuple(map(_example, value))
-    if isinstance(value, SymInt):
-        return _UNKNOWN_SIZE if value.node.hint is None else int(value.node.hint)
-    return value
-
-
-def example_site(use: Use, inputs: Values) -> Site:
-    """The op's site at the present values of any symbolic sizes. `inputs` are specs or scalars."""
-    inputs = [v if isinstance(v, ArraySpec) else _example(v) for v in inputs]
-    shapes = [_example(v.shape) if isinstance(v, ArraySpec) else () for v in inputs]
-    types = [v.dtype if isinstance(v, ArraySpec) else type(v) for v in inputs]
-    return use.op.site(shapes, types, _example(tuple(use.attrs)), use.default_float)
 
 
 def _space_sizes(site: Site, inputs: Values) -> dict[int, Any]:
@@ -127,8 +117,8 @@ def _space_sizes(site: Site, inputs: Values) -> dict[int, Any]:
     return sizes
 
 
-def _result_specs(request: Request) -> list[ArraySpec]:
-    use, inputs = request.use, request.inputs
+def _result_specs(request: Request, tensors: Sequence[Tensor]) -> list[ArraySpec]:
+    use, inputs = request.use, request.specs or outline(request.operands(tensors))
     if request.stage == "pull":
         return [spec for spec, want in zip(inputs, use.wanted, strict=True) if want]
     site, signature = example_site(use, inputs), use.op.signature
@@ -149,20 +139,13 @@ def _result_specs(request: Request) -> list[ArraySpec]:
 
 
 def _predict(tensors: Sequence[Tensor], text: str, sizes: Values) -> list[Tensor]:
-    specs = _result_specs(Request(text, sizes, tensors[0].device))
+    specs = _result_specs(Request(text, sizes, tensors[0].device), tensors)
     return [tensors[0].new_empty(shape, dtype=DTYPES[dtype]) for shape, dtype in specs]
 
 
 def _run(tensors: Sequence[Tensor], text: str, sizes: Values) -> list[Tensor]:
     request = _request(text, tuple(sizes), tensors[0].device)
-    operands = request.operands(tensors)
-    results: Values
-    if request.stage == "apply":
-        results = kernels.evaluate(request.use, operands)
-    elif request.stage == "linearize":
-        results, _ = kernels.linearize(request.use, operands)
-    else:
-        results = kernels.pull(request.derivative, operands)
+    results = request.run(*request.operands(tensors))
     # A compiler relies on the strides that `_predict` gave.
     return [result.contiguous() for result in results if result is not None]
 
@@ -172,18 +155,19 @@ for _name in ("apply", "kernel"):
     torch.library.register_fake(f"opsmith::{_name}", _predict, lib=LIBRARY)
 
 
-def arguments(use: Use, inputs: Values) -> tuple[Any, ...]:
-    """Those of `opsmith::apply`."""
-    return encode("apply", use, outline(inputs), inputs)
+def apply(use: Use, inputs: Values) -> tuple[Tensor, ...]:
+    return tuple(APPLY(*encode("apply", use, inputs)))
 
 
-def linearize(use: Use, inputs: Values) -> tuple[tuple[Tensor, ...], list[str]]:
-    """The outputs and then the statistics, and the names of all that `pull` reads."""
+def linearize(use: Use, inputs: Values) -> tuple[tuple[Tensor, ...], Record]:
+    """The outputs and then the statistics."""
     specs = outline(inputs)
-    saved = example_site(use, specs).saved_for(use.wanted)
-    return tuple(KERNEL(*encode("linearize", use, specs, inputs))), saved
+    results = tuple(KERNEL(*encode("linearize", use, inputs, specs)))
+    outputs = outline(results[: len(use.op.signature.outputs)])
+    saved = places_of(use.op, example_site(use, specs).saved_for(use.wanted))
+    return results, Record(use, specs, outputs, saved)
 
 
-def pull(use: Use, inputs: Values, operands: Values) -> tuple[Any, ...]:
-    gradients = iter(KERNEL(*encode("pull", use, inputs, operands)))
-    return tuple(next(gradients) if want else None for want in use.wanted)
+def pull(record: Record, operands: Values) -> tuple[Any, ...]:
+    gradients = iter(KERNEL(*encode("pull", record.use, operands, record.inputs)))
+    return tuple(next(gradients) if want else None for want in record.use.wanted)

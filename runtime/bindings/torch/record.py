@@ -3,75 +3,115 @@
 A call's values are its inputs, its outputs and its statistics, in that order.
 """
 
-from collections.abc import Mapping, Sequence
+import itertools
+from collections.abc import Sequence
 from functools import cache
 from typing import Any
 
 import torch
+from torch import Tensor
 
 from opsmith import arrays
-from opsmith.bindings.torch.defaults import InPrecision, within
-from opsmith.bindings.torch.kernels import MAX_LAYOUTS, Use, outline, statistics_among
+from opsmith.bindings.torch import kernels
+from opsmith.bindings.torch.defaults import InPrecision, Within
+from opsmith.bindings.torch.kernels import Use, outline, statistics_among
+from opsmith.bindings.torch.memory import backend_on
 from opsmith.composite import CompositeOp
-from opsmith.derivative import Derivative
 from opsmith.op import Linear, Op, Values
 from opsmith.program import owner
 from opsmith.signature import ArraySpec
 
 
 class Record:
+    """What is `known` of a call is the tensors in `kept`, then its own `scalars`."""
+
     def __init__(
         self,
         use: Use,
         inputs: Values,
         outputs: Sequence[ArraySpec],
-        saved: Sequence[str] = (),
-        derivative: Derivative | None = None,
+        saved: Sequence[int] = (),
+        derivative: Any = None,
     ) -> None:
-        """Each of `inputs` is a spec or a scalar. `saved` names what the kernels read."""
+        """Each of `inputs` is a spec or a scalar. `saved` holds the places that kernels read."""
         self.use, self.inputs, self.outputs, self.derivative = use, inputs, outputs, derivative
-        signature = use.op.signature
+        signature, read = use.op.signature, _read_by_rules(use.op, use.wanted)
         names = [
             *(entry.name for entry in signature.entries(len(inputs))),
             *signature.output_names * (len(outputs) if signature.outputs[0].variadic else 1),
-            *statistics_among(use.op, saved),
         ]
-        read = _read_by_rules(use.op, use.wanted).union(saved)
         self.scalars = [n for n, value in enumerate(inputs) if not isinstance(value, ArraySpec)]
-        self.kept = [n for n, name in enumerate(names) if name in read and n not in self.scalars]
-        self.read_by_kernels = [names.index(name) for name in saved]
+        needed = {*saved, *(place for place, name in enumerate(names) if name in read)}
+        self.kept = sorted(needed.difference(self.scalars))
+        self.read_by_kernels = list(map((self.kept + self.scalars).index, saved))
+        # Which of the derivative's saved arrays are the statistics.
+        self.statistics = [n for n, place in enumerate(saved) if place >= len(names)]
 
     def only_wanted(self, tangents: Values) -> list[Any]:
         return [t if want else None for t, want in zip(tangents, self.use.wanted, strict=True)]
 
-    def rules(self, known: Mapping[int, Any], asked: Sequence[bool]) -> Linear:
+    def rules(self, known: Values, asked: Sequence[bool]) -> Linear:
         """The derivative through ops. A spec stands in for each tensor that it does not read."""
-        op: Any = self.use.op
+        op, by_place = self.use.op, dict(zip(self.kept + self.scalars, known, strict=True))
         wanted = tuple(map(bool, self.only_wanted(asked)))
-        values = [known.get(n, spec) for n, spec in enumerate((*self.inputs, *self.outputs))]
+        values = [by_place.get(n, spec) for n, spec in enumerate((*self.inputs, *self.outputs))]
         values = [int(value) if isinstance(value, torch.SymInt) else value for value in values]
         inputs, outputs = values[: len(wanted)], values[len(wanted) :]
         types = arrays.promotion_types(inputs)
         computation = op.signature.computation_dtype(types, self.use.default_float)
         if not _runs_steps_again(op, wanted):
             return InPrecision(op.rule_linear(inputs, self.use.attrs, outputs, wanted), computation)
-        with within(computation):
-            return InPrecision(op.linearize(inputs, self.use.attrs, wanted)[1], computation)
+        _, linear = Within(computation).run(op.linearize, inputs, self.use.attrs, wanted)
+        return InPrecision(linear, computation)
 
 
-_RECORDS: dict[Derivative, Record] = {}
+def places_of(op: Op, saved: Sequence[str]) -> list[int]:
+    """Of what a fused op saves, among a call's values."""
+    names = [*op.signature.input_names, *op.signature.output_names, *statistics_among(op, saved)]
+    return list(map(names.index, saved))
 
 
-def record_of(use: Use, derivative: Derivative, inputs: Values) -> Record:
-    """Made once for all the calls that share `derivative`, so its scalars may be another's."""
-    record = _RECORDS.get(derivative)
-    if record is None:
-        if len(_RECORDS) >= MAX_LAYOUTS:
-            _RECORDS.clear()
-        outputs = derivative.site.output_specs
-        record = Record(use, outline(inputs), outputs, derivative.saved, derivative)
-        _RECORDS[derivative] = record
-    return record
+class Linearizer:
+    """Runs the kernels of calls that look alike, and keeps the record that those share."""
+
+    def __init__(self, use: Use, like: Values) -> None:
+        self.use, self.backend = use, backend_on(use.device, use.default_float)
+        self.is_composite = isinstance(use.op, CompositeOp)
+        self._run = kernels.linearizer(use, self.backend, like)
+        self._latest: Record | None = None
+
+    def run(self, inputs: Values) -> tuple[Record, tuple[Tensor, ...]]:
+        """With the outputs and then the statistics."""
+        backend, record = self.backend, self._latest
+        lent = [*map(backend.lend, inputs)]
+        derivative, *made = self._run(*lent)
+        if record is None or record.derivative is not derivative:
+            record = self._latest = self._record(inputs, derivative, lent, made)
+        count = len(record.outputs)
+        results = made[:count]
+        if self.is_composite:
+            results = kernels.separate(backend, results, lent)
+        for place in record.statistics:
+            results.append(made[count + place])
+        return record, tuple(map(backend.wrap, results))
+
+    def _record(self, inputs: Values, derivative: Any, lent: Values, made: Values) -> Record:
+        count = len(derivative.output_specs)
+        if self.is_composite:
+            given, fresh = [*map(id, (*lent, *made[:count]))], itertools.count(len(lent) + count)
+            saved = [given.index(id(v)) if id(v) in given else next(fresh) for v in made[count:]]
+        else:
+            saved = places_of(self.use.op, derivative.saved)
+        return Record(self.use, outline(inputs), derivative.output_specs, saved, derivative)
+
+    def apply_linear(self, kernel: arrays.Call, operands: Values) -> tuple[Any, ...]:
+        """Runs a derivative's `pull` or `push`."""
+        backend = self.backend
+        lent = [*map(backend.lend, operands)]
+        results = (
+            kernels.separate(backend, kernel(*lent), lent) if self.is_composite else kernel(*lent)
+        )
+        return tuple(map(backend.wrap, results))
 
 
 def _wanted_names(op: Op, wanted: tuple[bool, ...]) -> set[str]:
@@ -89,7 +129,7 @@ def _read_by_rules(op: Any, wanted: tuple[bool, ...]) -> frozenset[str]:
     """What the wanted inputs' rules read, with the indices that place those arrays."""
     signature, chosen = op.signature, _wanted_names(op, wanted)
     if _runs_steps_again(op, wanted):
-        return frozenset((*signature.input_names, *signature.output_names))
+        return frozenset(signature.input_names)
     rules = op.steps.rules if isinstance(op, CompositeOp) else op.kernels.rules
     reads = {read for name in chosen & rules.keys() for read in rules[name].reads}
     placed = chosen | set(map(owner, reads))

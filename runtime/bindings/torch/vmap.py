@@ -6,9 +6,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from opsmith.bindings.torch.kernels import Use, outline
+from opsmith.bindings.torch.kernels import Use, example_site, outline
 from opsmith.bindings.torch.memory import DTYPES
-from opsmith.bindings.torch.operators import example_site
 from opsmith.op import Values
 from opsmith.site import Site
 
@@ -98,6 +97,7 @@ def is_batched(value: Any) -> bool:
 
 
 def apply_to_batched(use: Use, inputs: Values) -> tuple[Tensor, ...]:
+    """Hands the batch to `torch.vmap`, which has rules for all that a composite op calls."""
     for level in range(1, _LEVELS):
         # A tensor that is not batched at this level comes back stretched to the size given, 0.
         opened = [
@@ -106,8 +106,7 @@ def apply_to_batched(use: Use, inputs: Values) -> tuple[Tensor, ...]:
         dims = [0 if value is not None and len(value) else None for value in opened]
         if 0 in dims:
             inner = [v if d is None else o for v, o, d in zip(inputs, opened, dims, strict=True)]
-            results = zip(*apply(use, inner, dims, len(inner[dims.index(0)])), strict=True)
+            mapped = torch.vmap(lambda *values: use.op.apply(values, use.attrs), tuple(dims))
             # This batching needs the batch to be outermost in memory.
-            leading = (output.movedim(dim, 0).contiguous() for output, dim in results)
-            return tuple(torch._add_batch_dim(output, 0, level) for output in leading)
+            return tuple(torch._add_batch_dim(v.contiguous(), 0, level) for v in mapped(*inner))
     raise ValueError(f"{use.op.__name__}: the batch of gradients is empty")
