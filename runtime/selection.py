@@ -1,5 +1,8 @@
 """Indexing, as a linear map that a tape can record."""
 
+import math
+import operator
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -8,7 +11,7 @@ from opsmith import arrays, dtypes, tape
 from opsmith.arrays import Call
 from opsmith.library.providers import provider_for
 from opsmith.op import Values
-from opsmith.signature import ArraySpec
+from opsmith.signature import ArraySpec, Shape
 from opsmith.standard import ops
 
 
@@ -23,7 +26,7 @@ class Selection:
         if tape.is_traced(tangents):
             return tape.apply_linear(self, tangents)
         (tangent,) = tangents
-        return (None if tangent is None else tangent[self.index],)
+        return (None if tangent is None else self._in_library(operator.getitem, tangent),)
 
     def pull(self, cotangents: Values) -> tuple[Any, ...]:
         if tape.is_traced(cotangents):
@@ -32,19 +35,41 @@ class Selection:
         if cotangent is None:
             return (None,)
         shape, dtype = self.spec
-        module = provider_for(cotangent).module
         if not any(getattr(part, "ndim", 0) for part in self.index):
-            gradient = module.zeros(shape, dtypes.to_numpy(dtype))
-            gradient[self.index] = cotangent
-            return (gradient,)
+            return (self._in_library(partial(_placed, shape, dtype), cotangent),)
         # An array of indices may repeat one, and a segment sum adds repeats up accurately.
-        count = int(np.prod(shape))
-        places = module.arange(count).reshape(shape)[self.index]
-        totals = ops.unsorted_segment_sum(cotangent, places, count, check=False)
-        return (totals.reshape(shape),)
+        if len(self.index) == 1 and self.index[0].dtype.kind in "iu":
+            count, ids = shape[0], ops.remainder(ops.cast(self.index[0], "int64"), shape[0])
+        else:
+            count, ids = math.prod(shape), self._in_library(partial(_places, shape), cotangent)
+        return (ops.reshape(ops.unsorted_segment_sum(cotangent, ids, count, check=False), shape),)
+
+    def _in_library(self, function: Call, array: Any) -> Any:
+        """`function(array, index)`, with device arrays lent to a library that can index them."""
+        if not arrays.is_on_device(array):
+            return function(array, self.index)
+
+        def run(values: Values) -> Any:
+            lent = iter(values[1:])
+            index = (next(lent) if arrays.is_on_device(part) else part for part in self.index)
+            return function(values[0], tuple(index))
+
+        given = [array, *filter(arrays.is_on_device, self.index)]
+        return arrays.backend_for("indexing", given).call_library(run, given)
 
     def replace_saved(self, replace: Call) -> None:
         """It already has its own copy of the index."""
+
+
+def _placed(shape: Shape, dtype: str, values: Any, index: Any) -> Any:
+    array = provider_for(values).module.zeros(shape, dtypes.to_numpy(dtype))
+    array[index] = values
+    return array
+
+
+def _places(shape: Shape, like: Any, index: Any) -> Any:
+    """Where each selected element lies in the flattened array."""
+    return provider_for(like).arange(math.prod(shape), like).reshape(shape)[index]
 
 
 def _own(part: Any) -> Any:

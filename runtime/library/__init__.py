@@ -9,7 +9,7 @@ from functools import lru_cache, partial
 from itertools import accumulate, pairwise
 from typing import Any
 
-from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
+from numpy.exceptions import AxisError
 
 from opsmith import dtypes
 from opsmith.arrays import dtype_of
@@ -23,6 +23,20 @@ _TERMS_A_PASS = 7  # Beside the total so far.
 
 def _as_tuple(sizes: Ints) -> tuple[int, ...]:
     return sizes if isinstance(sizes, tuple) else (sizes,)
+
+
+def _axis(axis: int, rank: int) -> int:
+    if not -rank <= axis < rank:
+        raise AxisError(axis, rank)
+    return axis % rank
+
+
+def _axes(axes: Ints, rank: int) -> tuple[int, ...]:
+    """In the order given."""
+    found = tuple(_axis(axis, rank) for axis in _as_tuple(axes))
+    if len(set(found)) < len(found):
+        raise ValueError(f"the axes {axes} name a dimension twice")
+    return found
 
 
 def reshape(x: Any, shape: Ints) -> Any:
@@ -45,7 +59,7 @@ def expand_dims(x: Any, axis: Ints | None) -> Any:
 @lru_cache(maxsize=256)
 def _new_axes(rank: int, axis: Ints) -> tuple[Any, ...]:
     rank += len(_as_tuple(axis))
-    added = normalize_axis_tuple(axis, rank)
+    added = _axes(axis, rank)
     return *(None if dim in added else slice(None) for dim in range(rank)), ...
 
 
@@ -63,8 +77,8 @@ def moveaxis(x: Any, source: Ints, destination: Ints) -> Any:
 
 @lru_cache(maxsize=256)
 def _moved(rank: int, source: Ints, destination: Ints) -> tuple[int, ...]:
-    source = normalize_axis_tuple(source, rank, "source")
-    destination = normalize_axis_tuple(destination, rank, "destination")
+    source = _axes(source, rank)
+    destination = _axes(destination, rank)
     if len(source) != len(destination):
         raise ValueError("source and destination must list equally many axes")
     moving = dict(zip(destination, source, strict=True))
@@ -78,7 +92,7 @@ def concat(arrays: Sequence[Any], axis: Ints | None) -> Any:
     if not isinstance(axis, int):
         raise TypeError(f"axis must be an integer or None, not {axis}")
     shapes = [tuple(array.shape) for array in arrays]
-    axis = normalize_axis_index(axis, len(shapes[0]))
+    axis = _axis(axis, len(shapes[0]))
     others = [(len(shape), shape[:axis], shape[axis + 1 :]) for shape in shapes]
     if any(other != others[0] for other in others):
         raise ValueError(f"the arrays' shapes may differ only along axis {axis}, but are {shapes}")
@@ -86,7 +100,7 @@ def concat(arrays: Sequence[Any], axis: Ints | None) -> Any:
 
 
 def split(x: Any, indices_or_sections: Ints, axis: int) -> list[Any]:
-    length = x.shape[normalize_axis_index(axis, x.ndim)]
+    length = x.shape[_axis(axis, x.ndim)]
     if isinstance(count := indices_or_sections, int):
         if count < 1 or length % count:
             raise ValueError(f"an axis of length {length} has no {count} equal sections")
@@ -98,7 +112,7 @@ def split(x: Any, indices_or_sections: Ints, axis: int) -> list[Any]:
 
 
 def split_sizes(x: Any, sizes: Ints, axis: int) -> list[Any]:
-    before = (slice(None),) * normalize_axis_index(axis, x.ndim)
+    before = (slice(None),) * _axis(axis, x.ndim)
     edges = list(accumulate(_as_tuple(sizes), initial=0))
     if edges[-1] != x.shape[axis]:
         raise ValueError(f"the sizes {sizes} do not add up to {x.shape[axis]}")
@@ -162,7 +176,7 @@ def eigh(a: Any) -> tuple[Any, Any]:
 def _transform(name: str, x: Any, s: Ints | None, axes: Ints | None, norm: str) -> Any:
     if axes is None:
         axes = tuple(range(-(x.ndim if s is None else len(_as_tuple(s))), 0))
-    axes = normalize_axis_tuple(axes, x.ndim)
+    axes = _axes(axes, x.ndim)
     given = (-1,) * len(axes) if s is None else _as_tuple(s)
     if not axes:
         raise ValueError("there must be at least one axis to transform")

@@ -53,6 +53,7 @@ EXPRESSIONS = {
     "matmul": lambda x: X.T @ (x @ x.T) @ x[:, 0],
     "slices": lambda x: x[1:, ::-2, None] * x[0, 1] + x[..., -1][:2, None, None],
     "repeated indices": lambda x: x[[0, 0, 2], 1:] * x[np.array([[1], [1], [2]]), [3, 3, 0]],
+    "rows": lambda x: x[np.array([[0, -1], [2, 2]], np.int8)] * x[0],
     "masks": lambda x: x[x > 1].sum() * x[np.array([True, False, True])] + x[[]].sum(),
     "iteration": lambda x: sum(row * n for n, row in enumerate(x)),
     "reshape": lambda x: x.reshape(2, 3, 2).transpose(2, 0, 1).reshape((-1,)) * np.arange(12),

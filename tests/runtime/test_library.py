@@ -298,6 +298,8 @@ M = np.ones((2, 3))
         (lambda: ops.matrix_transpose(M[0]), "matrix_transpose: x has shape"),
         (lambda: ops.matrix_set_diag(M, M[0]), "matrix_set_diag: diagonal must be as long"),
         (lambda: ops.rfft(M + 1j), "rfft: x has dtype complex128"),
+        (lambda: ops.fft(M, axis=2**62), "fft: .*out of bounds"),
+        (lambda: ops.moveaxis(M, (0, -2), (0, 1)), "moveaxis: .* twice"),
         (lambda: ops.fft(M, -1), "fft: n must be at least 1"),
         (lambda: ops.irfft(M[:, :1]), "irfft: .* at least 1, not 0"),
         (lambda: ops.rfft2(M[0]), "rfft2: .*axis -2 is out of bounds"),
