@@ -37,7 +37,7 @@ class Equation:
         left = "gradient of " * self.is_gradient + ", ".join(self.names)
         formula = self.formula
         if re.search(r"#|[(\[]\s", formula):  # It has comments, or was laid out over lines.
-            formula = ast.unparse(self.tree)
+            formula = _tidied(formula)
         return f"{left} = {' '.join(formula.split())}"
 
     def latex(self, typesetter: typeset.Typesetter) -> str:
@@ -45,6 +45,11 @@ class Equation:
         left = rf"\nabla_{{{left}}}" if self.is_gradient else left
         is_comparison = isinstance(self.tree, ast.Compare)
         return f"{left} = {typesetter(self.tree, printer.SUM if is_comparison else typeset.CASES)}"
+
+
+def _tidied(formula: str) -> str:
+    """On one line, with no comments and no brackets to spare."""
+    return ast.unparse(typeset.syntax_tree(formula))
 
 
 def _with_lets(function: Function, results: Sequence[Equation]) -> list[Equation]:
@@ -92,8 +97,8 @@ def _derived(function: Function) -> list[Equation]:
     namer, hints = Namer([*names.values(), *function.lets]), dict.fromkeys(graph.walk(roots), "t")
     code = printer.write(roots, names, namer, printer.spell_as_formula, hints)
     return [
-        *(Equation((name,), formula) for name, formula in code.statements),
-        *(Equation((n,), formula, True) for n, formula in zip(inputs, code.results, strict=True)),
+        *(Equation((name,), _tidied(formula)) for name, formula in code.statements),
+        *(Equation((n,), _tidied(f), True) for n, f in zip(inputs, code.results, strict=True)),
     ]
 
 

@@ -1,5 +1,6 @@
 """`opsmith explain` and `opsmith warm`, and that the core ops' loops are vectorised."""
 
+import itertools
 import os
 import subprocess
 import sys
@@ -22,11 +23,14 @@ CORE = """
 """
 # One of each way of computing. `make test-vectorised` checks them all.
 SAMPLE = "tanh log sin lgamma pow remainder round clip"
-EVERY_OP = bool(os.environ.get("OPSMITH_TEST_EVERY_OP"))
+FLOATS = ("float32", "float64")
+if os.environ.get("OPSMITH_TEST_EVERY_OP"):
+    LOOPS = itertools.product(CORE.split(), FLOATS)
+else:
+    LOOPS = zip(SAMPLE.split(), itertools.cycle(FLOATS))
 
 
-@pytest.mark.parametrize("dtype", ["float32", "float64"])
-@pytest.mark.parametrize("name", (CORE if EVERY_OP else SAMPLE).split())
+@pytest.mark.parametrize(("name", "dtype"), list(LOOPS))
 def test_core_loops_are_vectorised(name, dtype):
     call = typical_call(getattr(ops, name), dtype)
     loops = [loop for fused in work_of(lambda: call.gradients(borrow=True)) for loop in fused]
