@@ -151,7 +151,7 @@ def make_cupy(driver):
             return lambda *given, **named: on_device(value(*on_host(given), **named))
         return value
 
-    for name in ("mul", "truediv", "eq", "abs"):
+    for name in ("radd", "sub", "mul", "truediv", "neg", "eq", "abs"):
         method = f"__{name}__"
         setattr(ndarray, method, on_device(getattr(np.ndarray, method)))
 

@@ -1,6 +1,7 @@
 """Checks every op on a GPU, and times some beside CuPy and PyTorch. Needs no install."""
 
 import argparse
+import os
 import sys
 import tempfile
 import tomllib
@@ -27,6 +28,8 @@ def main() -> int:
     parser.add_argument("--seconds", type=float, default=450, help="stop after this long")
     parser.add_argument("--size", type=int, default=30_000_001, help="elements in a timed array")
     options = parser.parse_args()
+    # A pool's worker may not start a pool of its own.
+    os.environ["TORCHINDUCTOR_COMPILE_THREADS"] = "1"
     with tempfile.TemporaryDirectory() as folder:
         link_package(Path(folder))
         sys.path[:1] = folder, str(ROOT / "tools")
