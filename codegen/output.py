@@ -39,9 +39,19 @@ def _is_ours(path: Path, relative: str, package: str) -> bool:
         return file.read(len(expected)) == expected
 
 
+def _check_file_name(relative: str) -> None:
+    try:
+        os.fsencode(relative)
+    except UnicodeEncodeError:
+        raise UsageError(
+            f"this locale cannot name the file {relative}; set PYTHONUTF8=1, or rename the op"
+        ) from None
+
+
 def plan(files: Mapping[str, str], folder: Path, package: str) -> Changes:
     write, foreign = {}, []
     for relative, text in files.items():
+        _check_file_name(relative)
         path, contents = folder / relative, stamped(relative, text, package).encode()
         blockers = [p for p in path.parents if (p.is_symlink() or p.exists()) and not p.is_dir()]
         taken = path.is_symlink() or path.exists()

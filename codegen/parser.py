@@ -129,6 +129,8 @@ class Parser:
             problem = error.msg.partition(" on line")[0]
             if "parenthesis" in problem or "never closed" in problem or "unmatched" in problem:
                 problem = "its brackets do not pair up; open and close each one"
+            elif "character" in problem:
+                problem += "; retype it as plain ASCII"
             elif "Exceeds the limit" in problem:
                 problem = "a number has too many digits; write it as in `1e300`"
             elif "'=='" in problem:
@@ -266,7 +268,12 @@ class Parser:
         return self._operator(tree.op, operand)
 
     def _visit_boolop(self, tree: ast.BoolOp) -> Node:
-        return reduce(partial(self._operator, tree.op), self._all(tree.values))
+        operands = self._all(tree.values)
+        if any(node.is_constant and node.families - graph.BOOL for node in operands):
+            raise Unplaced(
+                "here `and` and `or` give true or false; to choose a value, write `a if c else b`"
+            )
+        return reduce(partial(self._operator, tree.op), operands)
 
     def _visit_compare(self, tree: ast.Compare) -> Node:
         operands = self._all([tree.left, *tree.comparators])
@@ -320,6 +327,10 @@ class Parser:
             return value[number]
         if value.level:
             return subscripts.of_list(self.library, value, part, self.scope)
+        if value.kind == "variable" and "float" in value.families:
+            raise Unplaced(
+                f"`{value.payload}` is one number; for several, declare `{{type: ints}}`"
+            )
         if isinstance(part, slice) and not part.step:
             ends = [end or graph.constant(None) for end in (part.start, part.stop)]
             if not any(end.level for end in ends):
@@ -375,6 +386,8 @@ class Parser:
                 "write `shape(x)`, `rank(x)`, `size(x)`, `size(x, axis)` "
                 "or `segment_count(ids, num_segments)`"
             )
+        if not (args[0].families or self.scope.is_tuple(args[0])):
+            raise Unplaced(f"`{name}` takes an array, not text or None")
         if name == "segment_count":
             return calls.syntax(name, args)
         # The size of an attr that holds a shape is that of an array of the shape.

@@ -51,7 +51,7 @@ def name(tree: Tree, what: str, written: str | None = None) -> str:
         advice = f"name {what} with letters, digits and `_`"
         if "," in word:
             advice = f"a list goes in brackets, as in `[{word}]`"
-        raise yaml_tree.odd_indentation(tree.location) or Mistake(
+        raise yaml_tree.odd_space(tree.location) or Mistake(
             tree.location, f"`{word}` is not a Python identifier; {advice}"
         )
     if word.startswith("__"):
@@ -151,7 +151,7 @@ def options(tree: Tree, what: str, known: Collection[str], report: Report) -> di
             found.setdefault(meant, value)
         elif yaml_tree.is_bare(value):
             hint = "; inside `{...}`, put a space after each colon, and quote text that has commas"
-        mistake = yaml_tree.odd_indentation(key.location) or Mistake(
+        mistake = yaml_tree.odd_space(key.location) or Mistake(
             key.location, f"unknown key `{key.text}` in {what}{hint}"
         )
         report.add(mistake.location, mistake.message)

@@ -18,7 +18,7 @@ MAX_NODES = 200_000  # Counting each use of an alias in full.
 _LINE_BREAK = re.compile("[\n\x85\u2028\u2029]")
 _BEFORE_CONTENT = re.compile(r"([&!]\S*\s+)*([|>].*|[\"'])?")
 _OP_HEADING = re.compile(r"\w+ *:(\s|$)")
-_ODD_INDENTATION = re.compile(r" *([^\S ]|[\u200b\ufeff])")
+_ODD_SPACE = re.compile(r" *(\t)|[^#]*?([^\S \t]|[\u200b\ufeff])")
 _WIDE_MARKS = (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE, codecs.BOM_UTF32_BE)
 # Reading starts again after a syntax error, and may go over the rest of the file each time.
 _MAX_SYNTAX_ERRORS = 10
@@ -111,14 +111,14 @@ def read(path: Path, report: Report) -> list[Tree]:
     return _Builder(source, report).build(text)
 
 
-def odd_indentation(location: Location) -> Mistake | None:
-    """Tabs, and the spaces that come with text copied from a web page."""
-    found = _ODD_INDENTATION.match(location.text)
+def odd_space(location: Location) -> Mistake | None:
+    """The likely cause of a line's mistake: a tab, or a space copied from a web page."""
+    found = _ODD_SPACE.match(location.text)
     if not found:
         return None
-    character = "a tab" if found[1] == "\t" else f"the invisible character U+{ord(found[1]):04X}"
+    character = "a tab" if found[1] else f"the invisible character U+{ord(found[2]):04X}"
     place = Location(location.path, location.line, found.end(), location.text)
-    return Mistake(place, f"YAML does not allow {character} here; indent with plain spaces")
+    return Mistake(place, f"YAML does not allow {character} here; use plain spaces")
 
 
 def _syntax_mistake(source: Source, error: yaml.MarkedYAMLError, first_line: int) -> Mistake:
@@ -128,14 +128,14 @@ def _syntax_mistake(source: Source, error: yaml.MarkedYAMLError, first_line: int
     )
     context = error.context or ""
     advice = "check the indentation, and quote text that holds `: ` or starts with punctuation"
+    if location.text.startswith("```"):
+        advice = "remove this Markdown code fence"
     if "flow" in context:
         advice = "close each bracket, and inside `{...}` or `[...]` quote a formula with commas"
     if any(part in context for part in ("flow mapping", "flow seq", "quoted", "simple key")):
         location = location if location.line == opening.line else opening
     problem = " ".join(filter(None, [context and f"{context},", error.problem]))
-    return odd_indentation(location) or Mistake(
-        location, f"this is not valid YAML ({problem}); {advice}"
-    )
+    return odd_space(location) or Mistake(location, f"this is not valid YAML ({problem}); {advice}")
 
 
 @dataclass

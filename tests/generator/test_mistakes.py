@@ -22,6 +22,8 @@ OPS = {
     "forward: ‸max(x, 0)": "maximum(a, b)",
     "forward: (x + 1) ‸^ 2": "write `**`",
     "forward: (x > 0) ‸& (x < 1)": "write `and`",
+    "attrs: {k: 1}|forward: x + (‸k or 0.5)": "`a if c else b`",
+    "attrs: {k: 1}|forward: x + ‸k[0]": "is one number",
     "forward: ‸np.tanh(x)": "`tanh(x)`",
     "forward: ‸x.T": "`matrix_transpose(x)`",
     "forward: ‸2(x + 1)": "write `*`",

@@ -59,6 +59,8 @@ def test_an_empty_file_defines_nothing(text):
         (PLAIN.encode("cp1252", "replace"), (2, 10), "byte 0xF6 is not UTF-8"),
         (PLAIN.replace("  ", "\t").encode(), (2, 1), "a tab"),
         (PLAIN.replace("  ", "\xa0 ").encode(), (2, 1), "U+00A0"),
+        (PLAIN.replace("forward: ", "forward:\xa0").encode(), (5, 11), "U+00A0"),
+        (f"```yaml\n{PLAIN}```".encode(), (1, 1), "code fence"),
         (PLAIN.replace("G", "\x1b[2J").encode(), (2, 8), "U+001B"),
         (PLAIN.replace("+", "\u2212").encode(), (5, 27), "U+2212"),
     ],
