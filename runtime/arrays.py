@@ -7,12 +7,12 @@ do more: record gradients, compile, stay lazy, carry labels.
 import importlib
 from collections.abc import Callable, Sequence
 from functools import cache
-from typing import Any, Protocol
+from typing import Any, Protocol, cast
 
 import numpy as np
 
 from opsmith import dtypes
-from opsmith.cpu.backend import CPU
+from opsmith.cpu.backend import CPU as CPU
 from opsmith.job import Job
 from opsmith.signature import ArraySpec, Shape
 
@@ -100,9 +100,9 @@ def binding_for(values: Sequence[Any]) -> Binding | None:
 
 
 @cache
-def _binding(rank: int) -> Any:
+def _binding(rank: int) -> Binding | None:
     package = _PACKAGES[rank]
-    return package and importlib.import_module(BINDINGS[package])
+    return cast(Binding, importlib.import_module(BINDINGS[package])) if package else None
 
 
 def is_on_device(value: Any) -> bool:

@@ -137,4 +137,4 @@ def _shaped_like(leaf: Any, gradient: Any) -> Any:
     """A 0-d array for a 0-d array, and a NumPy scalar for a scalar."""
     if not isinstance(gradient, np.ndarray | np.generic):
         return gradient
-    return np.asarray(gradient) if isinstance(leaf, np.ndarray) else gradient[()]
+    return np.asarray(gradient) if isinstance(leaf, np.ndarray) else np.asarray(gradient)[()]

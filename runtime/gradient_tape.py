@@ -21,7 +21,8 @@ class GradientTape(tape.Recorder):
         self._steps: list[tuple[Call, Values, Slots, Slots]] = []
 
     def apply(self, op: Op, inputs: Values, attrs: Values) -> tuple[Any, ...]:
-        values, slots, wanted = [], [], 0
+        slots: list[int | None] = []
+        values, wanted = [], 0
         for value in inputs:
             if type(value) is Tracer and value.tape is self:
                 values.append(value.value)

@@ -27,7 +27,7 @@ class Package(ModuleType):
         return _install, (self.__name__, _importer.bundles[self.__name__])
 
 
-class _Importer(importlib.abc.MetaPathFinder, importlib.abc.SourceLoader):
+class _Importer(importlib.abc.MetaPathFinder, importlib.abc.SourceLoader):  # type: ignore[misc]
     def __init__(self) -> None:
         self.bundles: dict[str, bytes] = {}
         self.paths: dict[str, str] = {}  # By module.

@@ -103,7 +103,8 @@ class RuleLinear:
             return known[name]
 
         found = {name: rule.function(*map(read, rule.reads)) for name, rule in self.rules.items()}
-        gradients, seen = [], dict.fromkeys(found, 0)
+        gradients: list[Any] = []
+        seen = dict.fromkeys(found, 0)
         for entry, spec, want in zip(self.entries, self.input_specs, self.wanted, strict=True):
             gradient = found.get(entry.name)
             if isinstance(gradient, list):

@@ -105,7 +105,7 @@ def split(x: Any, indices_or_sections: Ints, axis: int) -> list[Any]:
         if count < 1 or length % count:
             raise ValueError(f"an axis of length {length} has no {count} equal sections")
         return split_sizes(x, (length // count,) * count, axis)
-    edges = [0, *(slice(index).indices(length)[1] for index in indices_or_sections), length]
+    edges = [0, *(slice(index).indices(length)[1] for index in _as_tuple(count)), length]
     if edges != sorted(edges):
         raise ValueError(f"the indices {indices_or_sections} must be in order along the axis")
     return split_sizes(x, tuple(stop - start for start, stop in pairwise(edges)), axis)

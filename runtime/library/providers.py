@@ -152,7 +152,8 @@ class Torch(Provider):
 class Dask(Provider):
     """What needs a whole row or matrix gets NumPy's answer, one block of them at a time."""
 
-    def undivided(self, x: Any, axes: Sequence[int]) -> Any:
+    @staticmethod
+    def undivided(x: Any, axes: Sequence[int]) -> Any:
         """x with one chunk along these axes, and blocks that are still of a workable size."""
         import dask
 

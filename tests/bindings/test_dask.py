@@ -118,6 +118,13 @@ def test_chunks_are_kept_and_unequal_ones_are_merged():
     assert_same(ops.multiply(x, y), X * Y)
 
 
+def test_joining_an_axis_divides_the_others():
+    with dask.config.set({"array.chunk-size": 2 * X[0].nbytes}):
+        spectrum = ops.rfft(da.from_array(X, (6, 2)))
+    assert spectrum.chunksize == (2, 4)
+    assert_same(spectrum, np.fft.rfft(X))
+
+
 def test_empty_blocks():
     x = da.from_array(X, ((0, 4, 0, 2), (7, 0)))
     assert_same(ops.max(x, 0), X.max(0))

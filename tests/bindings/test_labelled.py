@@ -121,6 +121,15 @@ def test_weights_and_class_labels_are_matched_by_label():
     assert_allclose(ops.sparse_softmax_cross_entropy(FIELD, classes.to_xarray()), expected)
 
 
+def test_labelled_indices_into_bare_arrays_go_by_position():
+    rows = pd.Series([2, 0], ["b", "a"])
+    for indices in (rows, rows.to_xarray(), pd.Index(rows)):
+        assert_allclose(ops.gather(X, indices), X[[2, 0]])
+        assert_allclose(ops.gather.vjp(X, indices)[1](1.0)[0][:, 0], [1, 0, 1])
+    with pytest.raises(ValueError, match="labels differ"):
+        ops.sparse_segment_sum(X, rows, rows[::-1])
+
+
 def test_gradients_have_the_labels_of_their_inputs():
     product, pullback = ops.multiply.vjp(FIELD.T, WEIGHT)
     assert_alike(product, np.multiply(FIELD.T, WEIGHT))

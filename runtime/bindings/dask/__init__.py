@@ -10,14 +10,16 @@ import numpy as np
 from opsmith import arrays, dtypes
 from opsmith.arrays import Call
 from opsmith.bindings.dask.graph import ChunkedCall, da, unknown_sizes
+from opsmith.composite import CompositeOp
 from opsmith.cpu.backend import CPU
 from opsmith.fused import FusedOp
 from opsmith.op import Linear, Op, Values
 
 
 def apply(op: Op, inputs: Values, attrs: Values) -> tuple[Any, ...]:
-    if not isinstance(op, FusedOp):
+    if isinstance(op, CompositeOp):
         return op.run_steps(_all_lazy(op, inputs), attrs)
+    assert isinstance(op, FusedOp)
     call = _chunked(op, inputs, attrs)
     return call.run("forward", call.inputs, op.signature.output_names)
 

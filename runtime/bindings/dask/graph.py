@@ -19,7 +19,7 @@ from opsmith.cpu.backend import CPU
 from opsmith.fused import FusedOp
 from opsmith.geometry import INDEXED, Placement
 from opsmith.job import Buffer
-from opsmith.library.providers import provider_for
+from opsmith.library.providers import Dask
 from opsmith.op import Values
 from opsmith.scalar.reduction import identity
 
@@ -72,7 +72,7 @@ class ChunkedCall:
         if math.isnan(value.size):
             raise unknown_sizes(self.op.__name__)
         try:
-            return provider_for(value).undivided(value, [placement.dims.index(INDEXED)])
+            return Dask.undivided(value, [placement.dims.index(INDEXED)])
         except ValueError as error:
             raise ValueError(f"{self.op.__name__}: {error}") from None
 
@@ -168,7 +168,8 @@ def _earlier_blocks(stage: Stage, indices: Sequence[Index]) -> dict[Index, Index
     """For each block, the one whose state its scans continue from."""
     if not stage.carries:
         return {}
-    axes, last, earlier = stage.job.geometry.axes, {}, {}
+    last: dict[Index, Index] = {}
+    axes, earlier = stage.job.geometry.axes, {}
     for index in indices[::-1] if stage.job.steps[0].reverse else indices:
         row = tuple(n for dim, n in enumerate(index) if dim not in axes)
         if row in last:
@@ -182,6 +183,7 @@ def _take(results: Values, place: int, stacked: bool) -> Any:
 
 
 def _total(parts: Any, buffer: Buffer) -> Any:
+    assert buffer.reduce
     stored = dtypes.to_numpy(buffer.stored)
     combine, finish = (partial(_combine, buffer.reduce, dtype) for dtype in (parts.dtype, stored))
     meta = np.empty((0,) * (parts.ndim - 1), stored)

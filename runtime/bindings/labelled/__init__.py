@@ -21,6 +21,14 @@ def is_elementwise(op: Op) -> bool:
     return (isinstance(op, FusedOp) and not (signature.axis or indexed)) or op is ops.add_n
 
 
+def labelled_indices(op: Op, inputs: Values, package: str) -> list[int]:
+    """The places of the labelled inputs, if they only pick or group the rows of bare arrays."""
+    entries = op.signature.entries(len(inputs))
+    places = [place for place, value in enumerate(inputs) if arrays.package_of(value) == package]
+    only_indices = all(entries[place].kind == "index" for place in places)
+    return places if only_indices and not (op.signature.axis or is_elementwise(op)) else []
+
+
 class Space(ABC):
     """The named dimensions of one call, and the labels along each once its inputs are aligned."""
 

@@ -7,7 +7,7 @@ import numpy as np
 import pandas
 
 from opsmith import arrays
-from opsmith.bindings.labelled import Dims, Space, is_elementwise
+from opsmith.bindings.labelled import Dims, Space, is_elementwise, labelled_indices
 from opsmith.op import Linear, Op, Values
 
 pd: Any = pandas
@@ -15,6 +15,8 @@ _DIMS = ("index", "columns")
 
 
 def apply(op: Op, inputs: Values, attrs: Values) -> tuple[Any, ...]:
+    if bare := _with_bare_indices(op, inputs):
+        return op.apply(bare, attrs)
     if not any(isinstance(value, pd.Series | pd.DataFrame) for value in inputs):
         return _without_labels(op, inputs, attrs)
     space = _Space(op, inputs, attrs)
@@ -26,6 +28,8 @@ def apply(op: Op, inputs: Values, attrs: Values) -> tuple[Any, ...]:
 def derive(
     op: Op, inputs: Values, attrs: Values, wanted: tuple[bool, ...], own: bool
 ) -> tuple[tuple[Any, ...], Linear]:
+    if bare := _with_bare_indices(op, inputs):
+        return op._linearize_any(bare, attrs, wanted, own)
     for value in inputs:
         kinds = value.dtypes if isinstance(value, pd.DataFrame) else [_dtype(value)]
         if any(map(_is_extension, kinds)) or isinstance(value, pd.Index):
@@ -34,6 +38,15 @@ def derive(
                 "convert it with .astype(float)"
             )
     return _Space(op, inputs, attrs).derive(wanted, own)
+
+
+def _with_bare_indices(op: Op, inputs: Values) -> Values | None:
+    if not (places := labelled_indices(op, inputs, "pandas")):
+        return None
+    labels = [inputs[place].index for place in places if hasattr(inputs[place], "axes")]
+    if not all(each.equals(labels[0]) for each in labels):
+        raise ValueError(f"{op.__name__}: the indices go by position, but their labels differ")
+    return [np.asarray(value) if place in places else value for place, value in enumerate(inputs)]
 
 
 def _dtype(value: Any) -> Any:

@@ -6,7 +6,7 @@ from typing import Any
 import xarray
 
 from opsmith import arrays
-from opsmith.bindings.labelled import Dims, Space, is_elementwise
+from opsmith.bindings.labelled import Dims, Space, is_elementwise, labelled_indices
 from opsmith.op import Linear, Op, Values
 
 xr: Any = xarray
@@ -14,6 +14,8 @@ xr: Any = xarray
 
 def apply(op: Op, inputs: Values, attrs: Values) -> tuple[Any, ...]:
     _refuse_pandas(op, inputs)
+    if bare := _with_bare_indices(op, inputs):
+        return op.apply(bare, attrs)
     if not is_elementwise(op):
         return _Space(op, inputs, attrs).apply()
     join, count = xr.get_options()["arithmetic_join"], len(op.signature.outputs)
@@ -34,7 +36,16 @@ def derive(
     op: Op, inputs: Values, attrs: Values, wanted: tuple[bool, ...], own: bool
 ) -> tuple[tuple[Any, ...], Linear]:
     _refuse_pandas(op, inputs)
+    if bare := _with_bare_indices(op, inputs):
+        return op._linearize_any(bare, attrs, wanted, own)
     return _Space(op, inputs, attrs).derive(wanted, own)
+
+
+def _with_bare_indices(op: Op, inputs: Values) -> Values | None:
+    if not (places := labelled_indices(op, inputs, "xarray")):
+        return None
+    xr.align(*(xr.DataArray(inputs[place]) for place in places), join="exact", copy=False)
+    return [value.data if place in places else value for place, value in enumerate(inputs)]
 
 
 def _refuse_pandas(op: Op, inputs: Values) -> None:
