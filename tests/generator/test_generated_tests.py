@@ -119,9 +119,10 @@ def test_an_edit_to_an_op_or_to_one_that_it_calls_changes_the_next_result(tmp_pa
         generate(tmp_path)
         monkeypatch.syspath_prepend(tmp_path / "out")
         value, pullback = importlib.import_module("mine").twice_bent.vjp(np.full(2, 3.0))
+        (gradient,) = pullback(np.ones(2))
         for name in [name for name in sys.modules if name.partition(".")[0] == "mine"]:
             del sys.modules[name]
-        return value[0], pullback(np.ones(2))[0][0]
+        return value[0], gradient[0]
 
     text = DEFINITIONS[: DEFINITIONS.index("my_tanh")]
     assert result(text) == (24, 14)
