@@ -60,6 +60,8 @@ class Run:
         for entry, node, value in zip(
             self.signature.outputs, self.function.outputs, results, strict=True
         ):
+            if value is None:
+                raise TypeError(f"{entry.name} is None")
             value = np.asarray(value)
             # A literal takes the computation's dtype, but a cast to an integer is meant.
             literal = value.dtype.kind in "iu" and all(map(dtypes.is_inexact, self.casts))
@@ -84,13 +86,13 @@ class Run:
         ]
         for suffix, arrays in (("", outputs), (".grad", seeds)):
             grouped = [arrays] if self.signature.outputs[0].variadic else arrays
-            for entry, value in zip(self.signature.outputs, grouped, strict=True):
+            for output, value in zip(self.signature.outputs, grouped, strict=True):
                 if self.fused:
-                    value = np.reshape(value, self.aligned[entry.name])
-                elif entry.per_row and not self.attrs.get("keepdims", True):
+                    value = np.reshape(value, self.aligned[output.name])
+                elif output.per_row and not self.attrs.get("keepdims", True):
                     axis = self.attrs["axis"]
                     value = value if axis is None else np.expand_dims(value, axis)
-                variables[entry.name + suffix] = value
+                variables[output.name + suffix] = value
         formula = differentiate.written_gradients(self.function)[name]
         (gradient,) = self._evaluate((formula,), variables)
         entry = self.signature.inputs[self.signature.input_names.index(name)]
@@ -225,7 +227,7 @@ def _operand(node: Node, kind: str, value: Any) -> Any:
         return [_operand(node, kind, item) for item in value]
     value = np.asarray(0 if value is None else value)  # None belongs to a branch not taken.
     if kind != "number":
-        return value.astype(bool if kind == "bool" else np.int64, copy=False)
+        return value != 0 if kind == "bool" else value.astype(np.int64, copy=False)
     if value.dtype.kind in "biu" and node.families != graph.BOOL:
         return value.astype(np.float64 if node.families & graph.INEXACT else np.int64)
     return value
@@ -235,6 +237,7 @@ def _stretched(value: Any, shape: Shape) -> Any:
     return np.asarray(value) if np.shape(value) == shape else np.broadcast_to(value, shape)
 
 
+@np.errstate(all="ignore")
 def _summed_like(gradient: Any, array: Any, aligned: Shape) -> Any:
     """Undoes broadcasting, and promotion to complex."""
     gradient = _stretched(gradient, np.broadcast_shapes(np.shape(gradient), aligned))

@@ -72,7 +72,7 @@ class Proposer:
         # A reference may have another default, so the axis is always named.
         axis = {"axis": self.function.defaults.get("axis", -1)} if self.function.has_axis else {}
         yield self._shaped(axis, first)
-        yield from (self._shaped(axis | change, first) for change in self._changes())
+        yield from (self._shaped({**axis, **change}, first) for change in self._changes())
         if is_elementwise(self.function):
             yield self._shaped(axis, [_STRETCHED] if self.inputs[1:] else [])
         elif not self.reduces:

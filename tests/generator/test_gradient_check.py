@@ -1,5 +1,6 @@
 """The build's comparison of written gradients with finite differences."""
 
+import contextlib
 import math
 import re
 import shutil
@@ -175,6 +176,21 @@ def test_a_surrogate_and_its_callers_answer_to_their_examples(tmp_path):
     assert mistakes(tmp_path, text) == []
     (message,) = mistakes(tmp_path, text.replace("2 * grad", "3 * grad"))
     assert "ops.yaml:10:" in message and "the gradient 2, but the formula in `g` gives 3" in message
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize(
+    "text",
+    [
+        "f: {inputs: {x: {shape: [N]}}, attrs: {n: {type: int, default: null}}, forward: n}",
+        define("[z]", "z if z else 0", "z", "grad", "dtypes: [complex]"),
+        define("[x]", "sum(x, axis=0)", "x", "grad / (x - x)", "dtypes: [int]"),
+    ],
+)
+def test_odd_ops_bring_no_traceback_or_warning_from_numpy(tmp_path, text):
+    (tmp_path / "ops.yaml").write_text(text)
+    with contextlib.suppress(DefinitionError):
+        build.generate([tmp_path], "mine")
 
 
 def test_a_build_compiles_nothing_and_checks_only_its_own_ops(tmp_path):
