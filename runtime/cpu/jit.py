@@ -2,6 +2,7 @@
 
 import ctypes
 import os
+import sys
 import threading
 from collections.abc import Callable, Mapping, Sequence
 from functools import cache
@@ -14,6 +15,10 @@ from opsmith.cpu.access import CpuTarget
 from opsmith.program import Pass
 from opsmith.scalar.emit import Target
 from opsmith.undisturbed import undisturbed
+
+# Only this linker, which Windows lacks, keeps a kernel's code and constants together. The older
+# one may put them on either side of a large array, out of reach of 32-bit offsets.
+_JIT_LINK = sys.platform != "win32"
 
 _lock = threading.RLock()
 _loaded: dict[str, Any] = {}
@@ -39,12 +44,14 @@ def _machine() -> llvm.TargetMachine:
     llvm.initialize_native_asmprinter()
     name, features = host()
     target = llvm.Target.from_triple(llvm.get_process_triple())
-    return target.create_target_machine(name, features, opt=2, reloc="pic", codemodel="small")
+    model = "small" if _JIT_LINK else "large"
+    return target.create_target_machine(name, features, opt=2, reloc="pic", codemodel=model)
 
 
 @cache
 def _engine() -> Any:
-    return immortal(llvm.create_lljit_compiler(_machine(), suppress_errors=True))
+    engine = llvm.create_lljit_compiler(_machine(), use_jit_link=_JIT_LINK, suppress_errors=True)
+    return immortal(engine)
 
 
 def immortal(holder: Any) -> Any:

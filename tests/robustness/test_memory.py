@@ -6,6 +6,7 @@ import tracemalloc
 
 import numpy as np
 import pytest
+from robustness.processes import run
 
 import opsmith
 from opsmith import ops
@@ -115,3 +116,24 @@ def test_the_pool_is_bounded_and_can_be_released(monkeypatch):
         tracemalloc.stop()
     assert 8 * LARGE < kept - left <= allocation.MAX_BYTES
     assert left < 4 * LARGE
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="lays out the address space as Linux fills it")
+def test_kernels_load_when_the_free_pages_are_gigabytes_apart():
+    """As they are between large arrays."""
+    run("""
+    import mmap
+    from ctypes import CDLL, c_int, c_size_t, c_void_p
+    ops.negative(np.ones(3)), ops.exp
+    system = CDLL(None)
+    system.mmap.restype = c_void_p
+    system.mmap.argtypes = [c_void_p, c_size_t, c_int, c_int, c_int, c_size_t]
+    system.munmap.argtypes = [c_void_p, c_size_t]
+    reserve = lambda size: system.mmap(None, size, 0, mmap.MAP_PRIVATE | mmap.MAP_ANON, -1, 0)
+    start = reserve(64 << 32)
+    while reserve(mmap.PAGESIZE) > start:
+        pass
+    for number in range(64):
+        system.munmap(start + (number << 32), mmap.PAGESIZE)
+    assert ops.exp(np.zeros(3)).tolist() == [1, 1, 1]
+    """)
