@@ -95,14 +95,15 @@ class CompositeOp(PlannedOp):
         signature = self.signature
 
         def forward(values: Values) -> Any:
-            return self.steps.forward(*signature.group(values), *attrs)
+            grouped = signature.group(values) if signature.is_variadic else values
+            return self.steps.forward(*grouped, *attrs)
 
         try:
             if self.steps.library and (recording := recording_of(inputs)):
                 for observer in LIBRARY_OBSERVERS:
                     observer(self.__name__)
                 step = partial(_call_library, recording.backend, forward, signature.returns_one)
-                return recording.call(step, recording.adopt(self.__name__, inputs))
+                return recording.call_library(step, recording.adopt(self.__name__, inputs))
             results = forward(inputs)
         except _BAD_ARGUMENTS as error:
             if type(error) not in _BAD_ARGUMENTS or str(error).startswith(f"{signature.name}: "):

@@ -65,6 +65,21 @@ class Recording:
         """Runs and notes `function`, which returns a flat sequence."""
         return self._note(function, operands, function(*map(self.value, operands)))
 
+    def call_library(self, function: Call, operands: Values) -> tuple[Any, ...]:
+        """As `call`, but one that only makes a view of gapless memory is replayed as that view."""
+        values = [*map(self.value, operands)]
+        results = function(*values)
+        if len(values) == len(results) == 1 and _is_view(results[0], values[0]):
+            array, view = values[0], results[0]
+            layout, offset = (view.shape, view.dtype), view.ctypes.data - array.ctypes.data
+            if view.__array_interface__ == array.__array_interface__:
+                return tuple(operands)
+            strides = view.strides
+            return self._note(
+                lambda memory: (np.ndarray(*layout, memory, offset, strides),), operands, results
+            )
+        return self._note(function, operands, results)
+
     def adopt(self, op: str, operands: Values) -> list[Any]:
         """As `arrays.adopt_all`, except that NumPy's scalars stay, since kernels take them too."""
         values = [*map(self.value, operands)]
@@ -105,6 +120,12 @@ class Recording:
         finally:
             _current.reset(token)
         return tuple(map(self.value, results)), _replayer(self._operands, self._steps, results)
+
+
+def _is_view(view: Any, array: Any) -> bool:
+    if not (type(view) is type(array) is np.ndarray and view.flags.writeable):
+        return False
+    return array.flags.forc and array.dtype.isbuiltin == 1 and np.may_share_memory(view, array)
 
 
 _current: ContextVar[Recording] = ContextVar("recording")
