@@ -1,11 +1,13 @@
 """All that a compiled CPU kernel assumes of its operands."""
 
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Any, Literal, cast
 
-from opsmith.cpu.memory import Stride
+from opsmith import dtypes
 from opsmith.program import Reduce
-from opsmith.scalar.emit import Target
+from opsmith.scalar.emit import Target, target
+
+Stride = Literal["unit", "reversed", "zero", "any"]
 
 
 @dataclass(frozen=True)
@@ -18,7 +20,16 @@ class Access:
     reduce: Reduce | None = None  # How a write combines with what is there.
     index: int | None = None  # Which of the reads chooses the row.
     stream: bool = False
+    fetches_ahead: bool = False
+    in_blocks: bool = False  # Whether a sum adds a few terms in their own dtype before widening.
     value: Any = None  # Of a static.
+
+    @property
+    def block_dtype(self) -> str | None:
+        """What a sum's blocks of terms are added in, if that is narrower than its total."""
+        narrow = dtypes.in_registers(self.dtype)
+        worth_it = self.in_blocks and dtypes.is_inexact(narrow) and narrow != self.stored
+        return narrow if worth_it else None
 
     @property
     def has_address(self) -> bool:
@@ -29,4 +40,10 @@ class Access:
 class CpuTarget(Target):
     reads: tuple[Access, ...] = ()
     writes: tuple[Access | None, ...] = ()
-    owner: int | None = None  # The read whose value says which chunk takes a row.
+    columns: int | None = None  # Known for short rows, whose loop and masks then fold away.
+    grouped: bool = False  # Whether a list of entries gives the rows, and their segments.
+    register_bytes: int = 16
+
+
+def cpu_target() -> CpuTarget:
+    return cast(CpuTarget, target())

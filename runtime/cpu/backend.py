@@ -46,7 +46,7 @@ def make_plan(
     space = arrange(job, strides, c_order)
     planner = Planner(job, space)
     allocators = [_allocator(result, space.result_strides) for result in job.results]
-    if size := planner.workspace_bytes:
+    if size := planner.workspace.size:
         allocators.append(allocator((size,), np.dtype(np.uint8), size))
     positions = [place for place, buffer in enumerate(job.arguments) if buffer]
     if len(positions) + len(allocators) >= 2 * table.MAX_OPERANDS:
@@ -64,7 +64,7 @@ def make_plan(
         words += stage.words()
     if any(stage.chunks > 1 for stage in stages):
         threads.start_workers()
-    return Plan(np.array(words, np.int64), allocators, size, planner.constants)
+    return Plan(np.array(words, np.int64), allocators, size, planner.workspace.constants)
 
 
 def _allocator(result: Buffer | None, strides: Mapping[str, Shape]) -> Callable[[], Any]:

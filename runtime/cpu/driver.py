@@ -38,7 +38,6 @@ WORKER_SIZE = 16
 YIELDS_BEFORE_SLEEP = 400
 SPINS_BEFORE_YIELD = 200_000
 C_INT = (1 << 32) - 1
-LOWEST, HIGHEST = -(1 << 63), (1 << 63) - 1
 
 acquire_lock = python_api("PyThread_acquire_lock")
 release_lock = python_api("PyThread_release_lock")
@@ -53,13 +52,6 @@ def run_chunk(stage_address: int, slots_address: int, chunk: int, thread: int) -
     origin, extent, within, tile = per_dimension(), per_dimension(), per_dimension(), tile_words()
     rank, tiles, chunks = stage[table.RANK], stage[table.TILES], stage[table.CHUNKS]
     number, end = chunk * tiles // chunks, (chunk + 1) * tiles // chunks
-    tile[table.FIRST_OWNED], tile[table.END_OWNED] = LOWEST, HIGHEST
-    if stage[table.OWNED]:
-        number, end = 0, tiles
-        if chunk > 0:
-            tile[table.FIRST_OWNED] = chunk * stage[table.OWNED] // chunks
-        if chunk < chunks - 1:
-            tile[table.END_OWNED] = (chunk + 1) * stage[table.OWNED] // chunks - 1
     while number < end:
         rest = number
         for dim in range(rank - 1, -1, -1):
@@ -73,6 +65,10 @@ def run_chunk(stage_address: int, slots_address: int, chunk: int, thread: int) -
         for _ in range(stage[table.CALLS]):
             order = words(address_of(call, table.CALL_HEADER))
             tile[table.COLUMNS], tile[table.ROWS] = extent[order[0]], extent[order[1]]
+            if call[table.GROUPS_SLOT]:
+                starts = words(slots[call[table.GROUPS_SLOT]] + call[table.GROUPS_OFFSET])
+                tile[table.ENTRIES] = starts[number]
+                tile[table.ROWS] = (starts[number + 1] - starts[number]) >> 3
             for level in range(rank):
                 within[level] = 0
             level = 0

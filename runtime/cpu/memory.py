@@ -2,17 +2,19 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Any
 
 from llvmlite import ir
 
 from opsmith import dtypes
+from opsmith.cpu.access import Stride, cpu_target
 from opsmith.scalar import emit
 from opsmith.scalar.conversion import storage_type
 from opsmith.scalar.emit import I32, I64, builder
 
-Stride = Literal["unit", "reversed", "zero", "any"]
 STREAM_ALIGNMENT = 32
+# By the size of the CPU's registers. AMD's masked stores are slow before AVX-512.
+MASKS_LOADS_FROM, MASKS_STORES_FROM = 32, 64
 
 
 @dataclass(frozen=True)
@@ -33,10 +35,10 @@ class Span:
     def vector_type(self) -> ir.VectorType:
         return ir.VectorType(storage_type(self.stored), self.parts * emit.target().lanes)
 
-    @property
-    def maskable(self) -> bool:
+    def can_mask(self, from_register_bytes: int) -> bool:
         # Narrower masked accesses turn into a branch a lane on most CPUs.
-        return self.stride == "unit" and dtypes.itemsize(self.stored) >= 4
+        wide = self.stride == "unit" and dtypes.itemsize(self.stored) >= 4
+        return wide and cpu_target().register_bytes >= from_register_bytes
 
 
 def part_count(stored: str) -> int:
@@ -76,7 +78,7 @@ def read(span: Span) -> list[ir.Value]:
         return gather(lane_addresses(span.address, span.step), span.stored)
     if span.valid is None:
         packed = builder().load(pointer(_lowest(span), kind), align=1)
-    elif span.maskable:
+    elif span.can_mask(MASKS_LOADS_FROM):
         name = f"llvm.masked.load.{emit.suffix(kind)}.p0"
         packed = emit.call(name, kind, pointer(span.address, kind), I32(1), _mask(span), kind(None))
     else:
@@ -100,17 +102,34 @@ def write(span: Span, parts: Sequence[ir.Value], stream: bool = False) -> None:
     order = [part * lanes + lane for lane in _order(span) for part in range(span.parts)]
     packed = emit.pick(parts[0], order, parts[-1])
     if span.valid is None:
-        alignment = STREAM_ALIGNMENT if stream else 1
-        instruction = builder().store(packed, pointer(_lowest(span), kind), align=alignment)
-        if stream:
-            instruction.set_metadata("nontemporal", builder().module.add_metadata([I32(1)]))
-    elif span.maskable:
+        _store_in_order(packed, _lowest(span), dtypes.itemsize(span.stored) // span.parts, stream)
+    elif span.can_mask(MASKS_STORES_FROM):
         name = f"llvm.masked.store.{emit.suffix(kind)}.p0"
         emit.call(name, ir.VoidType(), packed, pointer(span.address, kind), I32(1), _mask(span))
     else:
         staging = emit.stack_slot(kind)
         builder().store(packed, staging)
         _copy_valid(span, staging, into_staging=False)
+
+
+class _VolatileStore(ir.StoreInstr):  # type: ignore[misc]
+    def descr(self, text: list[str]) -> None:
+        super().descr(text)
+        text[-1] = text[-1].replace("store ", "store volatile ", 1)
+
+
+def _store_in_order(packed: ir.Value, address: ir.Value, size: int, stream: bool) -> None:
+    """A register at a time, upwards. Left to LLVM's order, some loops run at half the speed."""
+    count = min(packed.type.count, cpu_target().register_bytes // size)
+    for first in range(0, packed.type.count, count):
+        piece = emit.pick(packed, range(first, first + count))
+        place = pointer(builder().add(address, I64(first * size)), piece.type)
+        store = builder().store(
+            piece, place, align=min(count * size, STREAM_ALIGNMENT) if stream else 1
+        )
+        store.__class__ = _VolatileStore
+        if stream:
+            store.set_metadata("nontemporal", builder().module.add_metadata([I32(1)]))
 
 
 def prefetch(address: ir.Value) -> None:
@@ -143,6 +162,24 @@ def _lowest(span: Span) -> ir.Value:
 
 
 def _copy_valid(span: Span, staging: ir.Value, into_staging: bool) -> None:
+    (_copy_in_pieces if span.stride == "unit" else _copy_by_element)(span, staging, into_staging)
+
+
+def _copy_in_pieces(span: Span, staging: ir.Value, into_staging: bool) -> None:
+    """A piece for each bit of the count. Rows end alike, so these branches are predicted."""
+    build, size = builder(), dtypes.itemsize(span.stored)
+    ends = span.address, build.ptrtoint(staging, I64)
+    for bit in reversed(range(emit.target().lanes.bit_length() - 1)):
+        with build.if_then(build.trunc(build.lshr(span.valid, I64(bit)), emit.I1)):
+            offset = build.mul(build.and_(span.valid, I64(-2 << bit)), I64(size))
+            piece = ir.VectorType(emit.I8, size << bit)
+            source, destination = (
+                pointer(build.add(end, offset), piece) for end in ends[:: 1 if into_staging else -1]
+            )
+            build.store(build.load(source, align=1), destination, align=1)
+
+
+def _copy_by_element(span: Span, staging: ir.Value, into_staging: bool) -> None:
     build, before = builder(), builder().block
     loop, done = build.append_basic_block("copy"), build.append_basic_block("copied")
     build.branch(loop)

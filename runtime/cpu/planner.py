@@ -9,23 +9,25 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
-import numpy as np
-
 from opsmith import dtypes
-from opsmith.cpu import tiling
-from opsmith.cpu.allocation import ALIGNMENT
+from opsmith.cpu import grouping, tiling
 from opsmith.cpu.copying import COPY
-from opsmith.cpu.stage import MAX_LANES, Call, Operand, Place, Stage, single_call
+from opsmith.cpu.fetching import fetching_ahead
+from opsmith.cpu.stage import MAX_LANES, Call, Operand, Place, Stage, copy_call, single_call
+from opsmith.cpu.table import MAX_CHUNKS
 from opsmith.cpu.threads import MAX_THREADS
+from opsmith.cpu.workspace import Workspace
 from opsmith.job import Buffer, Job, Step
 from opsmith.layout import Space
-from opsmith.places import spanning
 from opsmith.program import POSITION, Reduce, owner
 from opsmith.scalar.reduction import identity, running_dtype
 from opsmith.signature import Shape
 
-# Results this large would push their own inputs out of the cache, so they bypass it.
+# Results this large would push their own inputs out of the cache, so they may bypass it.
 STREAMED_FROM = 12 << 20
+# A sum by index sorts its rows only if its totals are more than this, and have few terms each.
+CACHED_TOTALS = 1 << 15
+TERMS_WORTH_A_COPY = 16
 # A sum of fewer terms than this has too many totals to give every chunk a copy.
 FEW_TERMS = 64
 # Scratch that is only an optimisation may be this large, or a twentieth of the data.
@@ -36,17 +38,11 @@ class Planner:
     def __init__(self, job: Job, space: Space) -> None:
         self.job, self.space = job, space
         self.stages: list[Stage] = []
-        self.constants: list[Any] = []
-        self.workspace_bytes = 0
         external = [*filter(None, job.arguments), *job.results]
-        self._workspace_slot = 1 + len(external)
+        self.workspace = Workspace(slot=1 + len(external))
         steps = [*job.steps, *self._copy_steps()]
-        read = {buffer.name for step in steps for buffer in step.reads}
-        self._places = {
-            buffer.name: self._external(buffer, slot, may_stream=buffer.name not in read)
-            for slot, buffer in enumerate(external, 1)
-            if buffer
-        }
+        self._full_passes = sum(not step.source.per_row for step in job.steps)
+        self._places = {b.name: self._external(b, slot) for slot, b in enumerate(external, 1) if b}
         if POSITION in space.strides:
             self._places[POSITION] = Place(0, 0, space.strides[POSITION], "int64")
         self.duration = sum(map(self._duration, steps))
@@ -61,7 +57,7 @@ class Planner:
             if buffer.name.endswith(".copy")
         ]
 
-    def _external(self, buffer: Buffer, slot: int, may_stream: bool) -> Place:
+    def _external(self, buffer: Buffer, slot: int) -> Place:
         assert buffer.placement
         size = math.prod(buffer.placement.shape) * dtypes.itemsize(buffer.stored)
         place = Place(slot, 0, self.space.strides[buffer.name], buffer.stored)
@@ -70,24 +66,13 @@ class Planner:
             stride, limit = self.space.index_strides[buffer.name], buffer.placement.limit
             return replace(place, index_stride=stride, limit=limit, fill=filler)
         large = buffer.role == "result" and size >= STREAMED_FROM
-        return replace(place, may_stream=may_stream and large)
+        return replace(
+            place, may_stream=large and (self._full_passes == 1 or ".copy" in buffer.name)
+        )
 
     def _constant(self, value: Any, dtype: str, count: int = 1, rank: int | None = None) -> Place:
-        with np.errstate(all="ignore"):
-            self.constants.append(np.full(count, value, dtypes.to_numpy(dtype)))
-        strides = (0,) * (len(self.space.shape) if rank is None else rank)
-        return Place(0, self.constants[-1].ctypes.data, strides, dtype)
-
-    def _reserve(self, shape: Shape, dims: Collection[int], dtype: str, copies: int = 1) -> Place:
-        """Workspace for `dims` of `shape`. `chunk_stride` is the distance between copies."""
-        along, size = spanning(shape, dims, dtype)
-        size += -size % ALIGNMENT + ALIGNMENT  # Threads must not share a cache line.
-        offset, self.workspace_bytes = self.workspace_bytes, self.workspace_bytes + size * copies
-        return Place(self._workspace_slot, offset, along, dtype, chunk_stride=size)
-
-    def _scratch(self, tile: Shape, dims: Collection[int], dtype: str, chunks: int) -> Place:
-        place = self._reserve(tile, dims, dtype, MAX_THREADS if chunks > 1 else 1)
-        return replace(place, scratch=True, chunk_stride=0, thread_stride=place.chunk_stride)
+        rank = len(self.space.shape) if rank is None else rank
+        return self.workspace.constant(value, dtype, rank, count)
 
     def _walked(self, step: Step) -> tuple[int, ...]:
         dims = range(len(self.space.shape))
@@ -115,8 +100,7 @@ class Planner:
         rows = set(range(len(shape))) - axes
         for buffer in written:
             if buffer.role == "temporary" and not buffer.optional:
-                place = self._reserve(shape, rows, buffer.stored)
-                self._places[buffer.name] = replace(place, chunk_stride=0)
+                self._places[buffer.name] = self.workspace.whole(shape, rows, buffer.stored)
         for step in steps:
             self._add_stage([step], whole=axes if step.source.per_row else frozenset(), split=True)
 
@@ -136,31 +120,86 @@ class Planner:
             for buffer in step.writes
             if buffer and (dims := self._summed_dims(step, buffer)) is not None
         }
+        if index := self._groups_by(steps, sums):
+            self._add_grouped_stage(steps[0], sums, index)
+            return
         tile, chunks = self._tile(steps, whole, sums)
-        scattered = [b for b in sums if b.index]
-        shared = [b for b, (dims, _) in sums.items() if any(tile[d] < shape[d] for d in dims)]
-        shared = list(dict.fromkeys([*scattered, *shared]))
-        chunks, chooser = self._share_out(steps, shared, chunks)
+        shared = [
+            buffer
+            for buffer, (dims, _) in sums.items()
+            if buffer.index or any(tile[dim] < shape[dim] for dim in dims)
+        ]
+        chunks = self._affordable(chunks, shared)
         places: dict[str, Place | None] = dict(self._places)
         before, after, endings = [], [], []
         for buffer, (dims, walked) in sums.items():
-            if chooser or buffer in shared:
-                exclusive = chooser is not None and self._follows(buffer, chooser)
-                places[buffer.name], ending = self._accumulator(buffer, 1 if exclusive else chunks)
+            if buffer in shared:
+                places[buffer.name], ending = self._accumulator(buffer, chunks)
                 endings.append(ending)
                 continue
             kept = tuple(dim for dim in walked if dim not in dims)
-            places[buffer.name] = total = self._scratch(tile, kept, _running(buffer), chunks)
+            total = self.workspace.scratch(tile, kept, _running(buffer), chunks)
+            places[buffer.name] = total
             before.append(self._fill(total, buffer, kept))
-            after.append(_copy(total, self._places[buffer.name], kept))
+            after.append(copy_call(total, self._places[buffer.name], kept))
         calls = before
         for step in steps:
             calls += self._temporaries(step, places, tile, chunks, split)
-            calls.append(self._call(step, places, sums, chooser))
+            calls.append(self._call(step, places, sums))
         calls = [call for call in (*calls, *after) if self._volume(call.dims)]
-        owned = next((self._places[b.name].limit for b in scattered if chooser), 0)
-        if calls:
-            self.stages.append(Stage(shape, tile, chunks, tuple(calls), owned))
+        if calls := fetching_ahead(calls, filter(None, self.job.arguments), shape, tile):
+            self.stages.append(Stage(shape, tile, chunks, tuple(calls)))
+        for ending in endings:
+            ending()
+
+    def _groups_by(self, steps: Sequence[Step], sums: Collection[Buffer]) -> str | None:
+        """The index to sort the rows by, if one index scatters whole rows among many totals."""
+        shape, scattered = self.space.shape, [buffer for buffer in sums if buffer.index]
+        if len({buffer.index for buffer in scattered}) != 1 or len(steps) > 1 or self.space.axes:
+            return None
+        index = str(scattered[0].index)
+        whole_rows = len(shape) > 1 and shape[-1] >= 4 and not any(self._places[index].strides[1:])
+        same_count = len({self._places[buffer.name].limit for buffer in scattered}) == 1
+        totals = _elements(scattered)
+        worth_it = (
+            totals > CACHED_TOTALS
+            and 0 < math.prod(shape) < TERMS_WORTH_A_COPY * totals * MAX_THREADS // 2
+        )
+        return index if whole_rows and same_count and worth_it else None
+
+    def _add_grouped_stage(self, step: Step, sums: Collection[Buffer], index: str) -> None:
+        shape, ids = self.space.shape, self._places[index]
+        scattered = [buffer for buffer in sums if buffer.index]
+        segments = self._places[scattered[0].name].limit
+        row_bytes = (
+            sum(_elements([b]) * dtypes.itemsize(_running(b)) for b in scattered) // segments
+        )
+        groups = grouping.sort_rows(self.workspace, ids, shape[0], segments, row_bytes)
+        self.stages.append(groups.sort)
+        tile = (min(groups.size, segments), *shape)
+        # Sums that rows of different groups add to.
+        shared = [b for b in sums if not (b.index or self._places[b.name].strides[0])]
+        chunks = min(tiling.chunks_for(self._duration(step)), groups.total)
+        if chunks > 1:  # One group may hold most of the rows, so the others are dealt out singly.
+            chunks = self._affordable(chunks, shared) if shared else min(groups.total, MAX_CHUNKS)
+        places, before, after, endings = dict(self._places), [], [], []
+        for buffer in sums:
+            final = self._places[buffer.name]
+            if not buffer.index:
+                copies = chunks if buffer in shared else 1
+                places[buffer.name], ending = self._accumulator(buffer, copies)
+                endings.append(ending)
+                continue
+            dims = (0, *(dim for dim, stride in enumerate(final.strides, 1) if stride))
+            total = self.workspace.scratch(tile, dims, _running(buffer), chunks)
+            before.append(self._fill(total, buffer, dims))
+            rows = replace(final, strides=(final.index_stride, *final.strides))
+            after.append(copy_call(total, rows, dims))
+            places[buffer.name] = replace(
+                total, strides=total.strides[1:], index_stride=total.strides[0], limit=tile[0]
+            )
+        calls = (*before, *grouping.by_group(self._call(step, places, sums), groups), *after)
+        self.stages.append(Stage((segments, *shape), tile, chunks, calls))
         for ending in endings:
             ending()
 
@@ -186,29 +225,12 @@ class Planner:
         tile = tiling.tile_shape(shape, whole, budget, chunks, columns)
         return tile, min(chunks, tiling.tile_count(shape, tile))
 
-    def _share_out(
-        self, steps: Sequence[Step], shared: Sequence[Buffer], chunks: int
-    ) -> tuple[int, str | None]:
-        """The number of chunks, and the index that decides which of them takes a row, if any."""
-        totals = sum(math.prod(buffer.placement.shape) for buffer in shared if buffer.placement)
-        volume = math.prod(self.space.shape)
+    def _affordable(self, chunks: int, shared: Sequence[Buffer]) -> int:
+        """How many chunks are worth having their own copy of the `shared` totals."""
+        totals, volume = _elements(shared), math.prod(self.space.shape)
         if chunks * totals * 64 <= volume:
-            return chunks, None
-        chunks = min(chunks, MAX_THREADS)
-        indices = {buffer.index for buffer in shared} - {None}
-        if chunks > 1 and len(indices) == 1 and len(steps) == 1 and totals > SMALL_SCRATCH // 8:
-            index = str(indices.pop())
-            order = tiling.walking_order(self.space.shape, range(len(self.space.shape)))
-            if not self._places[index].strides[order[0]]:
-                return chunks, index
-        return max(1, min(chunks, volume // max(totals, 1))), None
-
-    def _follows(self, buffer: Buffer, index: str) -> bool:
-        """Whether rows with different values of `index` never write to the same element."""
-        if buffer.index:
-            return buffer.index == index
-        pairs = zip(self._places[index].strides, self._places[buffer.name].strides, strict=True)
-        return all(own for varies, own in pairs if varies)
+            return chunks
+        return max(1, min(chunks, MAX_THREADS, volume // max(totals, 1)))
 
     def _accumulator(self, buffer: Buffer, copies: int) -> tuple[Place, Any]:
         """Fills totals for a sum that spans tiles. Returns them, and what completes the sum."""
@@ -217,28 +239,32 @@ class Planner:
         if copies == 1 and dtype == final.stored:
             self._add_copy(shape, self._identity(buffer, dtype, len(shape)), destination)
             return replace(final, may_stream=False), lambda: None
-        folded = copies > 1
-        totals = self._reserve(shape, range(len(shape)), dtype, copies + folded)
-        size, distance = dtypes.itemsize(dtype), totals.chunk_stride
-        own = replace(totals, chunk_stride=0)
-        flat = replace(own, strides=(distance, size))
-        self._add_copy((copies + folded, math.prod(shape)), self._identity(buffer, dtype, 2), flat)
-        last = replace(own, offset=own.offset + folded * copies * distance)
+        totals = self.workspace.reserve(shape, range(len(shape)), dtype, copies)
+        size, distance, count = dtypes.itemsize(dtype), totals.chunk_stride, math.prod(shape)
+        first = replace(totals, chunk_stride=0)
+        each = replace(first, strides=(distance, size))
+        self._add_copy((copies, count), self._identity(buffer, dtype, 2), each)
 
         def complete() -> None:
-            if folded:
-                into = replace(last, strides=(0, size))
-                self._add_copy((copies, math.prod(shape)), flat, into, buffer.reduce)
-            self._add_copy(shape, last, destination)
+            others, into = (
+                replace(each, offset=each.offset + distance),
+                replace(each, strides=(0, size)),
+            )
+            self._add_copy((copies - 1, count), others, into, buffer.reduce)
+            self._add_copy(shape, first, destination)
 
-        return replace(totals.standing_in_for(final), chunk_stride=distance * folded), complete
+        return replace(
+            totals.standing_in_for(final), chunk_stride=distance * (copies > 1)
+        ), complete
 
     def _add_copy(
         self, shape: Shape, source: Place, destination: Place, reduce: Reduce | None = None
     ) -> None:
         if math.prod(shape):
             stage = single_call(
-                shape, _copy(source, destination, (), reduce), [0] if reduce else []
+                shape,
+                copy_call(source, destination, (), reduce),
+                [0] if reduce and shape[0] > 1 else [],
             )
             self.stages.append(stage)
 
@@ -247,7 +273,7 @@ class Planner:
         return self._constant(identity(buffer.reduce, dtype), dtype, rank=rank)
 
     def _fill(self, place: Place, buffer: Buffer, dims: tuple[int, ...]) -> Call:
-        return _copy(self._identity(buffer, place.stored), place, dims)
+        return copy_call(self._identity(buffer, place.stored, len(place.strides)), place, dims)
 
     def _temporaries(
         self, step: Step, places: dict[str, Place | None], tile: Shape, chunks: int, split: bool
@@ -259,22 +285,38 @@ class Planner:
             if not buffer or buffer.name in places:
                 continue
             room = max(SMALL_SCRATCH // 4, math.prod(self.space.shape) // (20 * MAX_THREADS))
-            if buffer.optional and (split or math.prod(tile) > room):
+            if buffer.optional and (spare := self._spare_result(buffer, places)):
+                places[buffer.name] = spare
+                self._places |= {buffer.name: spare} if split else {}
+            elif buffer.optional and (split or math.prod(tile) > room):
                 places[buffer.name] = None
             elif buffer.reduce:
                 dtype = buffer.stored if buffer.role == "carry" else _running(buffer)
-                places[buffer.name] = total = self._scratch(tile, rows, dtype, chunks)
+                places[buffer.name] = total = self.workspace.scratch(tile, rows, dtype, chunks)
                 fills.append(self._fill(total, buffer, rows))
             else:
-                places[buffer.name] = self._scratch(tile, self._walked(step), buffer.stored, chunks)
+                places[buffer.name] = self.workspace.scratch(
+                    tile, self._walked(step), buffer.stored, chunks
+                )
         return fills
+
+    def _spare_result(self, kept: Buffer, places: Mapping[str, Place | None]) -> Place | None:
+        """A result that can hold `kept`, since the last step to read that is what writes it."""
+        reader = next(step for step in reversed(self.job.steps) if kept in step.reads)
+        for buffer in reader.writes:
+            if not (buffer and buffer.role == "result" and buffer.stored == kept.stored):
+                continue
+            place = self._places[buffer.name]
+            free = [*places.values()].count(place) == 1
+            if free and not buffer.index and all(place.strides):
+                return place
+        return None
 
     def _call(
         self,
         step: Step,
         places: Mapping[str, Place | None],
         sums: Collection[Buffer],
-        chooser: str | None,
     ) -> Call:
         names = [buffer.name for buffer in step.reads]
 
@@ -297,7 +339,11 @@ class Planner:
             combines = buffer in sums or (
                 buffer.role == "temporary" and buffer.name not in self._places
             )
-            return operand(buffer, buffer.reduce if combines else None)
+            # A plain sum is bound by memory anyway, and this way its terms can cancel at any size.
+            plain = not step.cost and self._full_passes == 1 and not buffer.name.endswith(".grad")
+            in_blocks = combines and buffer.reduce == "sum" and not plain
+            written = operand(buffer, buffer.reduce if combines else None)
+            return replace(written, in_blocks=in_blocks)
 
         copied = step.source is COPY
         return Call(
@@ -307,19 +353,15 @@ class Planner:
             tuple(map(write, step.writes)),
             self._walked(step),
             self.space.axes if step.reverse else frozenset(),
-            names.index(chooser) if chooser else None,
+            step.cost,
         )
+
+
+def _elements(buffers: Sequence[Buffer]) -> int:
+    return sum(math.prod(buffer.placement.shape) for buffer in buffers if buffer.placement)
 
 
 def _running(buffer: Buffer) -> str:
     assert buffer.reduce
     dtype = buffer.dtype if buffer.role == "temporary" else buffer.stored
     return running_dtype(buffer.reduce, dtype)
-
-
-def _copy(
-    source: Place, destination: Place, dims: tuple[int, ...], reduce: Reduce | None = None
-) -> Call:
-    read = Operand(Buffer("source", "argument", source.stored), source)
-    write = Operand(Buffer("destination", "result", destination.stored), destination, reduce)
-    return Call(COPY, source.stored, (read,), (write,), dims)

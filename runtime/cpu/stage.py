@@ -7,16 +7,20 @@ from typing import Any
 
 from opsmith import dtypes
 from opsmith.cpu import jit, table, tiling
-from opsmith.cpu.access import Access, CpuTarget
-from opsmith.cpu.memory import STREAM_ALIGNMENT, Stride
+from opsmith.cpu.access import Access, CpuTarget, Stride
+from opsmith.cpu.copying import COPY
+from opsmith.cpu.memory import STREAM_ALIGNMENT
 from opsmith.job import Buffer
 from opsmith.places import Location, merged
 from opsmith.program import Pass, Reduce
 from opsmith.signature import Shape
 
 MAX_LANES = 32
-# Below this many elements, a second kernel with shorter vectors is not worth compiling.
-NARROW_KERNELS_FROM = 2048
+# Below this many elements, a second kernel with other vectors is not worth compiling.
+TUNED_KERNELS_FROM = 2048
+SHORT_ROW = 32
+# In instructions an element. A heavy formula's chains are so long that four must overlap.
+LIGHT_COST, HEAVY_COST = 8, 40
 
 
 @dataclass(frozen=True)
@@ -35,6 +39,8 @@ class Operand:
     place: Place | None = None
     reduce: Reduce | None = None
     index: int | None = None
+    ahead: int = 0  # How many bytes ahead to fetch into the cache, if at all.
+    in_blocks: bool = False  # Whether a sum may add a few terms before widening them.
 
 
 @dataclass(frozen=True)
@@ -45,7 +51,8 @@ class Call:
     writes: tuple[Operand | None, ...]
     dims: tuple[int, ...]  # Those that it walks.
     flipped: frozenset[int] = frozenset()
-    owner: int | None = None
+    cost: int = 0
+    groups: Place | None = None  # See `opsmith.cpu.grouping`.
 
 
 @dataclass(frozen=True)
@@ -54,7 +61,6 @@ class Stage:
     tile: Shape
     chunks: int
     calls: tuple[Call, ...]
-    owned: int = 0
 
     def targets(self) -> list[tuple[Pass, CpuTarget]]:
         return [(call.source, self._target(self._oriented(call))) for call in self.calls]
@@ -64,7 +70,7 @@ class Stage:
         rank = max(len(self.shape) + 1, 2)
         padding = [1] * (rank - len(self.shape) - 1)
         tiles = tiling.tile_count(self.shape, self.tile)
-        words = [rank, tiles, self.chunks, len(self.calls), self.owned]
+        words = [rank, tiles, self.chunks, len(self.calls)]
         words += [1, *self.shape, *padding, 1, *self.tile, *padding]
         for call in self.calls:
             words += self._call_words(self._oriented(call), rank)
@@ -83,23 +89,27 @@ class Stage:
             place = replace(operand.place, offset=offset, strides=tuple(strides))
             return replace(operand, place=place)
 
+        dims = tiling.walking_order(self.shape, call.dims)
+        if call.groups:  # The kernel's rows must be the ones that were sorted.
+            dims = [call.dims[-1], *call.dims[:-1]]
         return replace(
             call,
             reads=tuple(map(flip, call.reads)),
             writes=tuple(map(flip, call.writes)),
-            dims=tuple(tiling.walking_order(self.shape, call.dims)),
+            dims=tuple(dims),
         )
 
     def _call_words(self, call: Call, rank: int) -> list[int]:
-        places = [entry.place for entry in (*call.reads, *call.writes) if entry and entry.place]
+        places = [(o.place, o.ahead) for o in (*call.reads, *call.writes) if o and o.place]
         if len(places) > table.MAX_OPERANDS:
             raise ValueError(f"a kernel can have at most {table.MAX_OPERANDS} operands")
         order = [dim + 1 for dim in call.dims] + [0] * (rank - len(call.dims))
-        words = [jit.kernel_address(call.source, self._target(call)), len(places), *order]
-        for place in places:
+        words = [jit.kernel_address(call.source, self._target(call)), len(places)]
+        words += [call.groups.slot, call.groups.offset, *order] if call.groups else [0, 0, *order]
+        for place, ahead in places:
             strides = [0, *place.strides, 0][:rank]
             fields = [place.slot, place.offset, place.chunk_stride, place.thread_stride]
-            fields += [place.index_stride, place.limit, place.fill]
+            fields += [place.index_stride, place.limit, place.fill, ahead]
             fields += [strides[dim] for dim in order]
             words += _record(fields + ([0] * rank if place.scratch else strides))
         return _record(words)
@@ -114,16 +124,37 @@ class Stage:
             if operand and access and access.kind == "carry":
                 access = replace(access, value=names.index(operand.buffer.name))
             writes.append(access)
-        return CpuTarget(call.computation, lanes, False, reads, tuple(writes), call.owner)
+        columns = self.shape[call.dims[0]] if self._is_tuned(call) else 0
+        short = 0 < columns <= SHORT_ROW and self.tile[call.dims[0]] == columns
+        return CpuTarget(
+            call.computation,
+            lanes,
+            reads=reads,
+            writes=tuple(writes),
+            columns=columns if short else None,
+            grouped=bool(call.groups),
+            register_bytes=jit.register_bytes(),
+        )
+
+    def _is_tuned(self, call: Call) -> bool:
+        return math.prod(self.shape[dim] for dim in call.dims) >= TUNED_KERNELS_FROM
 
     def _lanes(self, call: Call) -> int:
         # Two registers a value, so that two chains of dependent instructions overlap.
         size = dtypes.itemsize(dtypes.in_registers(call.computation))
         lanes = max(2, min(MAX_LANES, 2 * jit.register_bytes() // size))
-        if call.dims and math.prod(self.shape[dim] for dim in call.dims) >= NARROW_KERNELS_FROM:
-            columns = self.tile[call.dims[0]]
-            while lanes > 2 and lanes // 2 >= columns:
-                lanes //= 2
+        if not self._is_tuned(call):
+            return lanes
+        indices = [
+            call.reads[o.index] for o in (*call.reads, *call.writes) if o and o.index is not None
+        ]
+        if any(index.place and index.place.strides[call.dims[0]] for index in indices):
+            return 2 if call.cost < LIGHT_COST else lanes  # Each lane needs a register to address.
+        columns = self.tile[call.dims[0]]
+        if call.cost >= HEAVY_COST and columns >= tiling.NARROWEST_STRIP:
+            lanes = min(MAX_LANES, 2 * lanes)
+        while lanes > 2 and lanes // 2 >= columns:
+            lanes //= 2
         return lanes
 
     def _access(self, call: Call, operand: Operand, lanes: int) -> Access:
@@ -140,8 +171,11 @@ class Stage:
             stride = "zero"
         elif operand.index is not None and stride == "reversed":
             stride = "any"
+        # On AMD's CPUs any other store in the loop, even a spill, makes streaming far slower.
+        alone = call.cost < LIGHT_COST and sum(map(bool, call.writes)) == 1
         stream = (
             place.may_stream
+            and alone
             and stride == "unit"
             and not operand.reduce
             and all(step % STREAM_ALIGNMENT == 0 for step in (lanes * size, *place.strides[:-1]))
@@ -155,7 +189,25 @@ class Stage:
             operand.reduce,
             operand.index,
             stream,
+            bool(operand.ahead) and stride == "unit",
+            operand.in_blocks and self._has_blocks(call, operand, stride),
         )
+
+    def _has_blocks(self, call: Call, operand: Operand, stride: Stride) -> bool:
+        """Whether a sum's terms come one after another: along a row, or down short columns."""
+        if stride != "unit" or len(call.dims) < 2 or operand.index is not None:
+            return stride == "zero"
+        columns, rows = call.dims[:2]
+        fits = self.tile[columns] <= tiling.SUMMED_COLUMNS and self.tile[rows] >= 4
+        return fits and operand.place is not None and not operand.place.strides[rows]
+
+
+def copy_call(
+    source: Place, destination: Place, dims: tuple[int, ...], reduce: Reduce | None = None
+) -> Call:
+    read = Operand(Buffer("source", "argument", source.stored), source)
+    write = Operand(Buffer("destination", "result", destination.stored), destination, reduce)
+    return Call(COPY, source.stored, (read,), (write,), dims)
 
 
 def single_call(shape: Shape, call: Call, whole: Collection[int] = ()) -> Stage:

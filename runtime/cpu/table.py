@@ -14,24 +14,27 @@ RETURN_FIRST = -1  # For RETURNED: the first result itself, not a tuple.
 # An argument is an array, an object that holds its own number, or a Python integer.
 ARRAY, BOXED, INTEGER = range(3)
 
-# A stage. Then come its shape, its tile's shape, and its calls. With OWNED set, every chunk
-# visits every tile, and takes only the rows whose index is in its share of that many.
-RANK, TILES, CHUNKS, CALLS, OWNED = range(1, 6)
-STAGE_HEADER = 6
+# A stage. Then come its shape, its tile's shape, and its calls.
+RANK, TILES, CHUNKS, CALLS = range(1, 5)
+STAGE_HEADER = 5
 
 # A call. Then come the stage's dimensions from innermost out (0, of size 1, stands for one that
-# the call does not walk), and its operands.
-KERNEL, OPERANDS = range(1, 3)
-CALL_HEADER = 3
+# the call does not walk), and its operands. With a GROUPS_SLOT, its rows are those of a list
+# of entries; that slot and offset lead to where each tile's list starts.
+KERNEL, OPERANDS, GROUPS_SLOT, GROUPS_OFFSET = range(1, 5)
+CALL_HEADER = 5
+# An entry is a row's number, and in its low bits the row's segment, counted from the tile's first.
+SEGMENT_BITS = 15
+NO_SEGMENT = (1 << SEGMENT_BITS) - 1
 
 # An operand. Then come its strides in the call's order, and the strides from tile to tile.
-SLOT, OFFSET, CHUNK_STRIDE, THREAD_STRIDE, INDEX_STRIDE, LIMIT, FILL = range(1, 8)
-COLUMN_STRIDE = OPERAND_HEADER = 8
-ROW_STRIDE = 9
+SLOT, OFFSET, CHUNK_STRIDE, THREAD_STRIDE, INDEX_STRIDE, LIMIT, FILL, AHEAD = range(1, 9)
+COLUMN_STRIDE = OPERAND_HEADER = 9
+ROW_STRIDE = 10
 
 # The tile that a kernel is given. Then come each operand's address and record.
-ROWS, COLUMNS, FIRST_OWNED, END_OWNED = range(4)
-TILE_HEADER = 4
+ROWS, COLUMNS, ENTRIES = range(3)
+TILE_HEADER = 3
 
 MAX_RANK = 68
 MAX_OPERANDS = 512

@@ -96,7 +96,9 @@ def prepare(name: str, arrays: Any, attrs: Any, draw: Any, form: str) -> tuple[A
 
     def gradients() -> Any:
         value = run(*tracked)
-        return value, torch.autograd.grad(value, leaves, cotangent)
+        found = torch.autograd.grad(value, leaves, cotangent)
+        # A sum's gradient comes as a broadcast view, which the others have to fill in.
+        return value, found[0].contiguous() if name == "sum" else found
 
     shown = result.float() if result.dtype == torch.bfloat16 else result
     return {"value": lambda: run(*inputs), "gradients": gradients}, shown.numpy()
