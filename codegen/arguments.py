@@ -5,7 +5,7 @@ from typing import Any
 
 from opsmith import dtypes
 from opsmith.codegen import values
-from opsmith.codegen.errors import Location, Mistake
+from opsmith.codegen.errors import Location, Mistake, Unplaced
 from opsmith.codegen.yaml_tree import Scalar, Sequence, Tree
 from opsmith.signature import Attr, Input, Signature
 
@@ -116,6 +116,13 @@ def _attr_value(kind: str | tuple[str, ...], tree: Tree) -> Any:
 
 def checked(op: str, attr: Attr, tree: Tree) -> Any:
     try:
-        return Signature(op, (), (attr,)).check_attrs([_attr_value(attr.type, tree)])[0]
+        return checked_attr(op, attr, _attr_value(attr.type, tree))
+    except Unplaced as problem:
+        raise Mistake(tree.location, str(problem)) from None
+
+
+def checked_attr(op: str, attr: Attr, value: object) -> Any:
+    try:
+        return Signature(op, (), (attr,)).check_attrs([value])[0]
     except (TypeError, ValueError) as error:
-        raise Mistake(tree.location, str(error)) from None
+        raise Unplaced(str(error)) from None

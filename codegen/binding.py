@@ -6,10 +6,11 @@ from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING
 
 from opsmith.codegen import calls, graph
+from opsmith.codegen.arguments import checked_attr
 from opsmith.codegen.errors import Unplaced, suggestion
 from opsmith.codegen.graph import INT, Level, Node
 from opsmith.codegen.scope import Scope
-from opsmith.signature import Attr, Signature
+from opsmith.signature import Attr
 
 if TYPE_CHECKING:
     from opsmith.codegen.function import Function
@@ -74,11 +75,12 @@ def _attr(op: str, attr: Attr, value: Node, scope: Scope) -> Node:
             "pass a number or an attr"
         )
     if value.is_constant:
-        try:
-            (checked,) = Signature(op, (), (attr,)).check_attrs([value.payload])
-        except (TypeError, ValueError) as error:
-            raise Unplaced(str(error)) from None
-        return graph.constant(checked)
+        return graph.constant(checked_attr(op, attr, value.payload))
+    for choice in scope.choices.get(value, ()):
+        checked_attr(op, attr, choice)
+    is_text = attr.type == "dtype" or isinstance(attr.type, tuple)
+    if is_text and value.kind == "variable" and len(value.families) == 1:
+        raise Unplaced(f"`{attr.name}` of `{op}` cannot be a number; pass an attr of its own type")
     if attr.type in ("float", "int", "bool") and value is not graph.OWN_AXIS:
         scope.require_number(value, f"`{attr.name}` of `{op}`")
     return calls.whole(value) if attr.type in ("int", "ints") else value
