@@ -156,7 +156,7 @@ class Function:
 
     @property
     def parameters(self) -> tuple[str, ...]:
-        return tuple(entry.name for entry in (*self.definition.inputs, *self.attrs))
+        return tuple([e.name for e in self.definition.inputs] + [attr.name for attr in self.attrs])
 
     @property
     def variables(self) -> tuple[Node, ...]:
@@ -170,12 +170,11 @@ class Function:
         return (*inputs, *attrs)
 
     def _add_flag(self, name: str, default: bool) -> None:
-        declared = next((e for e in (*self.definition.inputs, *self.attrs) if e.name == name), None)
         self.checks_indices |= name == "check"
-        if declared is None:
+        if name not in self.parameters:
             self.attrs += (Attr(name, "bool"),)
             self.defaults[name] = default
-        elif declared != Attr(name, "bool"):
+        elif Attr(name, "bool") not in self.attrs:
             raise Unplaced(f"this op gets a bool `{name}` argument; rename its own `{name}`")
 
     def _define_primitive(self) -> None:

@@ -114,7 +114,7 @@ class _Reader:
     def read(self, tree: Tree) -> Definition:
         before = len(self.report.mistakes)
         given = values.options(tree, f"the definition of `{self.name}`", KEYS, self.report)
-        has_unknown_keys, failed = len(self.report.mistakes) > before, set()
+        has_unknown_keys, failed = len(self.report.mistakes) > before, set[str]()
         for key in KEYS:  # In this order, since later keys refer to what earlier ones declare.
             failures = self.failures
             if key in given and not (key == "examples" and failed - set(_INCIDENTAL)):

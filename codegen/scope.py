@@ -42,8 +42,10 @@ class Scope:
             return f"; text goes in quotes: `'{name}'`"
         if is_op:
             return f"; it is an op, so call it: `{name}(...)`"
-        if name in ("out", "grad") and (others := [n for n in self.names if n.startswith(name)]):
+        if name == "grad" and (others := [n for n in self.names if n.startswith("grad_")]):
             return f"; use {' or '.join(f'`{other}`' for other in others)}"
+        if name == "grad":
+            return "; only formulas under `gradient` can use it"
         otherwise = "; declare it in `inputs`, `attrs` or `let`"
         return suggestion(name, [*self.names, *CONSTANTS], otherwise)
 

@@ -30,7 +30,6 @@ class Wrapper:
 
 
 def wrapper_for(function: Function, signature: Signature) -> Wrapper:
-    names = [entry.name for entry in (*signature.inputs, *signature.attrs)]
     # An optional input that a required one follows can be given as None, but not left out.
     required = max((n for n, e in enumerate(signature.inputs) if e.default is None), default=-1)
     inputs = [_input(entry, n > required) for n, entry in enumerate(signature.inputs)]
@@ -49,7 +48,7 @@ def wrapper_for(function: Function, signature: Signature) -> Wrapper:
     title = "".join(part[:1].upper() + part[1:] for part in function.name.split("_"))
     return Wrapper(
         class_name=f"{title if title.isidentifier() else '_' + title}Operation",
-        self_name="_self" if "self" in names else "self",
+        self_name="_self" if "self" in function.parameters else "self",
         inputs=inputs,
         attrs=attrs,
         positional="*" not in attrs,

@@ -152,7 +152,7 @@ class _Open:
 class _Builder:
     def __init__(self, source: Source, report: Report) -> None:
         self.source, self.report = source, report
-        self.anchors: dict[str, tuple[Tree, int, int]] = {}
+        self.anchors: dict[str | None, tuple[Tree, int, int]] = {}
         self.stack = [_Open(source.at(0, 0), None, 0)]
         self.nodes = 0
 
@@ -187,6 +187,7 @@ class _Builder:
 
     def _read_events(self, text: str, first_line: int) -> None:
         for event in yaml.parse(text, yaml.CSafeLoader):
+            assert event.start_mark
             location = self.source.at(first_line + event.start_mark.line, event.start_mark.column)
             if isinstance(event, yaml.CollectionStartEvent):
                 self.stack.append(_Open(location, event.anchor, self.nodes))

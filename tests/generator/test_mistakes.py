@@ -27,6 +27,7 @@ OPS = {
     "attrs: {k: 1}|forward: ‸cast(x, k)": "cannot be a number",
     "attrs: {k: {type: [int8, byte4]}}|forward: ‸cast(x, k)": "not 'byte4'",
     "forward: x + ‸size(None)": "takes an array",
+    "let: {a: ‸grad * 2}|forward: x": "under `gradient`",
     "forward: ‸np.tanh(x)": "`tanh(x)`",
     "forward: ‸x.T": "`matrix_transpose(x)`",
     "forward: ‸2(x + 1)": "write `*`",
