@@ -5,12 +5,12 @@ Random inputs never land on the kinks and ties where the two libraries' conventi
 
 import numpy as np
 import pytest
+from accuracy_sweep.libraries import torch_equivalent
 
 import opsmith
 from opsmith import ops
 
 torch = pytest.importorskip("torch")
-equivalent = pytest.importorskip("torch_equivalents").equivalent
 
 ANY, WIDE, POSITIVE, UNIT, PROBABILITY = (-3, 3), (-9, 9), (0.1, 9), (-0.95, 0.95), (0.02, 0.98)
 
@@ -31,7 +31,7 @@ ONLY_REAL = {
     (POSITIVE,): "log2 log10 entr",
     (UNIT,): "erfinv",
     (PROBABILITY,): "ndtri logit",
-    (ANY, ANY): "maximum minimum remainder atan2 hypot copysign logaddexp huber_loss",
+    (ANY, ANY): "maximum minimum remainder atan2 hypot copysign logaddexp huber_loss swiglu geglu",
     (ANY, POSITIVE): "xlogy xlog1py poisson_nll",
     (WIDE, PROBABILITY): "sigmoid_cross_entropy",
     (ANY, ANY, ANY): "fma lerp",
@@ -48,6 +48,11 @@ WITH_ATTRS = [
 ]
 # PyTorch's trigamma keeps nine digits, and these ops' derivatives pass through it.
 THROUGH_TRIGAMMA = ("lgamma", "digamma", "polygamma")
+# PyTorch's own gradients of these round a constant to float32, and one has no second derivative.
+SPELT_OUT = {
+    "hardsigmoid": lambda x: torch.nn.functional.relu6(x + 3) / 6,
+    "celu": lambda x, alpha=1.0: torch.where(x > 0, x, alpha * torch.expm1(x / alpha)),
+}
 
 
 def listed(table):
@@ -105,7 +110,7 @@ def test_value_gradient_and_second_derivative(op, intervals, attrs, is_complex):
         return getattr(ops, op)(*xs, **attrs)
 
     def theirs(*xs):
-        return equivalent(op)(*xs, **attrs)
+        return (SPELT_OUT.get(op) or torch_equivalent(op))(*xs, **attrs)
 
     rng = np.random.default_rng(0)
     inputs = [uniform(rng, interval, is_complex) for interval in intervals]

@@ -1,4 +1,4 @@
-"""Powers that must be exact, and the shortcuts that a literal exponent takes."""
+"""Powers that must be exact, and the shortcuts that common exponents take."""
 
 import importlib
 import subprocess
@@ -7,8 +7,8 @@ import sys
 import mpmath as mp
 import numpy as np
 import pytest
-from accuracy import ulp_errors
-from accuracy_samples import sample
+from accuracy_sweep.errors import Words, ulp_errors
+from accuracy_sweep.samples import sample
 
 from opsmith import ops
 
@@ -32,25 +32,33 @@ def literal_powers(tmp_path_factory):
     return {exponent: getattr(package, f"power_{i}") for i, exponent in enumerate(EXPONENTS)}
 
 
+@pytest.fixture(params=["literal", "scalar"])
+def vjp_of_power(request, literal_powers):
+    """With the exponent written in a formula, or passed as a Python number."""
+    if request.param == "literal":
+        return lambda x, exponent: literal_powers[exponent].vjp(x)
+    return lambda x, exponent: ops.pow.vjp(x, float(exponent), wrt=["x1"])
+
+
 @pytest.mark.parametrize("exponent", EXPONENTS)
-def test_a_literal_exponent_is_as_accurate_as_pow(literal_powers, exponent):
+def test_a_shortcut_is_as_accurate_as_pow(vjp_of_power, exponent):
     x = sample(np.random.default_rng(0), "float32", 20_000)
     x = np.concatenate([x, np.float32([0, -0.0, np.inf, -np.inf, np.nan])])
-    y, pullback = literal_powers[exponent].vjp(x)
+    y, pullback = vjp_of_power(x, exponent)
     with np.errstate(all="ignore"):
         # An array of exponents keeps NumPy from taking shortcuts of its own.
         exponents = np.full(x.shape, float(exponent))
         value = np.pow(x, exponents)
         slope = np.where(exponents == 0, 0, exponents * np.pow(x, exponents - 1))
-    assert ulp_errors(y, value, 0.0).max() <= 3
+    assert ulp_errors(y, Words(value)).max() <= 3
     assert (np.signbit(y) == np.signbit(value))[value == 0].all()
-    assert ulp_errors(pullback(np.ones_like(y))[0], slope, 0.0).max() <= 8
+    assert ulp_errors(pullback(np.ones_like(y))[0], Words(slope)).max() <= 8
 
 
-@pytest.mark.parametrize("exponent", [-2, -0.5, 0, 1.5, 3])
-def test_a_literal_exponent_of_a_complex_base(literal_powers, exponent):
+@pytest.mark.parametrize("exponent", [-2, -0.5, 0, 1.5, 2, 3])
+def test_a_shortcut_on_a_complex_base(vjp_of_power, exponent):
     z = np.array([3 + 4j, -2 + 1e-9j, -2 - 1e-9j, -1e-30j])
-    y, pullback = literal_powers[exponent].vjp(z)
+    y, pullback = vjp_of_power(z, exponent)
     with mp.workprec(100):
         value = np.array([complex(mp.mpc(point) ** exponent) for point in z])
     tolerance = 8 * np.finfo(float).eps

@@ -1,10 +1,11 @@
-"""NaN, infinities, signed zeros, subnormals and branch cuts, wherever they fall in a vector."""
+"""NaN, infinities, signed zeros, subnormals and branch cuts, by the array API standard."""
 
 import cmath
 import itertools
 
 import numpy as np
 import pytest
+from accuracy_sweep.samples import joined, pairs, special_reals
 from scipy import special
 
 from opsmith import ops
@@ -32,8 +33,8 @@ UNARY = from_numpy("""
     "erf": special.erf,
 }
 BINARY = from_numpy("""
-    add subtract multiply divide pow remainder maximum minimum atan2 hypot copysign logaddexp
-    equal not_equal less less_equal greater greater_equal
+    add subtract multiply divide pow remainder floor_divide maximum minimum atan2 hypot copysign
+    logaddexp equal not_equal less less_equal greater greater_equal
 """) | {"xlogy": special.xlogy, "xlog1py": special.xlog1py}
 ZERO_OF_EITHER_SIGN = {"maximum", "minimum"}
 
@@ -82,25 +83,6 @@ PARITY = {"sinh": -1, "cosh": 1, "tanh": -1, "asinh": -1, "atanh": -1}
 TWINS = {"sin": "sinh", "cos": "cosh", "tan": "tanh", "asin": "asinh", "atan": "atanh"}
 WITH_CUTS = ["sqrt", "log", "asin", "acos", "atan", "asinh", "acosh", "atanh"]
 ANGLES = {"pi": np.pi, "pi/2": np.pi / 2, "pi/4": np.pi / 4, "3pi/4": 3 * np.pi / 4}
-
-
-def special_reals(dtype):
-    limits = np.finfo(dtype)
-    edges = [limits.smallest_subnormal, limits.tiny / 8, limits.tiny, limits.max, np.inf]
-    # exp is subnormal at -95 in float32, and at -720 in float64.
-    sizes = np.array([0, 0.5, 1, 2, 2.5, 3, 95, 720, 1e4, 1e30, *edges], limits.dtype)
-    return np.concatenate([sizes, -sizes, [np.nan]]).astype(limits.dtype)
-
-
-def pairs(values):
-    return np.repeat(values, len(values)), np.tile(values, len(values))
-
-
-def joined(real, imag, dtype):
-    """Unlike `real + 1j * imag`, this keeps infinities and the signs of zeros."""
-    z = np.empty(np.broadcast(real, imag).shape, dtype)
-    z.real, z.imag = real, imag
-    return z
 
 
 def assert_matches(found, expected, inputs, signed=True, epsilons=4):
@@ -209,41 +191,3 @@ def test_complex_modulus_and_powers_at_special_values(dtype):
     assert (ops.pow(np.ones_like(z), z) == 1).all()
     assert (ops.pow(np.zeros(3, dtype), np.array([2, 0.5, 1 + 3j], dtype)) == 0).all()
     assert np.isinf(ops.pow(np.zeros(2, dtype), np.array([-2, -0.5], dtype))).all()
-
-
-def assert_position_is_irrelevant(op, inputs):
-    """Each argument gives the same bits alone among ordinary ones, in any lane, and in a tail."""
-
-    def assert_same(found, expected):
-        parts = [np.asarray(a).view(a.real.dtype) for a in (found, expected)]
-        found, expected = (np.where(a != a, np.nan, a) for a in parts)
-        assert found.tobytes() == expected.tobytes()
-
-    together = op(*inputs)
-    # A stride that is prime, and longer than any vector, visits every lane.
-    stride, rounds = 67, 16
-    spread = [np.full((rounds * len(x) + rounds, stride), 0.75, x.dtype) for x in inputs]
-    rows = np.arange(len(spread[0])) % (len(together) + 1 - len(together) % 2) % len(together)
-    for array, x in zip(spread, inputs, strict=True):
-        array[:, 0] = x[rows]
-    expected = np.full(spread[0].shape, op(*(x[0, 1:] for x in spread))[0])
-    expected[:, 0] = together[rows]
-    assert_same(op(*(x.ravel() for x in spread)), expected.ravel())
-    for length in range(1, 34):
-        for start in range(0, len(together), max(length, len(together) // 8)):
-            piece = slice(start, start + length)
-            assert_same(op(*(x[piece] for x in inputs)), together[piece])
-
-
-@pytest.mark.parametrize("dtype", REALS)
-@pytest.mark.parametrize("name", [*UNARY, *BINARY, "erfc", "lgamma", "digamma"])
-def test_a_real_result_does_not_depend_on_its_position(name, dtype):
-    assert_position_is_irrelevant(getattr(ops, name), real_inputs(name, dtype))
-
-
-@pytest.mark.parametrize("dtype", COMPLEXES)
-@pytest.mark.parametrize("name", [*COMPLEX_CASES, *TWINS, "abs", "sigmoid", "divide", "pow"])
-def test_a_complex_result_does_not_depend_on_its_position(name, dtype):
-    z = joined(*pairs(special_reals(dtype)), dtype)
-    inputs = (z, np.random.default_rng(0).permutation(z)) if name in BINARY else (z,)
-    assert_position_is_irrelevant(getattr(ops, name), inputs)

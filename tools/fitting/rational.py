@@ -1,21 +1,15 @@
-"""Near-minimax rational fits in mpmath, for functions that polynomials follow too slowly."""
+"""Near-minimax rational fits, for functions that polynomials follow too slowly."""
 
 from collections.abc import Sequence
 from typing import Any
 
 import mpmath as mp
-import numpy as np
-from minimax import Curve, Fit, rounded
+
+from fitting.fit import Curve, Fit, chebyshev_points, round_in_turn, values_and_weights
 
 # The normal equations square the condition number, and some fits span many decades.
 _PRECISION = 600
-_POINTS = 240
 _PLAIN_ROUNDS, _LAWSON_ROUNDS = 6, 14
-
-
-def chebyshev_points(low: Any, high: Any) -> list[Any]:
-    middle, radius = (mp.mpf(high) + low) / 2, (mp.mpf(high) - low) / 2
-    return [middle - radius * mp.cospi((mp.mpf(i) + 0.5) / _POINTS) for i in range(_POINTS)]
 
 
 def half_line_points(median: float) -> list[Any]:
@@ -32,13 +26,10 @@ def fit_rational(
 ) -> tuple[Fit, Fit]:
     """P and Q, with Q(0) = 1, that keep `|weight * (P / Q - function)|` small at `points`.
 
-    The default weight gives the relative error. Each round solves a linear least-squares
-    problem for `P - function * Q`, divided by the last round's Q. Lawson's reweighting then
-    levels the peaks.
+    Each round solves a linear least-squares problem for `P - function * Q`, divided by the last
+    round's Q. Lawson's reweighting then levels the peaks.
     """
-    with mp.workprec(200):
-        values = [function(x) for x in points]
-        weights = [abs(weight(x) if weight else 1 / y) for x, y in zip(points, values, strict=True)]
+    values, weights = values_and_weights(function, points, weight)
     with mp.workprec(_PRECISION):
         problem = _Problem(points, values, weights, degrees)
         emphasis = [mp.mpf(1)] * len(points)
@@ -47,10 +38,9 @@ def fit_rational(
             solution, covariance = problem.solve(emphasis, solution)
             if turn >= _PLAIN_ROUNDS:
                 emphasis = [e * m for e, m in zip(problem.errors(solution), emphasis, strict=True)]
-        solution = _round_in_turn(solution, covariance, dtype)
-        error = float(max(problem.errors(solution))) / float(np.finfo(dtype).eps)
-        top, bottom = problem.polynomials(solution)
-        return Fit(tuple(map(float, top)), error), Fit(tuple(map(float, bottom)), error)
+        solution = round_in_turn(solution, covariance, dtype)
+        errors, (top, bottom) = problem.errors(solution), problem.polynomials(solution)
+        return Fit.of(top, errors, dtype), Fit.of(bottom, errors, dtype)
 
 
 class _Problem:
@@ -93,13 +83,3 @@ class _Problem:
         covariance = unscale * mp.inverse(unscale * normal * unscale) * unscale
         target = mp.matrix([-moments[side + 1][k] for k, side in self.terms])
         return list(covariance * target), covariance
-
-
-def _round_in_turn(exact: list[Any], covariance: Any, dtype: str) -> list[Any]:
-    """Rounds each coefficient, letting the later ones absorb what they can of the change."""
-    solution = mp.matrix(exact)
-    for k in range(len(exact)):
-        response = covariance[:, k] / covariance[k, k]
-        solution += response * (rounded(solution[k], dtype) - solution[k])
-        covariance = covariance - response * covariance[k, :]
-    return [mp.mpf(rounded(coefficient, dtype)) for coefficient in solution]

@@ -1,4 +1,4 @@
-"""The core elementwise ops, and the other elementary functions."""
+"""The ops whose limits are promised: the elementary functions and a few more."""
 
 import math
 from collections.abc import Sequence
@@ -6,10 +6,10 @@ from typing import Any
 
 import mpmath as mp
 import numpy as np
-from accuracy_samples import sample
 from scipy import special
 
-from accuracy_cases import REAL_AND_COMPLEX, Array, Case, Exact
+from accuracy_sweep.case import REAL_AND_COMPLEX, Array, Case, Exact, everywhere
+from accuracy_sweep.samples import sample
 
 POSITIVE = (0, math.inf)
 UNIT = (-1, 1)
@@ -125,24 +125,24 @@ CASES = [
         "log_sigmoid", lambda x: -softplus(-x), lambda x: sigmoid(-x), in_float64=special.log_expit
     ),
     real("erf", mp.erf, gaussian, in_float64=special.erf),
-    real("erfc", erfc, lambda x: -gaussian(x), limit=8, in_float64=special.erfc),
+    real("erfc", erfc, lambda x: -gaussian(x), limits=(8, 8), in_float64=special.erfc),
     real(
         "lgamma",
         lambda x: mp.loggamma(x).real,
         mp.digamma,
-        limit=8,
+        limits=(8, 8),
         sampler=off_the_poles,
-        floor=1,
-        slope_floor=1,
+        floor=everywhere(1),
+        slope_floor=everywhere(1),
         in_float64=special.gammaln,
     ),
     real(
         "digamma",
         mp.digamma,
         trigamma,
-        limit=8,
+        limits=(8, 8),
         sampler=off_the_poles,
-        floor=1,
+        floor=everywhere(1),
         in_float64=special.digamma,
     ),
     analytic("divide", lambda a, b: a / b, lambda a, b: 1 / b, lambda a, b: -a / b**2),

@@ -1,20 +1,14 @@
-"""Fits the special functions' coefficients and writes runtime/scalar/special_coefficients.py.
-
-Run `python tools/fit_special.py`; it takes about a minute.
-"""
+"""The special functions' polynomials, rational functions and constants."""
 
 from collections.abc import Sequence
 from functools import cache
-from pathlib import Path
 from typing import Any
 
 import mpmath as mp
-from minimax import PRECISION, Curve, Fit, fit, module_text, split
-from rational_fit import chebyshev_points, fit_rational, half_line_points
 
-OUTPUT = Path(__file__).parent.parent / "runtime" / "scalar" / "special_coefficients.py"
-
-Tables = dict[str, Fit | Sequence[float]]
+from fitting.fit import DTYPES, Curve, Fit, Tables, chebyshev_points, split
+from fitting.polynomial import fit_polynomial
+from fitting.rational import fit_rational, half_line_points
 
 # Where erf rounds to 1, and where exp(-x**2) and exp(-x**2 / 2) round to 0.
 ERF_END = {"float32": 3.9375, "float64": 5.9375}
@@ -31,8 +25,8 @@ class Fitter:
 
     def __init__(self, dtype: str) -> None:
         self.dtype = dtype
-        self.tables: Tables = {}
-        self._choice = ("float32", "float64").index(dtype)
+        self.tables: dict[str, Fit | Sequence[float]] = {}
+        self._choice = DTYPES.index(dtype)
 
     def constant(self, name: str, number: Any, parts: int = 1) -> None:
         self.tables[name] = split(number, self.dtype, parts)
@@ -45,7 +39,9 @@ class Fitter:
         degrees: Sequence[int],
         weight: Curve,
     ) -> None:
-        self.tables[name] = fit(curve, *interval, degrees[self._choice], self.dtype, weight)
+        self.tables[name] = fit_polynomial(
+            curve, *interval, degrees[self._choice], self.dtype, weight
+        )
 
     def rational(
         self,
@@ -201,18 +197,12 @@ def fit_bessel(fitter: Fitter) -> None:
     far("I1E_SLOPE", lambda x: x * i1e_slope(x), -limit / 2)
 
 
-def main() -> None:
-    tables: dict[str, Tables] = {}
-    for dtype in ("float32", "float64"):
+def tables() -> Tables:
+    found: Tables = {}
+    for dtype in DTYPES:
         fitter = Fitter(dtype)
-        with mp.workprec(PRECISION):
-            for family in (fit_erf, fit_erfc, fit_erfinv, fit_gamma, fit_bessel):
-                family(fitter)
+        for family in (fit_erf, fit_erfc, fit_erfinv, fit_gamma, fit_bessel):
+            family(fitter)
         for name, entry in fitter.tables.items():
-            tables.setdefault(name, {})[dtype] = entry
-    docstring = "Coefficients of the special functions. Written by tools/fit_special.py."
-    OUTPUT.write_text(module_text(docstring, tables))
-
-
-if __name__ == "__main__":
-    main()
+            found.setdefault(name, {})[dtype] = entry
+    return found

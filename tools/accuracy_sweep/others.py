@@ -1,47 +1,23 @@
-"""Exact values and slopes of the special functions, activations and losses that have no set limit.
+"""The special functions, activations and losses, which are measured beside other libraries.
 
 A case's limits record what the op achieves, so that a change cannot lose accuracy unseen.
 """
 
 import math
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Sequence
 from typing import Any
 
 import mpmath as mp
 import numpy as np
-from accuracy_cases import Array, Case, Exact
-from accuracy_cases.elementary import POSITIVE, UNIT, erfc, sigmoid, softplus
-from accuracy_samples import sample
 from scipy import special
 
-Floor = Callable[..., Array | float]
+from accuracy_sweep.case import Array, Case, Exact, Sampler, between, everywhere
+from accuracy_sweep.elementary import POSITIVE, UNIT, erfc, sigmoid, softplus
+from accuracy_sweep.samples import sample
 
 PROBABILITY: dict[str, Any] = {"domain": (0, 1), "landmarks": (0.5, 1)}
 SELU_SCALE = "1.0507009873554804934193349852946"
 SELU_ALPHA = "1.6732632423543772848170429916717"
-
-
-@dataclass(frozen=True)
-class Special:
-    """A case, and where its results pass through zero: there errors count in ULP of a floor."""
-
-    case: Case
-    floor: Floor
-    slope_floor: Floor
-
-    @property
-    def label(self) -> str:
-        attrs = ", ".join(f"{name}={value}" for name, value in self.case.attrs.items())
-        return f"{self.case.op}({attrs})" if attrs else self.case.op
-
-
-def no_floor(*inputs: Array) -> float:
-    return 0.0
-
-
-def between(low: float, high: float, floor: float) -> Floor:
-    return lambda x: np.where((x > low) & (x < high), floor, 0.0)
 
 
 def near_underflow(x: Array) -> float:
@@ -54,16 +30,9 @@ def near_underflow_or_minimum(x: Array) -> Array:
 
 
 def entry(
-    op: str,
-    limits: tuple[float, float],
-    value: Exact,
-    *slopes: Exact,
-    floor: Floor = no_floor,
-    slope_floor: Floor = no_floor,
-    **options: Any,
-) -> Special:
-    case = Case(op, value, slopes, limit=limits[0], slope_limit=limits[1], **options)
-    return Special(case, floor, slope_floor)
+    op: str, limits: tuple[float, float], value: Exact, *slopes: Exact, **options: Any
+) -> Case:
+    return Case(op, value, slopes, limits=limits, **options)
 
 
 def wide(function: Exact) -> Exact:
@@ -116,7 +85,7 @@ def bessel(order: int, x: Any) -> Any:
     return mp.sign(x) ** order * mp.besseli(order, abs(x)) * mp.exp(-abs(x))
 
 
-def polygamma(n: int) -> Special:
+def polygamma(n: int) -> Case:
     def value(x: Any) -> Any:
         return mp.psi(n, x)
 
@@ -125,7 +94,7 @@ def polygamma(n: int) -> Special:
     )
 
 
-def exponential_unit(op: str, limits: tuple[float, float], scale: str, alpha: str) -> Special:
+def exponential_unit(op: str, limits: tuple[float, float], scale: str, alpha: str) -> Case:
     return entry(
         op,
         limits,
@@ -176,11 +145,52 @@ def normal_samples(rng: np.random.Generator, dtype: str, count: int) -> Sequence
     return [mean, target, sample(rng, dtype, count, (1e-5, 1e12))]
 
 
+def any_factor_and(low: float) -> Sampler:
+    """For `x1 * log(x2)` and its like: x1 is moderate, and x2 is anything above `low`."""
+    return lambda rng, dtype, count: [
+        rng.uniform(-9, 9, count).astype(dtype),
+        sample(rng, dtype, count, (low, math.inf)),
+    ]
+
+
 def beta_slope(a: Any, b: Any) -> Any:
     return mp.digamma(a) - mp.digamma(a + b)
 
 
-SPECIALS = [
+CASES = [
+    entry(
+        "sinc",
+        (4, 8),
+        mp.sincpi,
+        wide(lambda x: (mp.cospi(x) - mp.sincpi(x)) / x),
+        # The slope has a zero beside each peak.
+        slope_floor=lambda x: np.where(np.abs(x) > 1, 1 / np.maximum(np.abs(x), 1), 0),
+    ),
+    entry(
+        "logaddexp",
+        (2, 4),
+        lambda a, b: max(a, b) + softplus(-abs(a - b)),
+        lambda a, b: sigmoid(a - b),
+        lambda a, b: sigmoid(b - a),
+        floor=everywhere(1),
+        slope_floor=everywhere(0.25),
+    ),
+    entry(
+        "xlogy",
+        (3, 2),
+        lambda a, b: a * mp.log(b),
+        lambda a, b: mp.log(b),
+        lambda a, b: a / b,
+        sampler=any_factor_and(0),
+    ),
+    entry(
+        "xlog1py",
+        (4, 3),
+        lambda a, b: a * mp.log1p(b),
+        lambda a, b: mp.log1p(b),
+        lambda a, b: a / (1 + b),
+        sampler=any_factor_and(-1),
+    ),
     entry(
         "erfcx",
         (4, 7),
@@ -225,7 +235,7 @@ SPECIALS = [
         beta_slope,
         lambda a, b: beta_slope(b, a),
         sampler=beta_arguments,
-        floor=lambda a, b: 1.0,
+        floor=everywhere(1),
     ),
     exponential_unit("elu", (2, 2), "1", "1"),
     exponential_unit("celu", (2, 2), "1", "1"),

@@ -1,12 +1,11 @@
-"""The special functions, activations and losses against mpmath and SciPy."""
+"""The special functions, activations and losses at their zeros, poles and seams."""
 
 import mpmath as mp
 import numpy as np
 import pytest
-from accuracy import ulp_errors
-from accuracy_special import Trial, with_opsmith
+from accuracy_sweep import others
+from accuracy_sweep.errors import exactly, ulp_errors
 from scipy import special
-from special_cases import SPECIALS
 
 import opsmith
 from opsmith import ops
@@ -15,18 +14,7 @@ DTYPES = ["float32", "float64"]
 
 
 def errors_against(exact, found, x, floor=0):
-    with mp.workprec(160):
-        results = [exact(mp.mpf(float(point))) for point in x]
-        head, tail = np.transpose([(float(y), float(y - float(y))) for y in results])
-    return ulp_errors(found, head, tail, floor)
-
-
-@pytest.mark.parametrize("dtype", DTYPES)
-@pytest.mark.parametrize("entry", SPECIALS, ids=lambda entry: entry.label)
-def test_values_and_gradients_keep_their_accuracy(entry, dtype):
-    value, gradient = Trial(entry, dtype, 150).worst_errors(with_opsmith)
-    assert value <= entry.case.limit
-    assert gradient <= entry.case.slope_limit
+    return ulp_errors(found, exactly(exact, [x]), floor)
 
 
 @pytest.mark.parametrize("dtype", DTYPES)
@@ -96,16 +84,40 @@ def test_special_arguments_agree_with_scipy(op, dtype):
     np.testing.assert_allclose(getattr(ops, op)(x), expected, rtol=8 * limits.eps, atol=atol)
 
 
+@pytest.mark.parametrize("dtype", DTYPES)
+@pytest.mark.parametrize(
+    ("op", "slope", "rate"),
+    [("sigmoid", lambda x: np.exp(-abs(x)), 1), ("tanh", lambda x: 4 * np.exp(-2 * abs(x)), 2)],
+    ids=["sigmoid", "tanh"],
+)
+def test_slopes_fade_through_the_subnormals(op, slope, rate, dtype):
+    limits = np.finfo(dtype)
+    x = np.linspace(np.log(limits.tiny) - 2, np.log(limits.smallest_subnormal) - 9, 200) / rate
+    x = np.concatenate([x, -x]).astype(dtype)
+    (found,) = getattr(ops, op).vjp(x)[1](np.ones_like(x))
+    expected = slope(x.astype(np.float64))
+    np.testing.assert_allclose(found, expected, 8 * limits.eps, 3 * limits.smallest_subnormal)
+    assert found[-1] == 0
+
+
+@pytest.mark.parametrize("dtype", DTYPES)
+def test_sigmoid_and_tanh_reach_their_limits_and_never_pass_them(dtype):
+    x = np.linspace(5, 60, 200_000, dtype=dtype)
+    for y in (ops.sigmoid(x), ops.tanh(x), -ops.tanh(-x)):
+        assert y.max() == y[-1] == 1
+    assert ops.sigmoid(np.zeros(1, dtype)) == 0.5
+
+
 @pytest.mark.parametrize("op", ["erf", "erfinv", "i1e", "silu", "gelu", "mish", "softsign"])
 def test_zero_keeps_its_sign(op):
     assert np.signbit(getattr(ops, op)(np.array([0.0, -0.0]))).tolist() == [False, True]
 
 
-@pytest.mark.parametrize("entry", SPECIALS, ids=lambda entry: entry.label)
-def test_nan_in_any_input_gives_nan(entry):
-    count = len(entry.case.slopes)
+@pytest.mark.parametrize("case", others.CASES, ids=lambda case: case.label)
+def test_nan_in_any_input_gives_nan(case):
+    count = len(case.slopes)
     inputs = np.where(np.eye(count, dtype=bool), np.nan, 0.5)
-    assert np.isnan(getattr(ops, entry.case.op)(*inputs, **entry.case.attrs)).all()
+    assert np.isnan(getattr(ops, case.op)(*inputs, **case.attrs)).all()
 
 
 @pytest.mark.parametrize(

@@ -4,7 +4,9 @@ import math
 from collections.abc import Sequence
 
 import numpy as np
-from accuracy_cases import Array, Case
+from numpy.typing import ArrayLike
+
+from accuracy_sweep.case import Array, Case
 
 
 def sample_inputs(case: Case, rng: np.random.Generator, dtype: str, count: int) -> Sequence[Array]:
@@ -58,3 +60,22 @@ def _magnitudes(
             np.abs(rng.choice(landmarks, count)) * (1 + offsets),
         ]
     )
+
+
+def special_reals(dtype: str) -> Array:
+    limits = np.finfo(dtype)
+    edges = [limits.smallest_subnormal, limits.tiny / 8, limits.tiny, limits.max, np.inf]
+    # exp is subnormal at -95 in float32, and at -720 in float64.
+    sizes = np.array([0, 0.5, 1, 2, 2.5, 3, 95, 720, 1e4, 1e30, *edges], limits.dtype)
+    return np.concatenate([sizes, -sizes, [np.nan]]).astype(limits.dtype)
+
+
+def pairs(values: Array) -> tuple[Array, Array]:
+    return np.repeat(values, len(values)), np.tile(values, len(values))
+
+
+def joined(real: ArrayLike, imag: ArrayLike, dtype: str) -> Array:
+    """Unlike `real + 1j * imag`, this keeps infinities and the signs of zeros."""
+    z = np.empty(np.broadcast(real, imag).shape, dtype)
+    z.real[...], z.imag[...] = real, imag
+    return z

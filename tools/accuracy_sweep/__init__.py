@@ -1,0 +1,1 @@
+"""Measures the error of the standard elementwise ops against mpmath."""

@@ -1,0 +1,1 @@
+"""Fits the coefficients of the scalar functions, in mpmath."""
