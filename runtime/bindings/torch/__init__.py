@@ -30,11 +30,12 @@ def apply(op: Any, inputs: Values, attrs: Values) -> tuple[Any, ...]:
     if device is None:
         inputs, device = on_one_device(op, inputs)
         lent_from = lending_device(inputs)
-    # Sums, norms and losses are float32, as a scaled loss would overflow half precision.
-    if autocast_dtype(device) and any(output.per_row for output in op.signature.outputs):
+    autocast = autocast_dtype(device)
+    # Sums, statistics and losses are float32, as a scaled loss would overflow half precision.
+    if autocast and any(output.per_row for output in op.signature.outputs):
         inputs = [v.float() if isinstance(v, Tensor) and v.dtype in _HALVES else v for v in inputs]
     if lent_from:
-        return routes.apply(op, inputs, attrs, device)
+        return routes.apply(op, inputs, attrs, device, autocast)
     return _apply_watched(Use(op, attrs, device, default_float()), inputs)
 
 

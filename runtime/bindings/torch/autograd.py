@@ -78,8 +78,8 @@ def is_followed(value: Any) -> bool:
 
 def _save(ctx: Any, record: Record, values: Values) -> None:
     """Tensors go to autograd, which frees them, offers them to hooks and sees in-place changes."""
-    ctx.record, ctx.scalars = record, tuple(map(values.__getitem__, record.scalars))
-    saved = [*map(values.__getitem__, record.kept)]
+    ctx.record, ctx.scalars = record, record.pick_scalars(values)
+    saved = record.pick_kept(values)
     ctx.set_materialize_grads(False)
     ctx.save_for_backward(*saved)
     if in_forward_mode():
@@ -131,7 +131,7 @@ class Planned(torch.autograd.Function):
         if torch.is_grad_enabled() or in_forward_mode():
             return _pull_by_rules(ctx, known, cotangents)
         # A hook may have put anything in place of a saved tensor.
-        operands = (*map(known.__getitem__, record.read_by_kernels), *cotangents)
+        operands = record.pick_read(known) + cotangents
         if record.derivative and lending_device(operands):
             return (None, *ctx.linearizer.apply_linear(record.derivative.pull, operands))
         if (
@@ -146,7 +146,7 @@ class Planned(torch.autograd.Function):
     @staticmethod
     def jvp(ctx: Any, _: None, *tangents: Any) -> tuple[Any, ...]:
         record: Record = ctx.record
-        saved = map(_restore(ctx).__getitem__, record.read_by_kernels)
+        saved = record.pick_read(_restore(ctx))
         operands = (*saved, *record.only_wanted(tangents))
         recorded = torch.is_grad_enabled() and (
             any(ctx.needs_input_grad) or any(t is not None and t.requires_grad for t in tangents)
@@ -215,7 +215,7 @@ class Ruled(_ByRules):
 
 def apply_steps(use: Use, *inputs: Any) -> tuple[Any, ...]:
     """A composite op, each of whose steps is a call of its own."""
-    kept = detach_unwanted(use.wanted, inputs)
+    kept = detach_unwanted(may_move(use.op, inputs), inputs)
     if any(use.wanted) and needs_rules(use.op):
         return tuple(Ruled.apply(use, *kept))
     return _run_steps(use, kept)

@@ -1,12 +1,13 @@
 """Runs a fused op's kernels on tensors that hold data."""
 
 from collections.abc import Sequence
+from itertools import repeat
 from typing import Any, NamedTuple
 
 import torch
 from torch import SymInt, Tensor
 
-from opsmith.arrays import Call, is_python_scalar
+from opsmith.arrays import Call
 from opsmith.bindings.torch.memory import NAMES, Lender, backend_on
 from opsmith.composite import CompositeOp
 from opsmith.op import Op, Values
@@ -60,33 +61,21 @@ def statistics_among(op: Op, saved: Sequence[str]) -> list[str]:
     return [n for n in saved if n not in signature.input_names and n not in signature.output_names]
 
 
-def _planned(op: Any, backend: Lender, like: Values, linearizes: bool) -> Call:
-    count = len(like)
-    memo: Call = op._memo(
-        op._prepare_linearize if linearizes else op._prepare_forward, backend, count
-    )
-    if int not in map(type, like):
-        return memo
-    return lambda *given: memo(*op._fit_integers(backend, [*given[:count]]), *given[count:])
-
-
 def separate(backend: Lender, results: Values, others: Values) -> list[Any]:
     """A composite op's steps may give views, which PyTorch would not know to be views."""
-    taken = [v for v in others if v is not None and not is_python_scalar(v)]
-    own = []
-    for result in results:
+    taken, own = [v for v in others if hasattr(v, "strides")], list(results)
+    for place, result in enumerate(results):
         if result is not None:
-            shared = any(backend.may_overlap(result, other) for other in taken)
-            result = backend.copy(result) if shared else result
+            if any(map(backend.may_overlap, repeat(result), taken)):
+                own[place] = backend.copy(result)
             taken.append(result)
-        own.append(result)
     return own
 
 
 def evaluator(use: Use, like: Values) -> Call:
     """From inputs of the same types as `like`, the outputs."""
     backend, attrs = backend_on(use.device, use.default_float), use.attrs
-    run, lend, wrap = _planned(use.op, backend, like, False), backend.lend, backend.wrap
+    run, lend, wrap = use.op.planned(backend, like, False), backend.lend, backend.wrap
 
     def composite(*inputs: Any) -> tuple[Tensor, ...]:
         lent = [*map(lend, inputs)]
@@ -95,12 +84,6 @@ def evaluator(use: Use, like: Values) -> Call:
     if isinstance(use.op, CompositeOp):
         return composite
     return lambda *inputs: tuple(map(wrap, run(*map(lend, inputs), *attrs)))
-
-
-def linearizer(use: Use, backend: Lender, like: Values) -> Call:
-    """From lent inputs: the derivative, the outputs, and what the derivative reads."""
-    run, settings = _planned(use.op, backend, like, True), (*use.attrs, use.wanted, False)
-    return lambda *lent: run(*lent, *settings)
 
 
 def evaluate_into(use: Use, inputs: Values, outs: Sequence[Tensor]) -> None:

@@ -169,5 +169,10 @@ def linearize(use: Use, inputs: Values) -> tuple[tuple[Tensor, ...], Record]:
 
 
 def pull(record: Record, operands: Values) -> tuple[Any, ...]:
+    if not record.use.op.kernels.backward:
+        raise RuntimeError(
+            f"{record.use.op.__name__}: an exported or traced graph holds this op's steps without "
+            "its gradient. Train the original module, or use torch.compile"
+        )
     gradients = iter(KERNEL(*encode("pull", record.use, operands, record.inputs)))
     return tuple(next(gradients) if want else None for want in record.use.wanted)

@@ -6,6 +6,7 @@ A call's values are its inputs, its outputs and its statistics, in that order.
 import itertools
 from collections.abc import Sequence
 from functools import cache
+from operator import itemgetter
 from typing import Any
 
 import torch
@@ -43,7 +44,8 @@ class Record:
         self.scalars = [n for n, value in enumerate(inputs) if not isinstance(value, ArraySpec)]
         needed = {*saved, *(place for place, name in enumerate(names) if name in read)}
         self.kept = sorted(needed.difference(self.scalars))
-        self.read_by_kernels = list(map((self.kept + self.scalars).index, saved))
+        self.pick_scalars, self.pick_kept = _picker(self.scalars), _picker(self.kept)
+        self.pick_read = _picker([*map((self.kept + self.scalars).index, saved)])
         # Which of the derivative's saved arrays are the statistics.
         self.statistics = [n for n, place in enumerate(saved) if place >= len(names)]
 
@@ -65,6 +67,13 @@ class Record:
         return InPrecision(linear, computation)
 
 
+def _picker(places: Sequence[int]) -> arrays.Call:
+    """From a tuple, a tuple, however few the places."""
+    if len(places) > 1:
+        return itemgetter(*places)
+    return itemgetter(slice(places[0], places[0] + 1) if places else slice(0))
+
+
 def places_of(op: Op, saved: Sequence[str]) -> list[int]:
     """Of what a fused op saves, among a call's values."""
     names = [*op.signature.input_names, *op.signature.output_names, *statistics_among(op, saved)]
@@ -77,14 +86,15 @@ class Linearizer:
     def __init__(self, use: Use, like: Values) -> None:
         self.use, self.backend = use, backend_on(use.device, use.default_float)
         self.is_composite = isinstance(use.op, CompositeOp)
-        self._run = kernels.linearizer(use, self.backend, like)
+        self._run = use.op.planned(self.backend, like, True)
+        self._settings = (*use.attrs, use.wanted, False)
         self._latest: Record | None = None
 
     def run(self, inputs: Values) -> tuple[Record, tuple[Tensor, ...]]:
         """With the outputs and then the statistics."""
         backend, record = self.backend, self._latest
         lent = [*map(backend.lend, inputs)]
-        derivative, *made = self._run(*lent)
+        derivative, *made = self._run(*lent, *self._settings)
         if record is None or record.derivative is not derivative:
             record = self._latest = self._record(inputs, derivative, lent, made)
         count = len(record.outputs)

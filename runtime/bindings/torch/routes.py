@@ -9,7 +9,7 @@ from torch import Tensor
 from opsmith import arrays, dtypes
 from opsmith.arrays import Call
 from opsmith.bindings.torch import autograd, defaults
-from opsmith.bindings.torch.defaults import autocast_dtype, default_float
+from opsmith.bindings.torch.defaults import default_float
 from opsmith.bindings.torch.kernels import MAX_LAYOUTS, Use, evaluator
 from opsmith.bindings.torch.record import Linearizer
 from opsmith.composite import CompositeOp
@@ -18,8 +18,10 @@ from opsmith.op import Values
 _ROUTES: dict[tuple[Any, ...], Call] = {}
 
 
-def apply(op: Any, inputs: Values, attrs: Values, device: torch.device) -> tuple[Tensor, ...]:
-    modes = torch.is_grad_enabled(), autograd.follows_tangents(), autocast_dtype(device)
+def apply(
+    op: Any, inputs: Values, attrs: Values, device: torch.device, autocast: torch.dtype | None
+) -> tuple[Tensor, ...]:
+    modes = torch.is_grad_enabled(), autograd.follows_tangents(), autocast
     kinds = [
         (v.shape, v.dtype, v.requires_grad) if isinstance(v, Tensor) else type(v) for v in inputs
     ]
@@ -30,7 +32,7 @@ def apply(op: Any, inputs: Values, attrs: Values, device: torch.device) -> tuple
         outputs = route(*inputs)
         return outputs
     use = Use(op, attrs, device, default_float(), autograd.moving(op, inputs))
-    if _runs_as_kernels(use):
+    if _runs_as_kernels(op, autocast):
         route = _by_kernels(use, inputs)
         outputs = route(*inputs)
     else:  # The first call checks the arguments for the rest.
@@ -41,17 +43,16 @@ def apply(op: Any, inputs: Values, attrs: Values, device: torch.device) -> tuple
     return outputs
 
 
-def _runs_as_kernels(use: Use) -> bool:
+def _runs_as_kernels(op: Any, autocast: torch.dtype | None) -> bool:
     """Whether the whole op is one node of autograd's graph.
 
     Steps by index are small and many. Other composite ops are mostly library calls, whose views,
     gradients and autocasting are best left to PyTorch.
     """
-    op = use.op
     if not isinstance(op, CompositeOp):
         return True
     indexes = any(entry.kind == "index" for entry in op.signature.inputs)
-    return (indexes or autograd.needs_rules(op)) and not autocast_dtype(use.device)
+    return (indexes or autograd.needs_rules(op)) and not autocast
 
 
 def _by_kernels(use: Use, inputs: Values) -> Call:
