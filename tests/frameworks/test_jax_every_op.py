@@ -7,6 +7,9 @@ import pytest
 from framework_samples import assert_close, each_op, each_op_once, is_inexact, sample
 from jax.test_util import check_grads
 
+from opsmith import reference, scalar
+from opsmith.bindings.jax import functions, numbers
+
 pytestmark = pytest.mark.usefixtures("x64")
 
 
@@ -19,6 +22,17 @@ def test_values_and_gradients(name, dtype):
         assert_close(function(*moving), expected)
     if call.order and moving and all(map(is_inexact, expected)):
         check_grads(function, moving, call.order, eps=1e-6)
+
+
+def test_every_primitive_has_a_formula():
+    assert set(numbers.PRIMITIVES) == set(scalar.__all__) - {"traced"}
+
+
+@pytest.mark.parametrize("name", ["log_ndtr", "log_ndtr_slope", "sigmoid_slope", "tanh_slope"])
+def test_formulas_keep_their_tails(name):
+    x = np.array([-300, -25, -9.5, -1, 0, 0.5, 9.5, 25])
+    expected = reference.ELEMENTWISE[name](x)
+    np.testing.assert_allclose(jax.jit(functions.FUNCTIONS[name])(x), expected, rtol=1e-12)
 
 
 @each_op

@@ -117,6 +117,24 @@ def _erfcx_slope(x: Any) -> Any:
     return jnp.where(x >= _ERFCX_TAIL, tail, 2 * x * _erfcx(x) - 2 / math.sqrt(math.pi))
 
 
+def _ndtr(x: Any) -> Any:
+    return special.erfc(-x * math.sqrt(0.5)) / 2
+
+
+def _normal_pdf(x: Any) -> Any:
+    return _exp_of_square(x, -0.5) / math.sqrt(2 * math.pi)
+
+
+def _log_ndtr(x: Any) -> Any:
+    left = jnp.log(_erfcx(-x * math.sqrt(0.5)) / 2) - x / 2 * x
+    return jnp.where(x < 0, left, jnp.log1p(-_ndtr(-x)))
+
+
+def _log_ndtr_slope(x: Any) -> Any:
+    left = math.sqrt(2 / math.pi) / _erfcx(-x * math.sqrt(0.5))
+    return jnp.where(x < 0, left, _normal_pdf(x) / _ndtr(x))
+
+
 def _bessel_tail_slope(order: int, x: Any) -> Any:
     """The slope of the scaled Bessel function at a large, positive x."""
     terms, coefficient = [], 1 / math.sqrt(2 * math.pi)
@@ -141,6 +159,10 @@ def _i1e_slope(x: Any) -> Any:
 
 def polygamma(n: Any, x: Any) -> Any:
     return jax.lax.polygamma(jnp.full_like(x, n), x)
+
+
+def _sigmoid_slope(x: Any) -> Any:
+    return jax.lax.logistic(x) * jax.lax.logistic(-x)
 
 
 def _logistic_gate(x: Any, logit: Any) -> Any:
@@ -175,13 +197,18 @@ FUNCTIONS: dict[str, Callable[..., Any]] = {
     "inexact": lambda x: x,
     "lgamma": special.gammaln,
     "log1p_of_fraction": jnp.log1p,
+    "log_ndtr": _log_ndtr,
+    "log_ndtr_slope": _log_ndtr_slope,
+    "logistic": jax.lax.logistic,
     "logistic_gate": _logistic_gate,
     "logistic_gate_slope": _logistic_gate_slope,
-    "ndtr": lambda x: special.erfc(-x * math.sqrt(0.5)) / 2,
-    "normal_pdf": lambda x: _exp_of_square(x, -0.5) / math.sqrt(2 * math.pi),
+    "ndtr": _ndtr,
+    "normal_pdf": _normal_pdf,
     "over_slope": lambda cotangent, by: jnp.where(cotangent == 0, 0, divide(cotangent, by)),
     "pow": _pow,
     "pow_slope": lambda x1, x2: jnp.where(x2 == 0, 0, x2 * _pow(x1, x2 - 1)),
     "remainder": _remainder,
+    "sigmoid_slope": _sigmoid_slope,
     "sinpi": _sinpi,
+    "tanh_slope": lambda x: 4 * _sigmoid_slope(2 * x),
 }
