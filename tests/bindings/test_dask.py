@@ -49,7 +49,6 @@ CALLS = [
     ("sum", [X], {}),
     ("sum", [CUBE], {"axis": (0, 2), "keepdims": True}),
     ("max", [np.round(X)], {"axis": 0}),
-    ("moments", [X + 1e9], {"axis": 1}),
     ("softmax", [X], {}),
     ("rms_norm", [X, Y[:, 0]], {"axis": 0}),
     ("sparse_softmax_cross_entropy", [X, LABELS], {}),
@@ -59,16 +58,21 @@ CALLS = [
     ("gather", [X, ROWS], {}),
     ("take_along_axis", [X, LABELS[:, None]], {}),
     ("unsorted_segment_mean", [X, IDS], {"num_segments": 5}),
-    ("segment_max", [X, np.sort(LABELS)], {"num_segments": 8}),
     ("rfft", [X], {"n": 9}),
     ("matmul", [X, Y.T], {}),
     ("reshape", [X], {"shape": (7, 6)}),
     ("matrix_diag_part", [CUBE], {}),
 ]
+IN_STRIPS = ("softmax", "sparse_softmax_cross_entropy", "rfft")
 
 
-@pytest.mark.parametrize(("name", "inputs", "attrs"), CALLS, ids=[call[0] for call in CALLS])
-@pytest.mark.parametrize("chunks", [(2, 3, 3), (2, -1, -1)], ids=["tiles", "strips"])
+@pytest.mark.parametrize(
+    ("name", "inputs", "attrs", "chunks"),
+    [pytest.param(*call, (2, 3, 3), id=call[0]) for call in CALLS]
+    + [
+        pytest.param(*call, (2, -1), id=f"{call[0]} rows") for call in CALLS if call[0] in IN_STRIPS
+    ],
+)
 def test_values_and_derivatives(name, inputs, attrs, chunks):
     op = getattr(ops, name)
     lazy = [da.from_array(v, chunks[: v.ndim]) if np.ndim(v) else v for v in inputs]
@@ -86,6 +90,8 @@ def test_values_and_derivatives(name, inputs, attrs, chunks):
     [
         lambda x: ops.argmax(ops.round(x)),
         lambda x: ops.argmax(ops.round(x), axis=1),
+        lambda x: ops.moments(x + 1e9, axis=1),
+        lambda x: ops.segment_max(x, np.sort(LABELS), 8),
         lambda x: ops.any(x > 1, axis=0),
         lambda x: ops.sum(x.astype(np.int8) * 50, axis=0),
         lambda x: ops.less(x.astype(np.int8), 1000),

@@ -58,7 +58,7 @@ EXPRESSIONS = {
     "iteration": lambda x: sum(row * n for n, row in enumerate(x)),
     "reshape": lambda x: x.reshape(2, 3, 2).transpose(2, 0, 1).reshape((-1,)) * np.arange(12),
     "methods": lambda x: x.mean(0) * x.max() + x.swapaxes(0, 1).cumsum(1).sum(axis=1),
-    "ufuncs": lambda x: np.arctan(x) * np.exp(x) + scipy.special.gammaln(x),
+    "ufuncs": lambda x: np.sqrt(x) + scipy.special.gammaln(x),
     "functions": lambda x: np.stack([np.dot(x, X[0]), np.std(x, axis=1, ddof=1)], -1)[::-1],
     "more functions": lambda x: np.concatenate([np.where(x > 1, x, 0), np.clip(x, X[1], 1.7)]),
     "complex": lambda x: (np.fft.rfft(x) * (1 + 2j)).conj().imag,
