@@ -11,7 +11,7 @@ from typing import Any
 
 from opsmith import dtypes
 from opsmith.codegen import render
-from opsmith.codegen.docs import equations, markup, typeset
+from opsmith.codegen.docs import accuracy, equations, markup, typeset
 from opsmith.codegen.docs.equations import Equation
 from opsmith.codegen.function import Function
 from opsmith.codegen.loader import grad_name
@@ -159,6 +159,7 @@ def _op_page(view: OpView, package: str, figures: Mapping[str, Any]) -> str:
         families=signature.families if any(e.kind == "number" for e in signature.inputs) else (),
         examples=[_example(example, function, package) for example in definition.examples],
         see_also={_LIBRARY_TITLES[key]: name for key, name in definition.see_also.items()},
+        accuracy=accuracy.rows_for(function),
         figure=figures.get(function.name),
         index=index_name(package),
     )
@@ -215,7 +216,9 @@ def _formulas(function: Function, lines: Sequence[Equation]) -> Formulas:
 
 def _helper(function: Function) -> Helper:
     definition = function.definition
-    parameters = ", ".join(entry.name for entry in (*definition.inputs, *definition.attrs))
+    parameters = ", ".join(
+        [*(e.name for e in definition.inputs), *(a.name for a in definition.attrs)]
+    )
     formulas = [] if definition.doc else list(map(str, equations.value(function)))
     return Helper(f"{function.name}({parameters})", definition.doc, formulas)
 

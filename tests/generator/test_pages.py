@@ -2,6 +2,7 @@
 
 import json
 from html.parser import HTMLParser
+from pathlib import Path
 
 import markdown
 import pytest
@@ -157,6 +158,15 @@ def test_an_op_named_index_and_two_packages_share_a_folder(tmp_path):
 )
 def test_typesetting_keeps_the_meaning(formula, latex):
     assert typeset.Typesetter()(typeset.syntax_tree(formula)) == latex
+
+
+def test_only_standard_ops_show_the_measured_errors(tmp_path):
+    root = Path(__file__).parents[2]
+    measured = json.loads((root / "opdefs" / "accuracy.json").read_text())
+    value, slope = measured["tanh"][0]["errors"]["float32"]
+    row = f"| float32 | {value} ULP | {slope} ULP |"
+    assert row in (root / "generated" / "docs" / "tanh.md").read_text()
+    assert "ULP" not in pages_of(tmp_path, "tanh: {inputs: [x], forward: x}")["tanh.md"]
 
 
 def test_a_packages_own_op_does_not_borrow_a_standard_notation():
