@@ -9,8 +9,8 @@ from opsmith.codegen.errors import Unplaced
 from opsmith.codegen.function import Function, Library, cotangent_variable
 from opsmith.codegen.graph import BOOL, Level, Node
 from opsmith.codegen.names import Namer
-from opsmith.codegen.schedule import ScheduledPass, Scheduler, Target, kind_of
-from opsmith.program import Reduce
+from opsmith.codegen.schedule import ScheduledPass, Scheduler, Target, is_costly, kind_of
+from opsmith.program import Reduce, owner
 from opsmith.signature import Signature
 
 
@@ -84,11 +84,16 @@ class Fusion:
             for node, name in given.items()
             if name not in signature.output_names
         ]
-        self.forward = self._schedule(forward, {})
-        self.backward, self.tangent = (
-            self._schedule(backward, given),
-            self._schedule(tangent, given),
-        )
+        slopes = self._choose_slopes(backward, tangent, given)
+        forward += [Target(name, node, False, optional=True) for node, name in slopes.items()]
+        self.forward = self._schedule(forward, {}, {})
+        self.backward = self._schedule(backward, given, slopes)
+        self.tangent = self._schedule(tangent, given, slopes)
+        self.slopes = {
+            owner(target.name): tuple(self._full_reads([target.node], given | slopes))
+            for target in backward
+            if slopes
+        }
         reads = {name for step in (*self.backward, *self.tangent) for name in step.reads}
         self.saved = tuple(n for n in (*signature.input_names, *given.values()) if n in reads)
         self.predicate = all(node.families == BOOL for node in self.outputs.values())
@@ -108,13 +113,46 @@ class Fusion:
         return Target(variable.payload + suffix, lower(node), variable.level == Level.ROW, reduce)
 
     def _schedule(
-        self, targets: Sequence[Target], given: Mapping[Node, str]
+        self, targets: Sequence[Target], given: Mapping[Node, str], kept: Mapping[Node, str]
     ) -> list[ScheduledPass]:
         signature = self.formulas.signature
         indices = {e.name: e.index for e in (*signature.inputs, *signature.outputs) if e.index}
-        return Scheduler(given, self.namer, self.setting_name, indices, self.hints).schedule(
-            targets
-        )
+        scheduler = Scheduler(given, self.namer, self.setting_name, indices, self.hints, kept)
+        return scheduler.schedule(targets)
+
+    def _full_reads(self, roots: Sequence[Node], given: Mapping[Node, str]) -> list[str]:
+        """The arrays that `roots` read, cotangents and tangents aside."""
+        nodes = [node for node in graph.walk(roots, given) if node.level == Level.FULL]
+        names = [given.get(n) or n.payload for n in nodes if n in given or n.kind == "variable"]
+        return [name for name in names if owner(name) == name]
+
+    def _choose_slopes(
+        self, backward: Sequence[Target], tangent: Sequence[Target], given: Mapping[Node, str]
+    ) -> dict[Node, str]:
+        """An elementwise op's costly slopes, if keeping them takes no more arrays than not to."""
+        signature = self.formulas.signature
+        if signature.axis or any(e.index for e in (*signature.inputs, *signature.outputs)):
+            return {}
+        gradients, tangents = ([t.node for t in targets] for targets in (backward, tangent))
+        nodes = graph.walk(gradients, given)
+        cotangents = {n for n in nodes if n.kind == "variable" and n.payload.endswith(".grad")}
+        linear = graph.dependents(gradients, cotangents)
+        factors = [
+            arg for node in nodes if node in linear for arg in node.args if arg not in linear
+        ]
+        # Transposing undoes a conjugate, and the tangent pass must find the same slopes.
+        factors = [factor.args[0] if factor.calls("conj") else factor for factor in factors]
+        slopes = {
+            factor: f"slope {number}"
+            for number, factor in enumerate(factors)
+            if any(is_costly(node) for node in graph.walk([factor], given) if node not in given)
+        }
+        reads = self._full_reads(gradients, {**given, **slopes})
+        if len(reads) > len(self._full_reads(gradients, given)) or set(
+            self._full_reads(tangents, {**given, **slopes})
+        ) - set(reads):
+            return {}
+        return {node: self.namer.fresh("kept_slope") for node in slopes}
 
     def _choose_saved(
         self, gradients: Sequence[Node], cotangents: Iterable[Node]

@@ -43,7 +43,8 @@ class Outliner:
         return done[root]
 
     def _needs_stretch(self, node: Node, stored: set[Node]) -> bool:
-        if kind_of(node) == "scatter" and node.function is self.function:
+        own_forward = node.function is self.function and node in self.function.outputs
+        if kind_of(node) == "scatter" and own_forward:
             return True
         if not (node.function and (_joins_stretch(node) or _heads_stretch(node))):
             return False

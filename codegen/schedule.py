@@ -23,6 +23,7 @@ class Target:
     per_row: bool
     reduce: Reduce | None = None
     saved: bool = False  # For the backward pass, unrounded, so later passes can read it too.
+    optional: bool = False
 
 
 @dataclass(frozen=True)
@@ -40,6 +41,10 @@ def kind_of(node: Node) -> str:
     return node.function.kind if node.function else node.kind
 
 
+def is_costly(node: Node) -> bool:
+    return bool(node.level and node.function and node.function.traits.costly)
+
+
 def is_literal(node: Node) -> bool:
     return node.is_constant and not isinstance(node.payload, complex)
 
@@ -52,8 +57,12 @@ class Scheduler:
         setting_name: Callable[[Node], str],
         indices: Mapping[str, str],
         hints: Mapping[Node, str],
+        kept: Mapping[Node, str],
     ) -> None:
-        """`given` names values that are already in memory; `indices` the arrays read by index."""
+        """`given` names values that are in memory, and `kept` those that may be.
+
+        `indices` names the arrays that are read by index.
+        """
         self.given, self.namer, self.setting_name = given, namer, setting_name
         self.indices, self.hints = indices, hints
         # Passes are numbered so that full pass n is 2n + 1, and the row pass before it 2n.
@@ -61,7 +70,7 @@ class Scheduler:
         self.directions: dict[int, Node] = {}
         self.drafts: defaultdict[int, dict[str, tuple[Write, Node]]] = defaultdict(dict)
         self.stored: dict[Node, str] = {}
-        self.kept: dict[Node, str] = {}
+        self.kept = dict(kept)
         self.saved: dict[Node, str] = {}
 
     def schedule(self, targets: Sequence[Target]) -> list[ScheduledPass]:
@@ -70,7 +79,8 @@ class Scheduler:
             self.ready[node] = self._earliest(node)
         for target in targets:
             number = 2 * self.ready[target.node] + (not target.per_row)
-            self.drafts[number][target.name] = Write(target.name, target.reduce), target.node
+            write = Write(target.name, target.reduce, optional=target.optional)
+            self.drafts[number][target.name] = write, target.node
         # From the last pass back, since each asks earlier ones to leave it what it reads.
         for number in range(max(self.drafts, default=-1), -1, -1):
             for node in self._cone(number):
@@ -144,9 +154,7 @@ class Scheduler:
 
     def _is_costly(self, node: Node, number: int) -> bool:
         inside = [n for n in self._cone(number, [node]) if not self._is_read(n, number)]
-        return not self._is_read(node, number) and any(
-            n.function and n.function.traits.costly for n in inside
-        )
+        return not self._is_read(node, number) and any(map(is_costly, inside))
 
     def _finish(self, number: int) -> ScheduledPass:
         draft, done, carries = self.drafts[number], dict[Node, Node](), []

@@ -48,6 +48,7 @@ class FusedView:
     signature: Signature
     programs: Mapping[str, Sequence[PassView]]
     saved: Sequence[str]
+    slopes: Mapping[str, Sequence[str]]
     settings: FunctionView | None
     rules: Mapping[str, FunctionView]
     predicate: bool
@@ -130,7 +131,14 @@ def _fused(formulas: Formulas, prefix: str) -> FusedView:
     }
     settings = _settings(fusion, f"{prefix}settings")
     return FusedView(
-        prefix[:-1], signature, programs, fusion.saved, settings, rules, fusion.predicate
+        prefix[:-1],
+        signature,
+        programs,
+        fusion.saved,
+        fusion.slopes,
+        settings,
+        rules,
+        fusion.predicate,
     )
 
 
@@ -267,7 +275,10 @@ def _rebuild_as_is(node: Node, args: tuple[Node, ...]) -> Node:
 def _composite(function: Function) -> OpView:
     signature, outliner = function.signature, Outliner(function)
     if any(entry.layout != "broadcast" for entry in signature.inputs):
-        raise Unplaced("`per_row` and `along_axis` inputs cannot be mixed with library calls")
+        raise Unplaced(
+            "`per_row` and `along_axis` need an op that is one fused kernel, with no declared "
+            "`shape`, index or library call; put that part in an op of its own, and call it"
+        )
     reads = list(function.parameters)
     requirements = requirements_of(map(inline_composites, function.outputs), function)
     requirements += requirements_of(function.outputs) if not function.primitive else []

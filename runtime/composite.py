@@ -84,7 +84,9 @@ class CompositeOp(PlannedOp):
         if signature.axis and not signature.name_attrs(attrs).get("keepdims", True):
             axis = signature.name_attrs(attrs)["axis"]
             pairs = zip(signature.outputs, outputs, strict=True)
-            outputs = tuple(ops.sum(v, axis) if entry.per_row else v for entry, v in pairs)
+            outputs = tuple(
+                ops.sum(v, axis) if e.per_row and arrays.shape_of(v) else v for e, v in pairs
+            )
         if working == computation:
             return outputs
         return tuple(

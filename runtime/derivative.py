@@ -47,10 +47,12 @@ class PlannedDerivative(ABC):
 class Derivative(PlannedDerivative):
     """A fused op's backward and tangent kernels. `saved` holds names."""
 
-    def __init__(self, backend: Backend, site: Site, wanted: Sequence[bool]) -> None:
+    def __init__(
+        self, backend: Backend, site: Site, wanted: Sequence[bool], slopes: list[str] | None = None
+    ) -> None:
         self.backend, self.site, self.wanted = backend, site, wanted
         self.name, self.output_specs = site.signature.name, site.output_specs
-        self.saved = site.saved_for(wanted)
+        self.saved = site.saved_for(wanted) if slopes is None else slopes
 
     def prepare_pull(self, *operands: Any) -> Call:
         site = self.site

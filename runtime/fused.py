@@ -168,7 +168,8 @@ class FusedOp(PlannedOp):
     def _prepare_linearize(self, backend: Backend, *arguments: Any) -> Call:
         signature, (wanted, own) = self.signature, arguments[-2:]
         site, inputs = self._split(backend, arguments, len(signature.inputs))
-        derivative = Derivative(backend, site, wanted)
+        slopes = site.slopes_for(wanted, own) if backend is CPU else None
+        derivative = Derivative(backend, site, wanted, slopes)
         kept = [f"{n}.copy" if own and site.fills_space(n) else n for n in derivative.saved]
         given = dict(zip(signature.input_names, inputs, strict=True))
         results = list(

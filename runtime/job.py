@@ -1,15 +1,16 @@
 """A program bound to shapes, dtypes and settings: all that a backend needs to run it."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import lru_cache
+from itertools import compress
 from typing import Any, Literal, NamedTuple
 
 from opsmith import dtypes
 from opsmith.geometry import Geometry, Placement
 from opsmith.program import Pass, Program, Reduce, Write
 from opsmith.scalar import emit
-from opsmith.scalar.conversion import as_dtype, join_parts, materialise, parts_of
+from opsmith.scalar.conversion import Traceable, as_dtype, join_parts, materialise, parts_of
 from opsmith.scalar.reduction import Carry, total_dtype
 
 Role = Literal["argument", "result", "temporary", "carry", "constant", "position", "static", "zero"]
@@ -81,15 +82,19 @@ def bind_steps(
     """Types the passes that `wanted` needs. What they write beyond `known` is temporary."""
     live, buffers, steps = needed(program, wanted), dict(known), []
     for source in program:
-        for write in source.writes:
-            if write.carry:
-                state = dtypes.accumulator_of(computation)
-                carry = Buffer(
-                    write.name, "carry", state, state, False, geometry.rows, write.reduce
+        used = tuple(write.name in live for write in source.writes)
+        states = {w.name: dtypes.accumulator_of(computation) for w in source.writes if w.carry}
+        while True:  # A scan of a wider family than the op's needs a wider state.
+            for write in (write for write in source.writes if write.carry):
+                state, rows = states[write.name], geometry.rows
+                buffers[write.name] = Buffer(
+                    write.name, "carry", state, state, False, rows, write.reduce
                 )
-                buffers[write.name] = carry
-        reads = tuple(buffers[name] for name in source.reads)
-        kinds, cost = _trace(source, computation, tuple(map(_outline, reads)))
+            reads = tuple(buffers[name] for name in source.reads)
+            kinds, cost, widened = _trace(source, computation, tuple(map(_outline, reads)), used)
+            if not widened:
+                break
+            states |= widened
         for write, kind in zip(source.writes, kinds, strict=True):
             if write.name not in buffers:
                 buffers[write.name] = _temporary(source, write, kind, geometry, computation)
@@ -131,19 +136,34 @@ def zero(dtype: str, weak: bool = False) -> Any:
     return join_parts([replace(part, weak=weak) for part in parts_of(as_dtype(0, dtype))])
 
 
+@dataclass(frozen=True)
+class _TrialCarry(Carry):
+    name: str = ""
+    widened: dict[str, str] = field(default_factory=dict)
+
+    def admit(self, term: Traceable) -> Traceable:
+        state = self.widened.get(self.name, self.state.dtype)
+        if dtypes.promote_weak(state, dtypes.FAMILY[term.dtype]) != state:
+            self.widened[self.name] = dtypes.accumulator_of(term.dtype)
+        return super().admit(term)
+
+
 @lru_cache(maxsize=4096)
 def _trace(
-    source: Pass, computation: str, reads: Sequence[tuple[Any, ...]]
-) -> tuple[tuple[Kind, ...], int]:
+    source: Pass, computation: str, reads: Sequence[tuple[Any, ...]], used: Sequence[bool]
+) -> tuple[tuple[Kind, ...], int, Mapping[str, str]]:
+    """The results' kinds, the cost, and the dtype for each carry whose own is too narrow."""
+    widened: dict[str, str] = {}
+
+    def argument(name: str, kind: str, *rest: Any) -> Any:
+        if kind == "carry":
+            return _TrialCarry(zero(*rest), name=name, widened=widened)
+        return rest[0] if kind == "static" else zero(*rest)
+
     with emit.dry_run(emit.Target(computation)):
-        arguments = [
-            rest[0] if kind == "static" else Carry(zero(*rest)) if kind == "carry" else zero(*rest)
-            for kind, *rest in reads
-        ]
+        arguments = [argument(name, *read) for name, read in zip(source.reads, reads, strict=True)]
         results = source.formula(*arguments)
-        values = map(materialise, results if isinstance(results, tuple) else (results,))
-        kinds = tuple(Kind(value.dtype, value.weak) for value in values)
-        blocks = emit.builder().function.blocks
-        return kinds, sum(
-            len(block.instructions) for block in blocks if ".if" not in block.name[-3:]
-        )
+        values = [*map(materialise, results if isinstance(results, tuple) else (results,))]
+    kinds = tuple(Kind(value.dtype, value.weak) for value in values)
+    parts = [part.ir for value in compress(values, used) for part in parts_of(value)]
+    return kinds, emit.usual_instruction_count(parts), widened

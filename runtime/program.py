@@ -68,6 +68,8 @@ class Kernels:
     tangent: Program = ()
     # What `backward` and `tangent` read of the inputs and of what `forward` writes.
     saved: tuple[str, ...] = ()
+    # For each input, what its gradient reads in their place if `forward` keeps its costly slopes.
+    slopes: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
     # From the axis's length and the attrs: checks them and works out what depends on them alone.
     settings: Callable[..., Mapping[str, Any]] = field(default=_no_settings)
     rules: Mapping[str, Rule] = field(default_factory=dict)

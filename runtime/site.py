@@ -22,6 +22,9 @@ Given = Mapping[str, str | None]
 # What formulas put in place of an index that they find invalid, for the range check to catch.
 REJECTED = (1 << 63) - 1
 
+SMALL_SLOPE_BYTES = 4 << 20
+SHARED_INSTRUCTIONS = 14
+
 
 class InvalidIndexError(IndexError, ValueError):
     pass
@@ -56,7 +59,8 @@ class Site:
         self._buffers[POSITION] = Buffer(POSITION, "position", "int64", "int64", weak=True)
         self._buffers |= {buffer.name: buffer for buffer in self._inputs()}
         _, written = bind_steps(kernels.forward, self.geometry, computation, self._buffers, ())
-        self._made = {name: written[name] for name in kernels.saved if name not in self._buffers}
+        made = [*kernels.saved, *(name for names in kernels.slopes.values() for name in names)]
+        self._made = {name: written[name] for name in made if name not in self._buffers}
         for name in signature.output_names:
             placement, dtype = self.geometry.placements[name], written[name].dtype
             self._made[name] = replace(written[name], stored=dtype, weak=False, placement=placement)
@@ -131,6 +135,33 @@ class Site:
         live.update(output.index for output in self.signature.outputs if output.index)
         return [name for name in self.kernels.saved if name in live]
 
+    def slopes_for(self, wanted: Sequence[bool], own: bool) -> list[str] | None:
+        """What to save in place of `saved_for`, where that spares costly work.
+
+        Slopes cost no more than the copies that `own` asks for. In place of references they take
+        memory, so they must be small and share much of the value's work.
+        """
+        pairs = zip(self.signature.input_names, wanted, strict=True)
+        reads = (self.kernels.slopes.get(name, ()) for name, want in pairs if want)
+        slopes = list(dict.fromkeys(name for names in reads for name in names))
+        if not self.kernels.slopes or self._size_of(slopes) > self._size_of(self.saved_for(wanted)):
+            return None
+        if own:
+            return slopes
+        outputs = self.signature.output_names
+        shared = self._cost(outputs) + self._cost(slopes) - self._cost([*outputs, *slopes])
+        small = self._size_of(slopes) <= SMALL_SLOPE_BYTES
+        return slopes if small and shared >= SHARED_INSTRUCTIONS else None
+
+    def _cost(self, names: Sequence[str]) -> int:
+        forward = self.kernels.forward
+        steps, _ = bind_steps(forward, self.geometry, self.computation, self._buffers, names)
+        return sum(step.cost for step in steps)
+
+    def _size_of(self, names: Sequence[str]) -> int:
+        specs = map(self.spec, names)
+        return sum(math.prod(shape) * dtypes.itemsize(dtype) for shape, dtype in specs)
+
     def fills_space(self, name: str) -> bool:
         """Whether the forward pass touches each element of an array exactly once."""
         if any(placement.index for placement in self.geometry.placements.values()):
@@ -145,7 +176,8 @@ class Site:
         written = {write.name for source in program for write in source.writes}
         for name in {read for source in program for read in source.reads} - written:
             if name not in known or known[name].role == "argument":
-                known[name] = replace(self._buffer(name), role="zero")
+                absent = replace(self._buffer(name), role="zero")
+                known[name] = Buffer(name, "static") if absent.optional else absent
         for name, stored in arguments.items():
             if stored:
                 known[name] = replace(self._buffer(name), role="argument", stored=stored)

@@ -19,6 +19,7 @@ from opsmith.scalar import (
     is_complex,
     over_slope,
     real,
+    recall,
     sqrt,
     traced,
     where,
@@ -26,12 +27,15 @@ from opsmith.scalar import (
 from opsmith.signature import Input, Output, Signature
 from opsmith.standard import ops
 
-DIGEST = "cb70b9b248a81d74"
+DIGEST = "5f1f859b310ceb1b"
 
 
 @traced
 def forward(x: Any) -> Any:
-    return asinh(x)
+    real_value = real(x)
+    times_i_x = complex(-imag(x), real_value)
+    chosen = where(is_complex(x), sqrt(1 - times_i_x) * sqrt(1 + times_i_x), hypot(real_value, 1))
+    return asinh(x), chosen
 
 
 def forward_cpu(tile: int) -> None:
@@ -58,19 +62,19 @@ def forward_cuda(words: Any) -> None:
 
 
 @traced
-def backward(grad: Any, x: Any) -> Any:
+def backward(grad: Any, kept_slope: Any, x: Any) -> Any:
     real_value = real(x)
     times_i_x = complex(-imag(x), real_value)
     chosen = where(is_complex(x), sqrt(1 - times_i_x) * sqrt(1 + times_i_x), hypot(real_value, 1))
-    return over_slope(grad, conj(chosen))
+    return over_slope(grad, conj(recall(kept_slope, chosen)))
 
 
 def backward_cpu(tile: int) -> None:
     for number in range(cpu.row_count(tile)):
         row = cpu.open_row(tile, number)
         for vector in range(cpu.vector_count(row)):
-            grad, x = cpu.load(row, vector)
-            cpu.store(row, vector, backward(grad, x))
+            grad, kept_slope, x = cpu.load(row, vector)
+            cpu.store(row, vector, backward(grad, kept_slope, x))
         cpu.close_row(row)
 
 
@@ -89,19 +93,19 @@ def backward_cuda(words: Any) -> None:
 
 
 @traced
-def tangent(x_dot: Any, x: Any) -> Any:
+def tangent(x_dot: Any, kept_slope: Any, x: Any) -> Any:
     real_value = real(x)
     times_i_x = complex(-imag(x), real_value)
     chosen = where(is_complex(x), sqrt(1 - times_i_x) * sqrt(1 + times_i_x), hypot(real_value, 1))
-    return over_slope(x_dot, chosen)
+    return over_slope(x_dot, recall(kept_slope, chosen))
 
 
 def tangent_cpu(tile: int) -> None:
     for number in range(cpu.row_count(tile)):
         row = cpu.open_row(tile, number)
         for vector in range(cpu.vector_count(row)):
-            x_dot, x = cpu.load(row, vector)
-            cpu.store(row, vector, tangent(x_dot, x))
+            x_dot, kept_slope, x = cpu.load(row, vector)
+            cpu.store(row, vector, tangent(x_dot, kept_slope, x))
         cpu.close_row(row)
 
 
@@ -145,7 +149,7 @@ class AsinhOperation(FusedOp):
             Pass(
                 forward,
                 reads=("x",),
-                writes=(Write("out"),),
+                writes=(Write("out"), Write("kept_slope", optional=True)),
                 cpu=forward_cpu,
                 cuda=forward_cuda,
             ),
@@ -153,7 +157,7 @@ class AsinhOperation(FusedOp):
         backward=(
             Pass(
                 backward,
-                reads=("out.grad", "x"),
+                reads=("out.grad", "kept_slope", "x"),
                 writes=(Write("x.grad"),),
                 cpu=backward_cpu,
                 cuda=backward_cuda,
@@ -162,13 +166,14 @@ class AsinhOperation(FusedOp):
         tangent=(
             Pass(
                 tangent,
-                reads=("x.dot", "x"),
+                reads=("x.dot", "kept_slope", "x"),
                 writes=(Write("out.dot"),),
                 cpu=tangent_cpu,
                 cuda=tangent_cuda,
             ),
         ),
         saved=("x",),
+        slopes={"x": ("kept_slope",)},
         rules={
             "x": Rule(gradient_of_x, ("out.grad", "x")),
         },

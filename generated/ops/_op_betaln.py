@@ -21,6 +21,7 @@ from opsmith.scalar import (
     logical_or,
     maximum,
     minimum,
+    recall,
     times_slope,
     traced,
     where,
@@ -28,7 +29,7 @@ from opsmith.scalar import (
 from opsmith.signature import Input, Output, Signature
 from opsmith.standard import ops
 
-DIGEST = "82f7a08b18b6c0cd"
+DIGEST = "e5c3d7d542bc9c94"
 
 
 @traced
@@ -74,7 +75,75 @@ def forward(a: Any, b: Any) -> Any:
     stirling_excess_value_3 = inverse_3 * fma(s_3, fma_value_6, 0.08333333333333333)
     total_3 = gap + fma(-0.5, rest, stirling_excess_value_3)
     chosen_2 = where(condition, one_large, fma(negated, span, total_3))
-    return where(logical_or(large < 2, small <= 0), where(small == 0, inf, plain), where(large == inf, -inf, chosen_2))
+    chosen_3 = where(logical_or(large < 2, small <= 0), where(small == 0, inf, plain), where(large == inf, -inf, chosen_2))
+    condition_3 = logical_and(logical_and(a > 0, b >= 0), b < 1000000.0 * a)
+    condition_4 = a < 10
+    far_2 = where(condition_4, a + 10, a)
+    v = 1 / (far_2 + b)
+    u = 1 / far_2
+    first_terms = b * v * u * fma(u + v, 0.08333333333333333, 0.5)
+    product = v * v
+    fma_value_7 = fma(product, 0.4432598039215686, -0.08333333333333333)
+    fma_value_8 = fma(product, fma_value_7, 0.021092796092796094)
+    late_4 = fma(product, fma_value_8, -0.007575757575757576)
+    fma_value_9 = fma(product, fma(product, late_4, 0.004166666666666667), -0.003968253968253968)
+    fma_value_10 = fma(product, fma_value_9, 0.008333333333333333)
+    product_2 = u * u
+    fma_value_11 = fma(product_2, 0.4432598039215686, -0.08333333333333333)
+    fma_value_12 = fma(product_2, fma_value_11, 0.021092796092796094)
+    late_5 = fma(product_2, fma_value_12, -0.007575757575757576)
+    fma_value_13 = fma(product_2, fma(product_2, late_5, 0.004166666666666667), -0.003968253968253968)
+    fma_value_14 = fma(product_2, fma_value_13, 0.008333333333333333)
+    difference_2 = product * product * fma_value_10 - product_2 * product_2 * fma_value_14
+    series = log1p(b / far_2) + (first_terms + difference_2)
+    total_4 = a + 7
+    total_5 = total + 7
+    total_6 = 1 / ((total_4 + 2) * (total_5 + 2)) + 1 / ((total_4 + 1) * (total_5 + 1))
+    total_7 = a + 4
+    total_8 = total + 4
+    total_9 = 1 / ((total_7 + 2) * (total_8 + 2)) + 1 / ((total_7 + 1) * (total_8 + 1))
+    total_10 = total_6 + 1 / (total_4 * total_5) + (total_9 + 1 / (total_7 * total_8))
+    total_11 = a + 1
+    total_12 = total + 1
+    total_13 = 1 / ((total_11 + 2) * (total_12 + 2)) + 1 / ((total_11 + 1) * (total_12 + 1))
+    nine_steps = total_10 + (total_13 + 1 / (total_11 * total_12))
+    steps_2 = where(condition_4, fma(b, nine_steps, b / total / a), 0)
+    digamma_rise_a = where(condition_3, series + steps_2, digamma(total) - digamma(a))
+    condition_5 = logical_and(logical_and(b > 0, a >= 0), a < 1000000.0 * b)
+    condition_6 = b < 10
+    far_3 = where(condition_6, b + 10, b)
+    v_2 = 1 / (far_3 + a)
+    u_2 = 1 / far_3
+    first_terms_2 = a * v_2 * u_2 * fma(u_2 + v_2, 0.08333333333333333, 0.5)
+    product_3 = v_2 * v_2
+    fma_value_15 = fma(product_3, 0.4432598039215686, -0.08333333333333333)
+    fma_value_16 = fma(product_3, fma_value_15, 0.021092796092796094)
+    late_6 = fma(product_3, fma_value_16, -0.007575757575757576)
+    fma_value_17 = fma(product_3, fma(product_3, late_6, 0.004166666666666667), -0.003968253968253968)
+    fma_value_18 = fma(product_3, fma_value_17, 0.008333333333333333)
+    product_4 = u_2 * u_2
+    fma_value_19 = fma(product_4, 0.4432598039215686, -0.08333333333333333)
+    fma_value_20 = fma(product_4, fma_value_19, 0.021092796092796094)
+    late_7 = fma(product_4, fma_value_20, -0.007575757575757576)
+    fma_value_21 = fma(product_4, fma(product_4, late_7, 0.004166666666666667), -0.003968253968253968)
+    fma_value_22 = fma(product_4, fma_value_21, 0.008333333333333333)
+    difference_3 = product_3 * product_3 * fma_value_18 - product_4 * product_4 * fma_value_22
+    series_2 = log1p(a / far_3) + (first_terms_2 + difference_3)
+    total_14 = b + 7
+    end = b + a
+    total_15 = end + 7
+    total_16 = 1 / ((total_14 + 2) * (total_15 + 2)) + 1 / ((total_14 + 1) * (total_15 + 1))
+    total_17 = b + 4
+    total_18 = end + 4
+    total_19 = 1 / ((total_17 + 2) * (total_18 + 2)) + 1 / ((total_17 + 1) * (total_18 + 1))
+    total_20 = total_16 + 1 / (total_14 * total_15) + (total_19 + 1 / (total_17 * total_18))
+    total_21 = b + 1
+    total_22 = end + 1
+    total_23 = 1 / ((total_21 + 2) * (total_22 + 2)) + 1 / ((total_21 + 1) * (total_22 + 1))
+    nine_steps_2 = total_20 + (total_23 + 1 / (total_21 * total_22))
+    steps_3 = where(condition_6, fma(a, nine_steps_2, a / end / b), 0)
+    digamma_rise_b = where(condition_5, series_2 + steps_3, digamma(end) - digamma(b))
+    return chosen_3, -digamma_rise_a, -digamma_rise_b
 
 
 def forward_cpu(tile: int) -> None:
@@ -101,7 +170,7 @@ def forward_cuda(words: Any) -> None:
 
 
 @traced
-def backward(grad: Any, a: Any, b: Any) -> Any:
+def backward(grad: Any, kept_slope: Any, a: Any, b: Any, kept_slope_2: Any) -> Any:
     condition = logical_and(logical_and(a > 0, b >= 0), b < 1000000.0 * a)
     condition_2 = a < 10
     far = where(condition_2, a + 10, a)
@@ -136,6 +205,7 @@ def backward(grad: Any, a: Any, b: Any) -> Any:
     steps = where(condition_2, fma(b, nine_steps, b / total_2 / a), 0)
     total_12 = log1p(b / far) + (first_terms + difference) + steps
     digamma_rise_a = where(condition, total_12, digamma(total_2) - digamma(a))
+    term = times_slope(grad, recall(kept_slope, -digamma_rise_a), False)
     condition_3 = logical_and(logical_and(b > 0, a >= 0), a < 1000000.0 * b)
     condition_4 = b < 10
     far_2 = where(condition_4, b + 10, b)
@@ -170,15 +240,16 @@ def backward(grad: Any, a: Any, b: Any) -> Any:
     nine_steps_2 = total_19 + (total_22 + 1 / (total_20 * total_21))
     steps_2 = where(condition_4, fma(a, nine_steps_2, a / end / b), 0)
     digamma_rise_b = where(condition_3, series + steps_2, digamma(end) - digamma(b))
-    return times_slope(grad, -digamma_rise_a, False), times_slope(grad, -digamma_rise_b, False)
+    term_2 = times_slope(grad, recall(kept_slope_2, -digamma_rise_b), False)
+    return term, term_2
 
 
 def backward_cpu(tile: int) -> None:
     for number in range(cpu.row_count(tile)):
         row = cpu.open_row(tile, number)
         for vector in range(cpu.vector_count(row)):
-            grad, a, b = cpu.load(row, vector)
-            cpu.store(row, vector, backward(grad, a, b))
+            grad, kept_slope, a, b, kept_slope_2 = cpu.load(row, vector)
+            cpu.store(row, vector, backward(grad, kept_slope, a, b, kept_slope_2))
         cpu.close_row(row)
 
 
@@ -197,7 +268,7 @@ def backward_cuda(words: Any) -> None:
 
 
 @traced
-def tangent(b_dot: Any, b: Any, a: Any, a_dot: Any) -> Any:
+def tangent(b_dot: Any, kept_slope_2: Any, b: Any, a: Any, a_dot: Any, kept_slope: Any) -> Any:
     condition = logical_and(logical_and(b > 0, a >= 0), a < 1000000.0 * b)
     condition_2 = b < 10
     far = where(condition_2, b + 10, b)
@@ -232,6 +303,7 @@ def tangent(b_dot: Any, b: Any, a: Any, a_dot: Any) -> Any:
     steps = where(condition_2, fma(a, nine_steps, a / end / b), 0)
     total_11 = log1p(a / far) + (first_terms + difference) + steps
     digamma_rise_b = where(condition, total_11, digamma(end) - digamma(b))
+    term = times_slope(b_dot, recall(kept_slope_2, -digamma_rise_b), False)
     condition_3 = logical_and(logical_and(a > 0, b >= 0), b < 1000000.0 * a)
     condition_4 = a < 10
     far_2 = where(condition_4, a + 10, a)
@@ -266,15 +338,16 @@ def tangent(b_dot: Any, b: Any, a: Any, a_dot: Any) -> Any:
     nine_steps_2 = total_19 + (total_22 + 1 / (total_20 * total_21))
     steps_2 = where(condition_4, fma(b, nine_steps_2, b / total_13 / a), 0)
     digamma_rise_a = where(condition_3, series + steps_2, digamma(total_13) - digamma(a))
-    return times_slope(b_dot, -digamma_rise_b, False) + times_slope(a_dot, -digamma_rise_a, False)
+    term_2 = times_slope(a_dot, recall(kept_slope, -digamma_rise_a), False)
+    return term + term_2
 
 
 def tangent_cpu(tile: int) -> None:
     for number in range(cpu.row_count(tile)):
         row = cpu.open_row(tile, number)
         for vector in range(cpu.vector_count(row)):
-            b_dot, b, a, a_dot = cpu.load(row, vector)
-            cpu.store(row, vector, tangent(b_dot, b, a, a_dot))
+            b_dot, kept_slope_2, b, a, a_dot, kept_slope = cpu.load(row, vector)
+            cpu.store(row, vector, tangent(b_dot, kept_slope_2, b, a, a_dot, kept_slope))
         cpu.close_row(row)
 
 
@@ -335,7 +408,11 @@ class BetalnOperation(FusedOp):
             Pass(
                 forward,
                 reads=("a", "b"),
-                writes=(Write("out"),),
+                writes=(
+                    Write("out"),
+                    Write("kept_slope", optional=True),
+                    Write("kept_slope_2", optional=True),
+                ),
                 cpu=forward_cpu,
                 cuda=forward_cuda,
             ),
@@ -343,8 +420,11 @@ class BetalnOperation(FusedOp):
         backward=(
             Pass(
                 backward,
-                reads=("out.grad", "a", "b"),
-                writes=(Write("a.grad"), Write("b.grad")),
+                reads=("out.grad", "kept_slope", "a", "b", "kept_slope_2"),
+                writes=(
+                    Write("a.grad", needs=("out.grad", "kept_slope", "a", "b")),
+                    Write("b.grad", needs=("out.grad", "kept_slope_2", "b", "a")),
+                ),
                 cpu=backward_cpu,
                 cuda=backward_cuda,
             ),
@@ -352,13 +432,14 @@ class BetalnOperation(FusedOp):
         tangent=(
             Pass(
                 tangent,
-                reads=("b.dot", "b", "a", "a.dot"),
+                reads=("b.dot", "kept_slope_2", "b", "a", "a.dot", "kept_slope"),
                 writes=(Write("out.dot"),),
                 cpu=tangent_cpu,
                 cuda=tangent_cuda,
             ),
         ),
         saved=("a", "b"),
+        slopes={"a": ("kept_slope",), "b": ("kept_slope_2",)},
         rules={
             "a": Rule(gradient_of_a, ("out.grad", "a", "b")),
             "b": Rule(gradient_of_b, ("out.grad", "b", "a")),

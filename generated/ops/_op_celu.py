@@ -10,16 +10,18 @@ from opsmith import cpu, cuda, host
 from opsmith.annotations import Array, ArrayLike, Pullback
 from opsmith.fused import FusedOp
 from opsmith.program import Kernels, Pass, Rule, Write
-from opsmith.scalar import exp, expm1, times_slope, traced, where
+from opsmith.scalar import exp, expm1, recall, times_slope, traced, where
 from opsmith.signature import Attr, Input, Output, Signature
 from opsmith.standard import ops
 
-DIGEST = "a6247a4083b0a34d"
+DIGEST = "9fbb444acc407f2b"
 
 
 @traced
 def forward(x: Any, alpha: Any) -> Any:
-    return where(x > 0, x, alpha * expm1(x / alpha))
+    condition = x > 0
+    ratio = x / alpha
+    return where(condition, x, alpha * expm1(ratio)), where(condition, 1, exp(ratio))
 
 
 def forward_cpu(tile: int) -> None:
@@ -46,16 +48,17 @@ def forward_cuda(words: Any) -> None:
 
 
 @traced
-def backward(grad: Any, x: Any, alpha: Any) -> Any:
-    return times_slope(grad, where(x > 0, 1, exp(x / alpha)), False)
+def backward(grad: Any, kept_slope: Any, x: Any, alpha: Any) -> Any:
+    recall_value = recall(kept_slope, where(x > 0, 1, exp(x / alpha)))
+    return times_slope(grad, recall_value, False)
 
 
 def backward_cpu(tile: int) -> None:
     for number in range(cpu.row_count(tile)):
         row = cpu.open_row(tile, number)
         for vector in range(cpu.vector_count(row)):
-            grad, x, alpha = cpu.load(row, vector)
-            cpu.store(row, vector, backward(grad, x, alpha))
+            grad, kept_slope, x, alpha = cpu.load(row, vector)
+            cpu.store(row, vector, backward(grad, kept_slope, x, alpha))
         cpu.close_row(row)
 
 
@@ -74,16 +77,17 @@ def backward_cuda(words: Any) -> None:
 
 
 @traced
-def tangent(x_dot: Any, x: Any, alpha: Any) -> Any:
-    return times_slope(x_dot, where(x > 0, 1, exp(x / alpha)), False)
+def tangent(x_dot: Any, kept_slope: Any, x: Any, alpha: Any) -> Any:
+    recall_value = recall(kept_slope, where(x > 0, 1, exp(x / alpha)))
+    return times_slope(x_dot, recall_value, False)
 
 
 def tangent_cpu(tile: int) -> None:
     for number in range(cpu.row_count(tile)):
         row = cpu.open_row(tile, number)
         for vector in range(cpu.vector_count(row)):
-            x_dot, x, alpha = cpu.load(row, vector)
-            cpu.store(row, vector, tangent(x_dot, x, alpha))
+            x_dot, kept_slope, x, alpha = cpu.load(row, vector)
+            cpu.store(row, vector, tangent(x_dot, kept_slope, x, alpha))
         cpu.close_row(row)
 
 
@@ -136,7 +140,7 @@ class CeluOperation(FusedOp):
             Pass(
                 forward,
                 reads=("x", "alpha"),
-                writes=(Write("out"),),
+                writes=(Write("out"), Write("kept_slope", optional=True)),
                 cpu=forward_cpu,
                 cuda=forward_cuda,
             ),
@@ -144,7 +148,7 @@ class CeluOperation(FusedOp):
         backward=(
             Pass(
                 backward,
-                reads=("out.grad", "x", "alpha"),
+                reads=("out.grad", "kept_slope", "x", "alpha"),
                 writes=(Write("x.grad"),),
                 cpu=backward_cpu,
                 cuda=backward_cuda,
@@ -153,13 +157,14 @@ class CeluOperation(FusedOp):
         tangent=(
             Pass(
                 tangent,
-                reads=("x.dot", "x", "alpha"),
+                reads=("x.dot", "kept_slope", "x", "alpha"),
                 writes=(Write("out.dot"),),
                 cpu=tangent_cpu,
                 cuda=tangent_cuda,
             ),
         ),
         saved=("x",),
+        slopes={"x": ("kept_slope",)},
         settings=settings,
         rules={
             "x": Rule(gradient_of_x, ("out.grad", "x", "alpha")),

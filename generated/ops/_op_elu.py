@@ -10,16 +10,17 @@ from opsmith import cpu, cuda
 from opsmith.annotations import Array, ArrayLike, Pullback
 from opsmith.fused import FusedOp
 from opsmith.program import Kernels, Pass, Rule, Write
-from opsmith.scalar import exp, expm1, times_slope, traced, where
+from opsmith.scalar import exp, expm1, recall, times_slope, traced, where
 from opsmith.signature import Attr, Input, Output, Signature
 from opsmith.standard import ops
 
-DIGEST = "06fe60d740eb3fab"
+DIGEST = "c5623844ff8b0640"
 
 
 @traced
 def forward(x: Any, alpha: Any) -> Any:
-    return where(x > 0, x, alpha * expm1(x))
+    condition = x > 0
+    return where(condition, x, alpha * expm1(x)), where(condition, 1, alpha * exp(x))
 
 
 def forward_cpu(tile: int) -> None:
@@ -46,16 +47,17 @@ def forward_cuda(words: Any) -> None:
 
 
 @traced
-def backward(grad: Any, x: Any, alpha: Any) -> Any:
-    return times_slope(grad, where(x > 0, 1, alpha * exp(x)), False)
+def backward(grad: Any, kept_slope: Any, x: Any, alpha: Any) -> Any:
+    recall_value = recall(kept_slope, where(x > 0, 1, alpha * exp(x)))
+    return times_slope(grad, recall_value, False)
 
 
 def backward_cpu(tile: int) -> None:
     for number in range(cpu.row_count(tile)):
         row = cpu.open_row(tile, number)
         for vector in range(cpu.vector_count(row)):
-            grad, x, alpha = cpu.load(row, vector)
-            cpu.store(row, vector, backward(grad, x, alpha))
+            grad, kept_slope, x, alpha = cpu.load(row, vector)
+            cpu.store(row, vector, backward(grad, kept_slope, x, alpha))
         cpu.close_row(row)
 
 
@@ -74,16 +76,17 @@ def backward_cuda(words: Any) -> None:
 
 
 @traced
-def tangent(x_dot: Any, x: Any, alpha: Any) -> Any:
-    return times_slope(x_dot, where(x > 0, 1, alpha * exp(x)), False)
+def tangent(x_dot: Any, kept_slope: Any, x: Any, alpha: Any) -> Any:
+    recall_value = recall(kept_slope, where(x > 0, 1, alpha * exp(x)))
+    return times_slope(x_dot, recall_value, False)
 
 
 def tangent_cpu(tile: int) -> None:
     for number in range(cpu.row_count(tile)):
         row = cpu.open_row(tile, number)
         for vector in range(cpu.vector_count(row)):
-            x_dot, x, alpha = cpu.load(row, vector)
-            cpu.store(row, vector, tangent(x_dot, x, alpha))
+            x_dot, kept_slope, x, alpha = cpu.load(row, vector)
+            cpu.store(row, vector, tangent(x_dot, kept_slope, x, alpha))
         cpu.close_row(row)
 
 
@@ -135,7 +138,7 @@ class EluOperation(FusedOp):
             Pass(
                 forward,
                 reads=("x", "alpha"),
-                writes=(Write("out"),),
+                writes=(Write("out"), Write("kept_slope", optional=True)),
                 cpu=forward_cpu,
                 cuda=forward_cuda,
             ),
@@ -143,7 +146,7 @@ class EluOperation(FusedOp):
         backward=(
             Pass(
                 backward,
-                reads=("out.grad", "x", "alpha"),
+                reads=("out.grad", "kept_slope", "x", "alpha"),
                 writes=(Write("x.grad"),),
                 cpu=backward_cpu,
                 cuda=backward_cuda,
@@ -152,13 +155,14 @@ class EluOperation(FusedOp):
         tangent=(
             Pass(
                 tangent,
-                reads=("x.dot", "x", "alpha"),
+                reads=("x.dot", "kept_slope", "x", "alpha"),
                 writes=(Write("out.dot"),),
                 cpu=tangent_cpu,
                 cuda=tangent_cuda,
             ),
         ),
         saved=("x",),
+        slopes={"x": ("kept_slope",)},
         settings=settings,
         rules={
             "x": Rule(gradient_of_x, ("out.grad", "x", "alpha")),

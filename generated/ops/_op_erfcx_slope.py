@@ -11,16 +11,18 @@ from opsmith import cpu, cuda
 from opsmith.annotations import Array, ArrayLike, Pullback
 from opsmith.fused import FusedOp
 from opsmith.program import Kernels, Pass, Rule, Write
-from opsmith.scalar import erfcx, erfcx_slope, fma, times_slope, traced, where
+from opsmith.scalar import erfcx, erfcx_slope, fma, recall, times_slope, traced, where
 from opsmith.signature import Input, Output, Signature
 from opsmith.standard import ops
 
-DIGEST = "63e3fb7daadafa3b"
+DIGEST = "17f01ab3932174ac"
 
 
 @traced
 def forward(x: Any) -> Any:
-    return erfcx_slope(x)
+    erfcx_slope_value = erfcx_slope(x)
+    chosen = where(x == inf, 0, 2 * fma(x, erfcx_slope_value, erfcx(x)))
+    return erfcx_slope_value, chosen
 
 
 def forward_cpu(tile: int) -> None:
@@ -47,17 +49,17 @@ def forward_cuda(words: Any) -> None:
 
 
 @traced
-def backward(grad: Any, x: Any) -> Any:
+def backward(grad: Any, kept_slope: Any, x: Any) -> Any:
     chosen = where(x == inf, 0, 2 * fma(x, erfcx_slope(x), erfcx(x)))
-    return times_slope(grad, chosen, False)
+    return times_slope(grad, recall(kept_slope, chosen), False)
 
 
 def backward_cpu(tile: int) -> None:
     for number in range(cpu.row_count(tile)):
         row = cpu.open_row(tile, number)
         for vector in range(cpu.vector_count(row)):
-            grad, x = cpu.load(row, vector)
-            cpu.store(row, vector, backward(grad, x))
+            grad, kept_slope, x = cpu.load(row, vector)
+            cpu.store(row, vector, backward(grad, kept_slope, x))
         cpu.close_row(row)
 
 
@@ -76,17 +78,17 @@ def backward_cuda(words: Any) -> None:
 
 
 @traced
-def tangent(x_dot: Any, x: Any) -> Any:
+def tangent(x_dot: Any, kept_slope: Any, x: Any) -> Any:
     chosen = where(x == inf, 0, 2 * fma(x, erfcx_slope(x), erfcx(x)))
-    return times_slope(x_dot, chosen, False)
+    return times_slope(x_dot, recall(kept_slope, chosen), False)
 
 
 def tangent_cpu(tile: int) -> None:
     for number in range(cpu.row_count(tile)):
         row = cpu.open_row(tile, number)
         for vector in range(cpu.vector_count(row)):
-            x_dot, x = cpu.load(row, vector)
-            cpu.store(row, vector, tangent(x_dot, x))
+            x_dot, kept_slope, x = cpu.load(row, vector)
+            cpu.store(row, vector, tangent(x_dot, kept_slope, x))
         cpu.close_row(row)
 
 
@@ -130,7 +132,7 @@ class ErfcxSlopeOperation(FusedOp):
             Pass(
                 forward,
                 reads=("x",),
-                writes=(Write("out"),),
+                writes=(Write("out"), Write("kept_slope", optional=True)),
                 cpu=forward_cpu,
                 cuda=forward_cuda,
             ),
@@ -138,7 +140,7 @@ class ErfcxSlopeOperation(FusedOp):
         backward=(
             Pass(
                 backward,
-                reads=("out.grad", "x"),
+                reads=("out.grad", "kept_slope", "x"),
                 writes=(Write("x.grad"),),
                 cpu=backward_cpu,
                 cuda=backward_cuda,
@@ -147,13 +149,14 @@ class ErfcxSlopeOperation(FusedOp):
         tangent=(
             Pass(
                 tangent,
-                reads=("x.dot", "x"),
+                reads=("x.dot", "kept_slope", "x"),
                 writes=(Write("out.dot"),),
                 cpu=tangent_cpu,
                 cuda=tangent_cuda,
             ),
         ),
         saved=("x",),
+        slopes={"x": ("kept_slope",)},
         rules={
             "x": Rule(gradient_of_x, ("out.grad", "x", "out")),
         },

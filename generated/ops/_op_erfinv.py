@@ -11,16 +11,21 @@ from opsmith import cpu, cuda
 from opsmith.annotations import Array, ArrayLike, Pullback
 from opsmith.fused import FusedOp
 from opsmith.program import Kernels, Pass, Rule, Write
-from opsmith.scalar import erfcx, erfinv, times_slope, traced, where
+from opsmith.scalar import erfcx, erfinv, recall, times_slope, traced, where
 from opsmith.signature import Input, Output, Signature
 from opsmith.standard import ops
 
-DIGEST = "57a672f23ad9df80"
+DIGEST = "27dbb3400a5cb96c"
 
 
 @traced
 def forward(x: Any) -> Any:
-    return erfinv(x)
+    erfinv_value = erfinv(x)
+    side = where(x < 0, -1, 1)
+    product = side * x
+    product_2 = 0.8862269254527579 * erfcx(side * erfinv_value)
+    chosen = where(product == 1, inf, product_2 / (1 - product))
+    return erfinv_value, chosen
 
 
 def forward_cpu(tile: int) -> None:
@@ -47,19 +52,20 @@ def forward_cuda(words: Any) -> None:
 
 
 @traced
-def backward(grad: Any, x: Any) -> Any:
+def backward(grad: Any, kept_slope: Any, x: Any) -> Any:
     side = where(x < 0, -1, 1)
     product = side * x
     ratio = 0.8862269254527579 * erfcx(side * erfinv(x)) / (1 - product)
-    return times_slope(grad, where(product == 1, inf, ratio), False)
+    recall_value = recall(kept_slope, where(product == 1, inf, ratio))
+    return times_slope(grad, recall_value, False)
 
 
 def backward_cpu(tile: int) -> None:
     for number in range(cpu.row_count(tile)):
         row = cpu.open_row(tile, number)
         for vector in range(cpu.vector_count(row)):
-            grad, x = cpu.load(row, vector)
-            cpu.store(row, vector, backward(grad, x))
+            grad, kept_slope, x = cpu.load(row, vector)
+            cpu.store(row, vector, backward(grad, kept_slope, x))
         cpu.close_row(row)
 
 
@@ -78,19 +84,20 @@ def backward_cuda(words: Any) -> None:
 
 
 @traced
-def tangent(x_dot: Any, x: Any) -> Any:
+def tangent(x_dot: Any, kept_slope: Any, x: Any) -> Any:
     side = where(x < 0, -1, 1)
     product = side * x
     ratio = 0.8862269254527579 * erfcx(side * erfinv(x)) / (1 - product)
-    return times_slope(x_dot, where(product == 1, inf, ratio), False)
+    recall_value = recall(kept_slope, where(product == 1, inf, ratio))
+    return times_slope(x_dot, recall_value, False)
 
 
 def tangent_cpu(tile: int) -> None:
     for number in range(cpu.row_count(tile)):
         row = cpu.open_row(tile, number)
         for vector in range(cpu.vector_count(row)):
-            x_dot, x = cpu.load(row, vector)
-            cpu.store(row, vector, tangent(x_dot, x))
+            x_dot, kept_slope, x = cpu.load(row, vector)
+            cpu.store(row, vector, tangent(x_dot, kept_slope, x))
         cpu.close_row(row)
 
 
@@ -137,7 +144,7 @@ class ErfinvOperation(FusedOp):
             Pass(
                 forward,
                 reads=("x",),
-                writes=(Write("out"),),
+                writes=(Write("out"), Write("kept_slope", optional=True)),
                 cpu=forward_cpu,
                 cuda=forward_cuda,
             ),
@@ -145,7 +152,7 @@ class ErfinvOperation(FusedOp):
         backward=(
             Pass(
                 backward,
-                reads=("out.grad", "x"),
+                reads=("out.grad", "kept_slope", "x"),
                 writes=(Write("x.grad"),),
                 cpu=backward_cpu,
                 cuda=backward_cuda,
@@ -154,13 +161,14 @@ class ErfinvOperation(FusedOp):
         tangent=(
             Pass(
                 tangent,
-                reads=("x.dot", "x"),
+                reads=("x.dot", "kept_slope", "x"),
                 writes=(Write("out.dot"),),
                 cpu=tangent_cpu,
                 cuda=tangent_cuda,
             ),
         ),
         saved=("x",),
+        slopes={"x": ("kept_slope",)},
         rules={
             "x": Rule(gradient_of_x, ("out.grad", "x", "out")),
         },

@@ -10,16 +10,19 @@ from opsmith import cpu, cuda
 from opsmith.annotations import Array, ArrayLike, Pullback
 from opsmith.fused import FusedOp
 from opsmith.program import Kernels, Pass, Rule, Write
-from opsmith.scalar import gaussian, times_slope, traced, where
+from opsmith.scalar import gaussian, recall, times_slope, traced, where
 from opsmith.signature import Input, Output, Signature
 from opsmith.standard import ops
 
-DIGEST = "f054ffeec498be49"
+DIGEST = "5d8c900a75c6a93a"
 
 
 @traced
 def forward(x: Any) -> Any:
-    return gaussian(x)
+    gaussian_value = gaussian(x)
+    below = where(x > 40.0, 40.0, x)
+    product = -2 * where(below < -40.0, -40.0, below) * gaussian_value
+    return gaussian_value, product
 
 
 def forward_cpu(tile: int) -> None:
@@ -46,18 +49,18 @@ def forward_cuda(words: Any) -> None:
 
 
 @traced
-def backward(grad: Any, x: Any) -> Any:
+def backward(grad: Any, kept_slope: Any, x: Any) -> Any:
     below = where(x > 40.0, 40.0, x)
     product = -2 * where(below < -40.0, -40.0, below) * gaussian(x)
-    return times_slope(grad, product, False)
+    return times_slope(grad, recall(kept_slope, product), False)
 
 
 def backward_cpu(tile: int) -> None:
     for number in range(cpu.row_count(tile)):
         row = cpu.open_row(tile, number)
         for vector in range(cpu.vector_count(row)):
-            grad, x = cpu.load(row, vector)
-            cpu.store(row, vector, backward(grad, x))
+            grad, kept_slope, x = cpu.load(row, vector)
+            cpu.store(row, vector, backward(grad, kept_slope, x))
         cpu.close_row(row)
 
 
@@ -76,18 +79,18 @@ def backward_cuda(words: Any) -> None:
 
 
 @traced
-def tangent(x_dot: Any, x: Any) -> Any:
+def tangent(x_dot: Any, kept_slope: Any, x: Any) -> Any:
     below = where(x > 40.0, 40.0, x)
     product = -2 * where(below < -40.0, -40.0, below) * gaussian(x)
-    return times_slope(x_dot, product, False)
+    return times_slope(x_dot, recall(kept_slope, product), False)
 
 
 def tangent_cpu(tile: int) -> None:
     for number in range(cpu.row_count(tile)):
         row = cpu.open_row(tile, number)
         for vector in range(cpu.vector_count(row)):
-            x_dot, x = cpu.load(row, vector)
-            cpu.store(row, vector, tangent(x_dot, x))
+            x_dot, kept_slope, x = cpu.load(row, vector)
+            cpu.store(row, vector, tangent(x_dot, kept_slope, x))
         cpu.close_row(row)
 
 
@@ -131,7 +134,7 @@ class GaussianOperation(FusedOp):
             Pass(
                 forward,
                 reads=("x",),
-                writes=(Write("out"),),
+                writes=(Write("out"), Write("kept_slope", optional=True)),
                 cpu=forward_cpu,
                 cuda=forward_cuda,
             ),
@@ -139,7 +142,7 @@ class GaussianOperation(FusedOp):
         backward=(
             Pass(
                 backward,
-                reads=("out.grad", "x"),
+                reads=("out.grad", "kept_slope", "x"),
                 writes=(Write("x.grad"),),
                 cpu=backward_cpu,
                 cuda=backward_cuda,
@@ -148,13 +151,14 @@ class GaussianOperation(FusedOp):
         tangent=(
             Pass(
                 tangent,
-                reads=("x.dot", "x"),
+                reads=("x.dot", "kept_slope", "x"),
                 writes=(Write("out.dot"),),
                 cpu=tangent_cpu,
                 cuda=tangent_cuda,
             ),
         ),
         saved=("x",),
+        slopes={"x": ("kept_slope",)},
         rules={
             "x": Rule(gradient_of_x, ("out.grad", "x", "out")),
         },

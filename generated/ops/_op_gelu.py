@@ -16,6 +16,7 @@ from opsmith.scalar import (
     logistic_gate_slope,
     ndtr,
     normal_pdf,
+    recall,
     times_slope,
     traced,
     where,
@@ -23,13 +24,21 @@ from opsmith.scalar import (
 from opsmith.signature import Attr, Input, Output, Signature
 from opsmith.standard import ops
 
-DIGEST = "d415eb317d13bc21"
+DIGEST = "4f8f270655d781ff"
 
 
 @traced
 def forward(approximate: Any, x: Any) -> Any:
-    fma_value = fma(0.07135481627260025, x * x, 1.5957691216057308)
-    return where(approximate, logistic_gate(x, x * fma_value), where(x < -40, -40, x) * ndtr(x))
+    product = x * x
+    fma_value = fma(0.07135481627260025, product, 1.5957691216057308)
+    logit = x * fma_value
+    ndtr_value = ndtr(x)
+    chosen = where(approximate, logistic_gate(x, logit), where(x < -40, -40, x) * ndtr_value)
+    logit_slope = fma(0.21406444881780073, product, 1.5957691216057308)
+    below = where(x > 40.0, 40.0, x)
+    fma_value_2 = fma(where(below < -40.0, -40.0, below), normal_pdf(x), ndtr_value)
+    chosen_2 = where(approximate, logistic_gate_slope(x * logit_slope, logit), fma_value_2)
+    return chosen, chosen_2
 
 
 def forward_cpu(tile: int) -> None:
@@ -56,7 +65,7 @@ def forward_cuda(words: Any) -> None:
 
 
 @traced
-def backward(grad: Any, approximate: Any, x: Any) -> Any:
+def backward(grad: Any, kept_slope: Any, approximate: Any, x: Any) -> Any:
     product = x * x
     logit_slope = fma(0.21406444881780073, product, 1.5957691216057308)
     fma_value = fma(0.07135481627260025, product, 1.5957691216057308)
@@ -64,15 +73,15 @@ def backward(grad: Any, approximate: Any, x: Any) -> Any:
     below = where(x > 40.0, 40.0, x)
     fma_value_2 = fma(where(below < -40.0, -40.0, below), normal_pdf(x), ndtr(x))
     chosen = where(approximate, logistic_gate_slope_value, fma_value_2)
-    return times_slope(grad, chosen, False)
+    return times_slope(grad, recall(kept_slope, chosen), False)
 
 
 def backward_cpu(tile: int) -> None:
     for number in range(cpu.row_count(tile)):
         row = cpu.open_row(tile, number)
         for vector in range(cpu.vector_count(row)):
-            grad, approximate, x = cpu.load(row, vector)
-            cpu.store(row, vector, backward(grad, approximate, x))
+            grad, kept_slope, approximate, x = cpu.load(row, vector)
+            cpu.store(row, vector, backward(grad, kept_slope, approximate, x))
         cpu.close_row(row)
 
 
@@ -91,7 +100,7 @@ def backward_cuda(words: Any) -> None:
 
 
 @traced
-def tangent(x_dot: Any, approximate: Any, x: Any) -> Any:
+def tangent(x_dot: Any, kept_slope: Any, approximate: Any, x: Any) -> Any:
     product = x * x
     logit_slope = fma(0.21406444881780073, product, 1.5957691216057308)
     fma_value = fma(0.07135481627260025, product, 1.5957691216057308)
@@ -99,15 +108,15 @@ def tangent(x_dot: Any, approximate: Any, x: Any) -> Any:
     below = where(x > 40.0, 40.0, x)
     fma_value_2 = fma(where(below < -40.0, -40.0, below), normal_pdf(x), ndtr(x))
     chosen = where(approximate, logistic_gate_slope_value, fma_value_2)
-    return times_slope(x_dot, chosen, False)
+    return times_slope(x_dot, recall(kept_slope, chosen), False)
 
 
 def tangent_cpu(tile: int) -> None:
     for number in range(cpu.row_count(tile)):
         row = cpu.open_row(tile, number)
         for vector in range(cpu.vector_count(row)):
-            x_dot, approximate, x = cpu.load(row, vector)
-            cpu.store(row, vector, tangent(x_dot, approximate, x))
+            x_dot, kept_slope, approximate, x = cpu.load(row, vector)
+            cpu.store(row, vector, tangent(x_dot, kept_slope, approximate, x))
         cpu.close_row(row)
 
 
@@ -168,7 +177,7 @@ class GeluOperation(FusedOp):
             Pass(
                 forward,
                 reads=("approximate", "x"),
-                writes=(Write("out"),),
+                writes=(Write("out"), Write("kept_slope", optional=True)),
                 cpu=forward_cpu,
                 cuda=forward_cuda,
             ),
@@ -176,7 +185,7 @@ class GeluOperation(FusedOp):
         backward=(
             Pass(
                 backward,
-                reads=("out.grad", "approximate", "x"),
+                reads=("out.grad", "kept_slope", "approximate", "x"),
                 writes=(Write("x.grad"),),
                 cpu=backward_cpu,
                 cuda=backward_cuda,
@@ -185,13 +194,14 @@ class GeluOperation(FusedOp):
         tangent=(
             Pass(
                 tangent,
-                reads=("x.dot", "approximate", "x"),
+                reads=("x.dot", "kept_slope", "approximate", "x"),
                 writes=(Write("out.dot"),),
                 cpu=tangent_cpu,
                 cuda=tangent_cuda,
             ),
         ),
         saved=("x",),
+        slopes={"x": ("kept_slope",)},
         settings=settings,
         rules={
             "x": Rule(gradient_of_x, ("out.grad", "approximate", "x")),

@@ -10,16 +10,17 @@ from opsmith import cpu, cuda
 from opsmith.annotations import Array, ArrayLike, Pullback
 from opsmith.fused import FusedOp
 from opsmith.program import Kernels, Pass, Rule, Write
-from opsmith.scalar import i0e_slope, i1e_slope, sign, times_slope, traced
+from opsmith.scalar import i0e_slope, i1e_slope, recall, sign, times_slope, traced
 from opsmith.signature import Input, Output, Signature
 from opsmith.standard import ops
 
-DIGEST = "7966daa8f4d0f833"
+DIGEST = "d2eef92c44bb6b77"
 
 
 @traced
 def forward(x: Any) -> Any:
-    return i0e_slope(x)
+    i0e_slope_value = i0e_slope(x)
+    return i0e_slope_value, i1e_slope(x) - sign(x) * i0e_slope_value
 
 
 def forward_cpu(tile: int) -> None:
@@ -46,16 +47,17 @@ def forward_cuda(words: Any) -> None:
 
 
 @traced
-def backward(grad: Any, x: Any) -> Any:
-    return times_slope(grad, i1e_slope(x) - sign(x) * i0e_slope(x), False)
+def backward(grad: Any, kept_slope: Any, x: Any) -> Any:
+    recall_value = recall(kept_slope, i1e_slope(x) - sign(x) * i0e_slope(x))
+    return times_slope(grad, recall_value, False)
 
 
 def backward_cpu(tile: int) -> None:
     for number in range(cpu.row_count(tile)):
         row = cpu.open_row(tile, number)
         for vector in range(cpu.vector_count(row)):
-            grad, x = cpu.load(row, vector)
-            cpu.store(row, vector, backward(grad, x))
+            grad, kept_slope, x = cpu.load(row, vector)
+            cpu.store(row, vector, backward(grad, kept_slope, x))
         cpu.close_row(row)
 
 
@@ -74,16 +76,17 @@ def backward_cuda(words: Any) -> None:
 
 
 @traced
-def tangent(x_dot: Any, x: Any) -> Any:
-    return times_slope(x_dot, i1e_slope(x) - sign(x) * i0e_slope(x), False)
+def tangent(x_dot: Any, kept_slope: Any, x: Any) -> Any:
+    recall_value = recall(kept_slope, i1e_slope(x) - sign(x) * i0e_slope(x))
+    return times_slope(x_dot, recall_value, False)
 
 
 def tangent_cpu(tile: int) -> None:
     for number in range(cpu.row_count(tile)):
         row = cpu.open_row(tile, number)
         for vector in range(cpu.vector_count(row)):
-            x_dot, x = cpu.load(row, vector)
-            cpu.store(row, vector, tangent(x_dot, x))
+            x_dot, kept_slope, x = cpu.load(row, vector)
+            cpu.store(row, vector, tangent(x_dot, kept_slope, x))
         cpu.close_row(row)
 
 
@@ -127,7 +130,7 @@ class I0eSlopeOperation(FusedOp):
             Pass(
                 forward,
                 reads=("x",),
-                writes=(Write("out"),),
+                writes=(Write("out"), Write("kept_slope", optional=True)),
                 cpu=forward_cpu,
                 cuda=forward_cuda,
             ),
@@ -135,7 +138,7 @@ class I0eSlopeOperation(FusedOp):
         backward=(
             Pass(
                 backward,
-                reads=("out.grad", "x"),
+                reads=("out.grad", "kept_slope", "x"),
                 writes=(Write("x.grad"),),
                 cpu=backward_cpu,
                 cuda=backward_cuda,
@@ -144,13 +147,14 @@ class I0eSlopeOperation(FusedOp):
         tangent=(
             Pass(
                 tangent,
-                reads=("x.dot", "x"),
+                reads=("x.dot", "kept_slope", "x"),
                 writes=(Write("out.dot"),),
                 cpu=tangent_cpu,
                 cuda=tangent_cuda,
             ),
         ),
         saved=("x",),
+        slopes={"x": ("kept_slope",)},
         rules={
             "x": Rule(gradient_of_x, ("out.grad", "x", "out")),
         },

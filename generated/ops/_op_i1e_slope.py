@@ -10,16 +10,18 @@ from opsmith import cpu, cuda
 from opsmith.annotations import Array, ArrayLike, Pullback
 from opsmith.fused import FusedOp
 from opsmith.program import Kernels, Pass, Rule, Write
-from opsmith.scalar import i0e_slope, i1e, i1e_slope, sign, times_slope, traced, where
+from opsmith.scalar import i0e_slope, i1e, i1e_slope, recall, sign, times_slope, traced, where
 from opsmith.signature import Input, Output, Signature
 from opsmith.standard import ops
 
-DIGEST = "7ee88194fe9a9edb"
+DIGEST = "ee6728ab47d8125a"
 
 
 @traced
 def forward(x: Any) -> Any:
-    return i1e_slope(x)
+    i1e_slope_value = i1e_slope(x)
+    difference = i0e_slope(x) - sign(x) * i1e_slope_value - (i1e_slope_value - i1e(x) / x) / x
+    return i1e_slope_value, where(x == 0, 0, difference)
 
 
 def forward_cpu(tile: int) -> None:
@@ -46,18 +48,19 @@ def forward_cuda(words: Any) -> None:
 
 
 @traced
-def backward(grad: Any, x: Any) -> Any:
+def backward(grad: Any, kept_slope: Any, x: Any) -> Any:
     i1e_slope_value = i1e_slope(x)
     difference = i0e_slope(x) - sign(x) * i1e_slope_value - (i1e_slope_value - i1e(x) / x) / x
-    return times_slope(grad, where(x == 0, 0, difference), False)
+    recall_value = recall(kept_slope, where(x == 0, 0, difference))
+    return times_slope(grad, recall_value, False)
 
 
 def backward_cpu(tile: int) -> None:
     for number in range(cpu.row_count(tile)):
         row = cpu.open_row(tile, number)
         for vector in range(cpu.vector_count(row)):
-            grad, x = cpu.load(row, vector)
-            cpu.store(row, vector, backward(grad, x))
+            grad, kept_slope, x = cpu.load(row, vector)
+            cpu.store(row, vector, backward(grad, kept_slope, x))
         cpu.close_row(row)
 
 
@@ -76,18 +79,19 @@ def backward_cuda(words: Any) -> None:
 
 
 @traced
-def tangent(x_dot: Any, x: Any) -> Any:
+def tangent(x_dot: Any, kept_slope: Any, x: Any) -> Any:
     i1e_slope_value = i1e_slope(x)
     difference = i0e_slope(x) - sign(x) * i1e_slope_value - (i1e_slope_value - i1e(x) / x) / x
-    return times_slope(x_dot, where(x == 0, 0, difference), False)
+    recall_value = recall(kept_slope, where(x == 0, 0, difference))
+    return times_slope(x_dot, recall_value, False)
 
 
 def tangent_cpu(tile: int) -> None:
     for number in range(cpu.row_count(tile)):
         row = cpu.open_row(tile, number)
         for vector in range(cpu.vector_count(row)):
-            x_dot, x = cpu.load(row, vector)
-            cpu.store(row, vector, tangent(x_dot, x))
+            x_dot, kept_slope, x = cpu.load(row, vector)
+            cpu.store(row, vector, tangent(x_dot, kept_slope, x))
         cpu.close_row(row)
 
 
@@ -133,7 +137,7 @@ class I1eSlopeOperation(FusedOp):
             Pass(
                 forward,
                 reads=("x",),
-                writes=(Write("out"),),
+                writes=(Write("out"), Write("kept_slope", optional=True)),
                 cpu=forward_cpu,
                 cuda=forward_cuda,
             ),
@@ -141,7 +145,7 @@ class I1eSlopeOperation(FusedOp):
         backward=(
             Pass(
                 backward,
-                reads=("out.grad", "x"),
+                reads=("out.grad", "kept_slope", "x"),
                 writes=(Write("x.grad"),),
                 cpu=backward_cpu,
                 cuda=backward_cuda,
@@ -150,13 +154,14 @@ class I1eSlopeOperation(FusedOp):
         tangent=(
             Pass(
                 tangent,
-                reads=("x.dot", "x"),
+                reads=("x.dot", "kept_slope", "x"),
                 writes=(Write("out.dot"),),
                 cpu=tangent_cpu,
                 cuda=tangent_cuda,
             ),
         ),
         saved=("x",),
+        slopes={"x": ("kept_slope",)},
         rules={
             "x": Rule(gradient_of_x, ("out.grad", "x", "out")),
         },

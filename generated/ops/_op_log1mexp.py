@@ -10,11 +10,11 @@ from opsmith import cpu, cuda
 from opsmith.annotations import Array, ArrayLike, Pullback
 from opsmith.fused import FusedOp
 from opsmith.program import Kernels, Pass, Rule, Write
-from opsmith.scalar import abs, copysign, exp, expm1, fma, log, over_slope, traced, where
+from opsmith.scalar import abs, copysign, exp, expm1, fma, log, over_slope, recall, traced, where
 from opsmith.signature import Input, Output, Signature
 from opsmith.standard import ops
 
-DIGEST = "414ee9367fd35f70"
+DIGEST = "2bc7b33b9df2b98c"
 
 
 @traced
@@ -24,7 +24,8 @@ def forward(x: Any) -> Any:
     gap = -expm1(negated)
     decay = exp(negated)
     lost = where(size > 0.6931471805599453, 1 - gap - decay, 0)
-    return fma(lost, fma(decay, decay, decay), lost) + log(gap)
+    total = fma(lost, fma(decay, decay, decay), lost) + log(gap)
+    return total, copysign(expm1(size), x)
 
 
 def forward_cpu(tile: int) -> None:
@@ -51,16 +52,17 @@ def forward_cuda(words: Any) -> None:
 
 
 @traced
-def backward(grad: Any, x: Any) -> Any:
-    return over_slope(grad, copysign(expm1(abs(x)), x))
+def backward(grad: Any, kept_slope: Any, x: Any) -> Any:
+    recall_value = recall(kept_slope, copysign(expm1(abs(x)), x))
+    return over_slope(grad, recall_value)
 
 
 def backward_cpu(tile: int) -> None:
     for number in range(cpu.row_count(tile)):
         row = cpu.open_row(tile, number)
         for vector in range(cpu.vector_count(row)):
-            grad, x = cpu.load(row, vector)
-            cpu.store(row, vector, backward(grad, x))
+            grad, kept_slope, x = cpu.load(row, vector)
+            cpu.store(row, vector, backward(grad, kept_slope, x))
         cpu.close_row(row)
 
 
@@ -79,16 +81,17 @@ def backward_cuda(words: Any) -> None:
 
 
 @traced
-def tangent(x_dot: Any, x: Any) -> Any:
-    return over_slope(x_dot, copysign(expm1(abs(x)), x))
+def tangent(x_dot: Any, kept_slope: Any, x: Any) -> Any:
+    recall_value = recall(kept_slope, copysign(expm1(abs(x)), x))
+    return over_slope(x_dot, recall_value)
 
 
 def tangent_cpu(tile: int) -> None:
     for number in range(cpu.row_count(tile)):
         row = cpu.open_row(tile, number)
         for vector in range(cpu.vector_count(row)):
-            x_dot, x = cpu.load(row, vector)
-            cpu.store(row, vector, tangent(x_dot, x))
+            x_dot, kept_slope, x = cpu.load(row, vector)
+            cpu.store(row, vector, tangent(x_dot, kept_slope, x))
         cpu.close_row(row)
 
 
@@ -138,7 +141,7 @@ class Log1mexpOperation(FusedOp):
             Pass(
                 forward,
                 reads=("x",),
-                writes=(Write("out"),),
+                writes=(Write("out"), Write("kept_slope", optional=True)),
                 cpu=forward_cpu,
                 cuda=forward_cuda,
             ),
@@ -146,7 +149,7 @@ class Log1mexpOperation(FusedOp):
         backward=(
             Pass(
                 backward,
-                reads=("out.grad", "x"),
+                reads=("out.grad", "kept_slope", "x"),
                 writes=(Write("x.grad"),),
                 cpu=backward_cpu,
                 cuda=backward_cuda,
@@ -155,13 +158,14 @@ class Log1mexpOperation(FusedOp):
         tangent=(
             Pass(
                 tangent,
-                reads=("x.dot", "x"),
+                reads=("x.dot", "kept_slope", "x"),
                 writes=(Write("out.dot"),),
                 cpu=tangent_cpu,
                 cuda=tangent_cuda,
             ),
         ),
         saved=("x",),
+        slopes={"x": ("kept_slope",)},
         rules={
             "x": Rule(gradient_of_x, ("out.grad", "x")),
         },

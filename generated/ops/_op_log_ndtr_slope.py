@@ -10,16 +10,22 @@ from opsmith import cpu, cuda
 from opsmith.annotations import Array, ArrayLike, Pullback
 from opsmith.fused import FusedOp
 from opsmith.program import Kernels, Pass, Rule, Write
-from opsmith.scalar import erfcx_slope, log_ndtr_slope, times_slope, traced, where
+from opsmith.scalar import erfcx_slope, log_ndtr_slope, recall, times_slope, traced, where
 from opsmith.signature import Input, Output, Signature
 from opsmith.standard import ops
 
-DIGEST = "806b22f89257fa91"
+DIGEST = "4c113d9204edea57"
 
 
 @traced
 def forward(x: Any) -> Any:
-    return log_ndtr_slope(x)
+    log_ndtr_slope_value = log_ndtr_slope(x)
+    below = where(x > 40.0, 40.0, x)
+    total = where(below < -40.0, -40.0, below) + log_ndtr_slope_value
+    product = erfcx_slope(-0.7071067811865476 * x) * log_ndtr_slope_value
+    product_2 = product * log_ndtr_slope_value * 0.8862269254527579
+    chosen = where(x >= 0, -log_ndtr_slope_value * total, where(x < -1000000000.0, -1, product_2))
+    return log_ndtr_slope_value, chosen
 
 
 def forward_cpu(tile: int) -> None:
@@ -46,22 +52,22 @@ def forward_cuda(words: Any) -> None:
 
 
 @traced
-def backward(grad: Any, x: Any) -> Any:
+def backward(grad: Any, kept_slope: Any, x: Any) -> Any:
     log_ndtr_slope_value = log_ndtr_slope(x)
     below = where(x > 40.0, 40.0, x)
     total = where(below < -40.0, -40.0, below) + log_ndtr_slope_value
     product = erfcx_slope(-0.7071067811865476 * x) * log_ndtr_slope_value
     product_2 = product * log_ndtr_slope_value * 0.8862269254527579
     chosen = where(x >= 0, -log_ndtr_slope_value * total, where(x < -1000000000.0, -1, product_2))
-    return times_slope(grad, chosen, False)
+    return times_slope(grad, recall(kept_slope, chosen), False)
 
 
 def backward_cpu(tile: int) -> None:
     for number in range(cpu.row_count(tile)):
         row = cpu.open_row(tile, number)
         for vector in range(cpu.vector_count(row)):
-            grad, x = cpu.load(row, vector)
-            cpu.store(row, vector, backward(grad, x))
+            grad, kept_slope, x = cpu.load(row, vector)
+            cpu.store(row, vector, backward(grad, kept_slope, x))
         cpu.close_row(row)
 
 
@@ -80,22 +86,22 @@ def backward_cuda(words: Any) -> None:
 
 
 @traced
-def tangent(x_dot: Any, x: Any) -> Any:
+def tangent(x_dot: Any, kept_slope: Any, x: Any) -> Any:
     log_ndtr_slope_value = log_ndtr_slope(x)
     below = where(x > 40.0, 40.0, x)
     total = where(below < -40.0, -40.0, below) + log_ndtr_slope_value
     product = erfcx_slope(-0.7071067811865476 * x) * log_ndtr_slope_value
     product_2 = product * log_ndtr_slope_value * 0.8862269254527579
     chosen = where(x >= 0, -log_ndtr_slope_value * total, where(x < -1000000000.0, -1, product_2))
-    return times_slope(x_dot, chosen, False)
+    return times_slope(x_dot, recall(kept_slope, chosen), False)
 
 
 def tangent_cpu(tile: int) -> None:
     for number in range(cpu.row_count(tile)):
         row = cpu.open_row(tile, number)
         for vector in range(cpu.vector_count(row)):
-            x_dot, x = cpu.load(row, vector)
-            cpu.store(row, vector, tangent(x_dot, x))
+            x_dot, kept_slope, x = cpu.load(row, vector)
+            cpu.store(row, vector, tangent(x_dot, kept_slope, x))
         cpu.close_row(row)
 
 
@@ -143,7 +149,7 @@ class LogNdtrSlopeOperation(FusedOp):
             Pass(
                 forward,
                 reads=("x",),
-                writes=(Write("out"),),
+                writes=(Write("out"), Write("kept_slope", optional=True)),
                 cpu=forward_cpu,
                 cuda=forward_cuda,
             ),
@@ -151,7 +157,7 @@ class LogNdtrSlopeOperation(FusedOp):
         backward=(
             Pass(
                 backward,
-                reads=("out.grad", "x"),
+                reads=("out.grad", "kept_slope", "x"),
                 writes=(Write("x.grad"),),
                 cpu=backward_cpu,
                 cuda=backward_cuda,
@@ -160,13 +166,14 @@ class LogNdtrSlopeOperation(FusedOp):
         tangent=(
             Pass(
                 tangent,
-                reads=("x.dot", "x"),
+                reads=("x.dot", "kept_slope", "x"),
                 writes=(Write("out.dot"),),
                 cpu=tangent_cpu,
                 cuda=tangent_cuda,
             ),
         ),
         saved=("x",),
+        slopes={"x": ("kept_slope",)},
         rules={
             "x": Rule(gradient_of_x, ("out.grad", "x", "out")),
         },

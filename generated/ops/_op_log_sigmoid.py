@@ -10,18 +10,18 @@ from opsmith import cpu, cuda
 from opsmith.annotations import Array, ArrayLike, Pullback
 from opsmith.fused import FusedOp
 from opsmith.program import Kernels, Pass, Rule, Write
-from opsmith.scalar import abs, exp, log1p_of_fraction, logistic, times_slope, traced, where
+from opsmith.scalar import abs, exp, log1p_of_fraction, logistic, recall, times_slope, traced, where
 from opsmith.signature import Input, Output, Signature
 from opsmith.standard import ops
 
-DIGEST = "148be5174e135c9e"
+DIGEST = "c7c77af0f2cbffac"
 
 
 @traced
 def forward(x: Any) -> Any:
     negated = -x
     softplus_value = where(negated > 0, negated, 0) + log1p_of_fraction(exp(-abs(negated)))
-    return -softplus_value
+    return -softplus_value, logistic(negated)
 
 
 def forward_cpu(tile: int) -> None:
@@ -48,16 +48,17 @@ def forward_cuda(words: Any) -> None:
 
 
 @traced
-def backward(grad: Any, x: Any) -> Any:
-    return -times_slope(-grad, logistic(-x), False)
+def backward(grad: Any, kept_slope: Any, x: Any) -> Any:
+    term = times_slope(-grad, recall(kept_slope, logistic(-x)), False)
+    return -term
 
 
 def backward_cpu(tile: int) -> None:
     for number in range(cpu.row_count(tile)):
         row = cpu.open_row(tile, number)
         for vector in range(cpu.vector_count(row)):
-            grad, x = cpu.load(row, vector)
-            cpu.store(row, vector, backward(grad, x))
+            grad, kept_slope, x = cpu.load(row, vector)
+            cpu.store(row, vector, backward(grad, kept_slope, x))
         cpu.close_row(row)
 
 
@@ -76,16 +77,17 @@ def backward_cuda(words: Any) -> None:
 
 
 @traced
-def tangent(x_dot: Any, x: Any) -> Any:
-    return -times_slope(-x_dot, logistic(-x), False)
+def tangent(x_dot: Any, kept_slope: Any, x: Any) -> Any:
+    term = times_slope(-x_dot, recall(kept_slope, logistic(-x)), False)
+    return -term
 
 
 def tangent_cpu(tile: int) -> None:
     for number in range(cpu.row_count(tile)):
         row = cpu.open_row(tile, number)
         for vector in range(cpu.vector_count(row)):
-            x_dot, x = cpu.load(row, vector)
-            cpu.store(row, vector, tangent(x_dot, x))
+            x_dot, kept_slope, x = cpu.load(row, vector)
+            cpu.store(row, vector, tangent(x_dot, kept_slope, x))
         cpu.close_row(row)
 
 
@@ -132,7 +134,7 @@ class LogSigmoidOperation(FusedOp):
             Pass(
                 forward,
                 reads=("x",),
-                writes=(Write("out"),),
+                writes=(Write("out"), Write("kept_slope", optional=True)),
                 cpu=forward_cpu,
                 cuda=forward_cuda,
             ),
@@ -140,7 +142,7 @@ class LogSigmoidOperation(FusedOp):
         backward=(
             Pass(
                 backward,
-                reads=("out.grad", "x"),
+                reads=("out.grad", "kept_slope", "x"),
                 writes=(Write("x.grad"),),
                 cpu=backward_cpu,
                 cuda=backward_cuda,
@@ -149,13 +151,14 @@ class LogSigmoidOperation(FusedOp):
         tangent=(
             Pass(
                 tangent,
-                reads=("x.dot", "x"),
+                reads=("x.dot", "kept_slope", "x"),
                 writes=(Write("out.dot"),),
                 cpu=tangent_cpu,
                 cuda=tangent_cuda,
             ),
         ),
         saved=("x",),
+        slopes={"x": ("kept_slope",)},
         rules={
             "x": Rule(gradient_of_x, ("out.grad", "x")),
         },

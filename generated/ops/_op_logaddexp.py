@@ -18,6 +18,7 @@ from opsmith.scalar import (
     logical_and,
     logistic,
     maximum,
+    recall,
     times_slope,
     traced,
     where,
@@ -25,13 +26,17 @@ from opsmith.scalar import (
 from opsmith.signature import Input, Output, Signature
 from opsmith.standard import ops
 
-DIGEST = "871a80b13c1660ca"
+DIGEST = "7d59a90eb1b2fd92"
 
 
 @traced
 def forward(x1: Any, x2: Any) -> Any:
     lead = where(logical_and(abs(x1) == inf, x1 == x2), 0, x1 - x2)
-    return maximum(x1, x2) + log1p_of_fraction(exp(-abs(lead)))
+    total = maximum(x1, x2) + log1p_of_fraction(exp(-abs(lead)))
+    behind = lead < 0
+    lesser_share = logistic(where(behind, lead, -lead))
+    difference = 1 - lesser_share
+    return total, where(behind, lesser_share, difference), where(behind, difference, lesser_share)
 
 
 def forward_cpu(tile: int) -> None:
@@ -58,22 +63,22 @@ def forward_cuda(words: Any) -> None:
 
 
 @traced
-def backward(grad: Any, x1: Any, x2: Any) -> Any:
+def backward(grad: Any, kept_slope: Any, x1: Any, x2: Any, kept_slope_2: Any) -> Any:
     lead = where(logical_and(abs(x1) == inf, x1 == x2), 0, x1 - x2)
     behind = lead < 0
     lesser_share = logistic(where(behind, lead, -lead))
     difference = 1 - lesser_share
-    term = times_slope(grad, where(behind, lesser_share, difference), False)
-    term_2 = times_slope(grad, where(behind, difference, lesser_share), False)
-    return term, term_2
+    recall_value = recall(kept_slope, where(behind, lesser_share, difference))
+    recall_value_2 = recall(kept_slope_2, where(behind, difference, lesser_share))
+    return times_slope(grad, recall_value, False), times_slope(grad, recall_value_2, False)
 
 
 def backward_cpu(tile: int) -> None:
     for number in range(cpu.row_count(tile)):
         row = cpu.open_row(tile, number)
         for vector in range(cpu.vector_count(row)):
-            grad, x1, x2 = cpu.load(row, vector)
-            cpu.store(row, vector, backward(grad, x1, x2))
+            grad, kept_slope, x1, x2, kept_slope_2 = cpu.load(row, vector)
+            cpu.store(row, vector, backward(grad, kept_slope, x1, x2, kept_slope_2))
         cpu.close_row(row)
 
 
@@ -92,22 +97,22 @@ def backward_cuda(words: Any) -> None:
 
 
 @traced
-def tangent(x2_dot: Any, x1: Any, x2: Any, x1_dot: Any) -> Any:
+def tangent(x2_dot: Any, kept_slope_2: Any, x1: Any, x2: Any, x1_dot: Any, kept_slope: Any) -> Any:
     lead = where(logical_and(abs(x1) == inf, x1 == x2), 0, x1 - x2)
     behind = lead < 0
     lesser_share = logistic(where(behind, lead, -lead))
     difference = 1 - lesser_share
-    term = times_slope(x2_dot, where(behind, difference, lesser_share), False)
-    term_2 = times_slope(x1_dot, where(behind, lesser_share, difference), False)
-    return term + term_2
+    recall_value = recall(kept_slope_2, where(behind, difference, lesser_share))
+    recall_value_2 = recall(kept_slope, where(behind, lesser_share, difference))
+    return times_slope(x2_dot, recall_value, False) + times_slope(x1_dot, recall_value_2, False)
 
 
 def tangent_cpu(tile: int) -> None:
     for number in range(cpu.row_count(tile)):
         row = cpu.open_row(tile, number)
         for vector in range(cpu.vector_count(row)):
-            x2_dot, x1, x2, x1_dot = cpu.load(row, vector)
-            cpu.store(row, vector, tangent(x2_dot, x1, x2, x1_dot))
+            x2_dot, kept_slope_2, x1, x2, x1_dot, kept_slope = cpu.load(row, vector)
+            cpu.store(row, vector, tangent(x2_dot, kept_slope_2, x1, x2, x1_dot, kept_slope))
         cpu.close_row(row)
 
 
@@ -172,7 +177,11 @@ class LogaddexpOperation(FusedOp):
             Pass(
                 forward,
                 reads=("x1", "x2"),
-                writes=(Write("out"),),
+                writes=(
+                    Write("out"),
+                    Write("kept_slope", optional=True),
+                    Write("kept_slope_2", optional=True),
+                ),
                 cpu=forward_cpu,
                 cuda=forward_cuda,
             ),
@@ -180,8 +189,11 @@ class LogaddexpOperation(FusedOp):
         backward=(
             Pass(
                 backward,
-                reads=("out.grad", "x1", "x2"),
-                writes=(Write("x1.grad"), Write("x2.grad")),
+                reads=("out.grad", "kept_slope", "x1", "x2", "kept_slope_2"),
+                writes=(
+                    Write("x1.grad", needs=("out.grad", "kept_slope", "x1", "x2")),
+                    Write("x2.grad", needs=("out.grad", "kept_slope_2", "x1", "x2")),
+                ),
                 cpu=backward_cpu,
                 cuda=backward_cuda,
             ),
@@ -189,13 +201,14 @@ class LogaddexpOperation(FusedOp):
         tangent=(
             Pass(
                 tangent,
-                reads=("x2.dot", "x1", "x2", "x1.dot"),
+                reads=("x2.dot", "kept_slope_2", "x1", "x2", "x1.dot", "kept_slope"),
                 writes=(Write("out.dot"),),
                 cpu=tangent_cpu,
                 cuda=tangent_cuda,
             ),
         ),
         saved=("x1", "x2"),
+        slopes={"x1": ("kept_slope",), "x2": ("kept_slope_2",)},
         rules={
             "x1": Rule(gradient_of_x1, ("out.grad", "x1", "x2")),
             "x2": Rule(gradient_of_x2, ("out.grad", "x1", "x2")),

@@ -10,16 +10,26 @@ from opsmith import cpu, cuda
 from opsmith.annotations import Array, ArrayLike, Pullback
 from opsmith.fused import FusedOp
 from opsmith.program import Kernels, Pass, Rule, Write
-from opsmith.scalar import logistic, logistic_gate, sigmoid_slope, times_slope, traced, where
+from opsmith.scalar import (
+    logistic,
+    logistic_gate,
+    recall,
+    sigmoid_slope,
+    times_slope,
+    traced,
+    where,
+)
 from opsmith.signature import Input, Output, Signature
 from opsmith.standard import ops
 
-DIGEST = "94cfab7fa004344b"
+DIGEST = "85b60952719f2903"
 
 
 @traced
 def forward(x: Any, logit: Any) -> Any:
-    return logistic_gate(x, logit)
+    below = where(x > 1e+30, 1e+30, x)
+    product = where(below < -1e+30, -1e+30, below) * sigmoid_slope(logit)
+    return logistic_gate(x, logit), logistic(logit), product
 
 
 def forward_cpu(tile: int) -> None:
@@ -46,18 +56,20 @@ def forward_cuda(words: Any) -> None:
 
 
 @traced
-def backward(grad: Any, logit: Any, x: Any) -> Any:
+def backward(grad: Any, kept_slope: Any, logit: Any, kept_slope_2: Any, x: Any) -> Any:
+    term = times_slope(grad, recall(kept_slope, logistic(logit)), False)
     below = where(x > 1e+30, 1e+30, x)
     product = where(below < -1e+30, -1e+30, below) * sigmoid_slope(logit)
-    return times_slope(grad, logistic(logit), False), times_slope(grad, product, False)
+    term_2 = times_slope(grad, recall(kept_slope_2, product), False)
+    return term, term_2
 
 
 def backward_cpu(tile: int) -> None:
     for number in range(cpu.row_count(tile)):
         row = cpu.open_row(tile, number)
         for vector in range(cpu.vector_count(row)):
-            grad, logit, x = cpu.load(row, vector)
-            cpu.store(row, vector, backward(grad, logit, x))
+            grad, kept_slope, logit, kept_slope_2, x = cpu.load(row, vector)
+            cpu.store(row, vector, backward(grad, kept_slope, logit, kept_slope_2, x))
         cpu.close_row(row)
 
 
@@ -76,18 +88,27 @@ def backward_cuda(words: Any) -> None:
 
 
 @traced
-def tangent(logit_dot: Any, x: Any, logit: Any, x_dot: Any) -> Any:
+def tangent(
+    logit_dot: Any,
+    kept_slope_2: Any,
+    x: Any,
+    logit: Any,
+    x_dot: Any,
+    kept_slope: Any,
+) -> Any:
     below = where(x > 1e+30, 1e+30, x)
     product = where(below < -1e+30, -1e+30, below) * sigmoid_slope(logit)
-    return times_slope(logit_dot, product, False) + times_slope(x_dot, logistic(logit), False)
+    term = times_slope(logit_dot, recall(kept_slope_2, product), False)
+    term_2 = times_slope(x_dot, recall(kept_slope, logistic(logit)), False)
+    return term + term_2
 
 
 def tangent_cpu(tile: int) -> None:
     for number in range(cpu.row_count(tile)):
         row = cpu.open_row(tile, number)
         for vector in range(cpu.vector_count(row)):
-            logit_dot, x, logit, x_dot = cpu.load(row, vector)
-            cpu.store(row, vector, tangent(logit_dot, x, logit, x_dot))
+            logit_dot, kept_slope_2, x, logit, x_dot, kept_slope = cpu.load(row, vector)
+            cpu.store(row, vector, tangent(logit_dot, kept_slope_2, x, logit, x_dot, kept_slope))
         cpu.close_row(row)
 
 
@@ -135,7 +156,11 @@ class LogisticGateOperation(FusedOp):
             Pass(
                 forward,
                 reads=("x", "logit"),
-                writes=(Write("out"),),
+                writes=(
+                    Write("out"),
+                    Write("kept_slope", needs=("logit",), optional=True),
+                    Write("kept_slope_2", optional=True),
+                ),
                 cpu=forward_cpu,
                 cuda=forward_cuda,
             ),
@@ -143,8 +168,11 @@ class LogisticGateOperation(FusedOp):
         backward=(
             Pass(
                 backward,
-                reads=("out.grad", "logit", "x"),
-                writes=(Write("x.grad", needs=("out.grad", "logit")), Write("logit.grad")),
+                reads=("out.grad", "kept_slope", "logit", "kept_slope_2", "x"),
+                writes=(
+                    Write("x.grad", needs=("out.grad", "kept_slope", "logit")),
+                    Write("logit.grad", needs=("out.grad", "kept_slope_2", "x", "logit")),
+                ),
                 cpu=backward_cpu,
                 cuda=backward_cuda,
             ),
@@ -152,13 +180,14 @@ class LogisticGateOperation(FusedOp):
         tangent=(
             Pass(
                 tangent,
-                reads=("logit.dot", "x", "logit", "x.dot"),
+                reads=("logit.dot", "kept_slope_2", "x", "logit", "x.dot", "kept_slope"),
                 writes=(Write("out.dot"),),
                 cpu=tangent_cpu,
                 cuda=tangent_cuda,
             ),
         ),
         saved=("x", "logit"),
+        slopes={"x": ("kept_slope",), "logit": ("kept_slope_2",)},
         rules={
             "x": Rule(gradient_of_x, ("out.grad", "logit")),
             "logit": Rule(gradient_of_logit, ("out.grad", "x", "logit")),

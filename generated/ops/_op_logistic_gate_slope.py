@@ -10,16 +10,28 @@ from opsmith import cpu, cuda
 from opsmith.annotations import Array, ArrayLike, Pullback
 from opsmith.fused import FusedOp
 from opsmith.program import Kernels, Pass, Rule, Write
-from opsmith.scalar import fma, logistic_gate_slope, sigmoid_slope, tanh, times_slope, traced, where
+from opsmith.scalar import (
+    fma,
+    logistic_gate_slope,
+    recall,
+    sigmoid_slope,
+    tanh,
+    times_slope,
+    traced,
+    where,
+)
 from opsmith.signature import Input, Output, Signature
 from opsmith.standard import ops
 
-DIGEST = "88679c10c92d00fd"
+DIGEST = "382bf04931a21417"
 
 
 @traced
 def forward(factor: Any, logit: Any) -> Any:
-    return logistic_gate_slope(factor, logit)
+    sigmoid_slope_value = sigmoid_slope(logit)
+    below = where(factor > 1e+30, 1e+30, factor)
+    fma_value = fma(-where(below < -1e+30, -1e+30, below), tanh(0.5 * logit), 1)
+    return logistic_gate_slope(factor, logit), sigmoid_slope_value, fma_value * sigmoid_slope_value
 
 
 def forward_cpu(tile: int) -> None:
@@ -46,21 +58,20 @@ def forward_cuda(words: Any) -> None:
 
 
 @traced
-def backward(grad: Any, logit: Any, factor: Any) -> Any:
-    sigmoid_slope_value = sigmoid_slope(logit)
-    term = times_slope(grad, sigmoid_slope_value, False)
+def backward(grad: Any, kept_slope: Any, logit: Any, kept_slope_2: Any, factor: Any) -> Any:
+    recall_value = recall(kept_slope, sigmoid_slope(logit))
     below = where(factor > 1e+30, 1e+30, factor)
     fma_value = fma(-where(below < -1e+30, -1e+30, below), tanh(0.5 * logit), 1)
-    term_2 = times_slope(grad, fma_value * sigmoid_slope_value, False)
-    return term, term_2
+    recall_value_2 = recall(kept_slope_2, fma_value * recall_value)
+    return times_slope(grad, recall_value, False), times_slope(grad, recall_value_2, False)
 
 
 def backward_cpu(tile: int) -> None:
     for number in range(cpu.row_count(tile)):
         row = cpu.open_row(tile, number)
         for vector in range(cpu.vector_count(row)):
-            grad, logit, factor = cpu.load(row, vector)
-            cpu.store(row, vector, backward(grad, logit, factor))
+            grad, kept_slope, logit, kept_slope_2, factor = cpu.load(row, vector)
+            cpu.store(row, vector, backward(grad, kept_slope, logit, kept_slope_2, factor))
         cpu.close_row(row)
 
 
@@ -79,21 +90,28 @@ def backward_cuda(words: Any) -> None:
 
 
 @traced
-def tangent(logit_dot: Any, factor: Any, logit: Any, factor_dot: Any) -> Any:
+def tangent(
+    logit_dot: Any,
+    kept_slope_2: Any,
+    factor: Any,
+    logit: Any,
+    kept_slope: Any,
+    factor_dot: Any,
+) -> Any:
     below = where(factor > 1e+30, 1e+30, factor)
     fma_value = fma(-where(below < -1e+30, -1e+30, below), tanh(0.5 * logit), 1)
-    sigmoid_slope_value = sigmoid_slope(logit)
-    term = times_slope(logit_dot, fma_value * sigmoid_slope_value, False)
-    term_2 = times_slope(factor_dot, sigmoid_slope_value, False)
-    return term + term_2
+    recall_value = recall(kept_slope, sigmoid_slope(logit))
+    recall_value_2 = recall(kept_slope_2, fma_value * recall_value)
+    term = times_slope(logit_dot, recall_value_2, False)
+    return term + times_slope(factor_dot, recall_value, False)
 
 
 def tangent_cpu(tile: int) -> None:
     for number in range(cpu.row_count(tile)):
         row = cpu.open_row(tile, number)
         for vector in range(cpu.vector_count(row)):
-            logit_dot, factor, logit, factor_dot = cpu.load(row, vector)
-            cpu.store(row, vector, tangent(logit_dot, factor, logit, factor_dot))
+            logit_dot, kept_slope_2, factor, logit, kept_slope, factor_dot = cpu.load(row, vector)
+            cpu.store(row, vector, tangent(logit_dot, kept_slope_2, factor, logit, kept_slope, factor_dot))
         cpu.close_row(row)
 
 
@@ -143,7 +161,11 @@ class LogisticGateSlopeOperation(FusedOp):
             Pass(
                 forward,
                 reads=("factor", "logit"),
-                writes=(Write("out"),),
+                writes=(
+                    Write("out"),
+                    Write("kept_slope", needs=("logit",), optional=True),
+                    Write("kept_slope_2", optional=True),
+                ),
                 cpu=forward_cpu,
                 cuda=forward_cuda,
             ),
@@ -151,8 +173,11 @@ class LogisticGateSlopeOperation(FusedOp):
         backward=(
             Pass(
                 backward,
-                reads=("out.grad", "logit", "factor"),
-                writes=(Write("factor.grad", needs=("out.grad", "logit")), Write("logit.grad")),
+                reads=("out.grad", "kept_slope", "logit", "kept_slope_2", "factor"),
+                writes=(
+                    Write("factor.grad", needs=("out.grad", "kept_slope", "logit")),
+                    Write("logit.grad"),
+                ),
                 cpu=backward_cpu,
                 cuda=backward_cuda,
             ),
@@ -160,13 +185,14 @@ class LogisticGateSlopeOperation(FusedOp):
         tangent=(
             Pass(
                 tangent,
-                reads=("logit.dot", "factor", "logit", "factor.dot"),
+                reads=("logit.dot", "kept_slope_2", "factor", "logit", "kept_slope", "factor.dot"),
                 writes=(Write("out.dot"),),
                 cpu=tangent_cpu,
                 cuda=tangent_cuda,
             ),
         ),
         saved=("factor", "logit"),
+        slopes={"factor": ("kept_slope",), "logit": ("kept_slope_2",)},
         rules={
             "factor": Rule(gradient_of_factor, ("out.grad", "logit")),
             "logit": Rule(gradient_of_logit, ("out.grad", "factor", "logit")),

@@ -10,19 +10,22 @@ from opsmith import cpu, cuda
 from opsmith.annotations import Array, ArrayLike, Pullback
 from opsmith.fused import FusedOp
 from opsmith.program import Kernels, Pass, Rule, Write
-from opsmith.scalar import exp, fma, times_slope, traced, where
+from opsmith.scalar import exp, fma, recall, times_slope, traced, where
 from opsmith.signature import Input, Output, Signature
 from opsmith.standard import ops
 
-DIGEST = "71c889df0d33fa0c"
+DIGEST = "f52820e3eee6b1f5"
 
 
 @traced
 def forward(x: Any) -> Any:
     left = where(x < -800, -800, x)
-    growth = exp(where(left > 25, 25, left))
+    middle = where(left > 25, 25, left)
+    growth = exp(middle)
     top = fma(growth, growth, 2 * growth)
-    return left * (top / (top + 2))
+    bottom = top + 2
+    fma_value = fma(4 * middle, fma(growth, growth, growth) / bottom, top)
+    return left * (top / bottom), fma_value / bottom
 
 
 def forward_cpu(tile: int) -> None:
@@ -49,22 +52,22 @@ def forward_cuda(words: Any) -> None:
 
 
 @traced
-def backward(grad: Any, x: Any) -> Any:
+def backward(grad: Any, kept_slope: Any, x: Any) -> Any:
     left = where(x < -800, -800, x)
     middle = where(left > 25, 25, left)
     growth = exp(middle)
     top = fma(growth, growth, 2 * growth)
     bottom = top + 2
     fma_value = fma(4 * middle, fma(growth, growth, growth) / bottom, top)
-    return times_slope(grad, fma_value / bottom, False)
+    return times_slope(grad, recall(kept_slope, fma_value / bottom), False)
 
 
 def backward_cpu(tile: int) -> None:
     for number in range(cpu.row_count(tile)):
         row = cpu.open_row(tile, number)
         for vector in range(cpu.vector_count(row)):
-            grad, x = cpu.load(row, vector)
-            cpu.store(row, vector, backward(grad, x))
+            grad, kept_slope, x = cpu.load(row, vector)
+            cpu.store(row, vector, backward(grad, kept_slope, x))
         cpu.close_row(row)
 
 
@@ -83,22 +86,22 @@ def backward_cuda(words: Any) -> None:
 
 
 @traced
-def tangent(x_dot: Any, x: Any) -> Any:
+def tangent(x_dot: Any, kept_slope: Any, x: Any) -> Any:
     left = where(x < -800, -800, x)
     middle = where(left > 25, 25, left)
     growth = exp(middle)
     top = fma(growth, growth, 2 * growth)
     bottom = top + 2
     fma_value = fma(4 * middle, fma(growth, growth, growth) / bottom, top)
-    return times_slope(x_dot, fma_value / bottom, False)
+    return times_slope(x_dot, recall(kept_slope, fma_value / bottom), False)
 
 
 def tangent_cpu(tile: int) -> None:
     for number in range(cpu.row_count(tile)):
         row = cpu.open_row(tile, number)
         for vector in range(cpu.vector_count(row)):
-            x_dot, x = cpu.load(row, vector)
-            cpu.store(row, vector, tangent(x_dot, x))
+            x_dot, kept_slope, x = cpu.load(row, vector)
+            cpu.store(row, vector, tangent(x_dot, kept_slope, x))
         cpu.close_row(row)
 
 
@@ -156,7 +159,7 @@ class MishOperation(FusedOp):
             Pass(
                 forward,
                 reads=("x",),
-                writes=(Write("out"),),
+                writes=(Write("out"), Write("kept_slope", optional=True)),
                 cpu=forward_cpu,
                 cuda=forward_cuda,
             ),
@@ -164,7 +167,7 @@ class MishOperation(FusedOp):
         backward=(
             Pass(
                 backward,
-                reads=("out.grad", "x"),
+                reads=("out.grad", "kept_slope", "x"),
                 writes=(Write("x.grad"),),
                 cpu=backward_cpu,
                 cuda=backward_cuda,
@@ -173,13 +176,14 @@ class MishOperation(FusedOp):
         tangent=(
             Pass(
                 tangent,
-                reads=("x.dot", "x"),
+                reads=("x.dot", "kept_slope", "x"),
                 writes=(Write("out.dot"),),
                 cpu=tangent_cpu,
                 cuda=tangent_cuda,
             ),
         ),
         saved=("x",),
+        slopes={"x": ("kept_slope",)},
         rules={
             "x": Rule(gradient_of_x, ("out.grad", "x")),
         },

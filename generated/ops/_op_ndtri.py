@@ -11,16 +11,21 @@ from opsmith import cpu, cuda
 from opsmith.annotations import Array, ArrayLike, Pullback
 from opsmith.fused import FusedOp
 from opsmith.program import Kernels, Pass, Rule, Write
-from opsmith.scalar import erfcx, ndtri, times_slope, traced, where
+from opsmith.scalar import erfcx, ndtri, recall, times_slope, traced, where
 from opsmith.signature import Input, Output, Signature
 from opsmith.standard import ops
 
-DIGEST = "81e57de9f94cc234"
+DIGEST = "3df2fd4ce75c04b5"
 
 
 @traced
 def forward(x: Any) -> Any:
-    return ndtri(x)
+    ndtri_value = ndtri(x)
+    condition = x < 0.5
+    tail = where(condition, x, 1 - x)
+    side = where(condition, -0.7071067811865476, 0.7071067811865476)
+    product = 1.2533141373155001 * erfcx(side * ndtri_value)
+    return ndtri_value, where(tail == 0, inf, product / tail)
 
 
 def forward_cpu(tile: int) -> None:
@@ -47,20 +52,21 @@ def forward_cuda(words: Any) -> None:
 
 
 @traced
-def backward(grad: Any, x: Any) -> Any:
+def backward(grad: Any, kept_slope: Any, x: Any) -> Any:
     condition = x < 0.5
     tail = where(condition, x, 1 - x)
     side = where(condition, -0.7071067811865476, 0.7071067811865476)
     ratio = 1.2533141373155001 * erfcx(side * ndtri(x)) / tail
-    return times_slope(grad, where(tail == 0, inf, ratio), False)
+    recall_value = recall(kept_slope, where(tail == 0, inf, ratio))
+    return times_slope(grad, recall_value, False)
 
 
 def backward_cpu(tile: int) -> None:
     for number in range(cpu.row_count(tile)):
         row = cpu.open_row(tile, number)
         for vector in range(cpu.vector_count(row)):
-            grad, x = cpu.load(row, vector)
-            cpu.store(row, vector, backward(grad, x))
+            grad, kept_slope, x = cpu.load(row, vector)
+            cpu.store(row, vector, backward(grad, kept_slope, x))
         cpu.close_row(row)
 
 
@@ -79,20 +85,21 @@ def backward_cuda(words: Any) -> None:
 
 
 @traced
-def tangent(x_dot: Any, x: Any) -> Any:
+def tangent(x_dot: Any, kept_slope: Any, x: Any) -> Any:
     condition = x < 0.5
     tail = where(condition, x, 1 - x)
     side = where(condition, -0.7071067811865476, 0.7071067811865476)
     ratio = 1.2533141373155001 * erfcx(side * ndtri(x)) / tail
-    return times_slope(x_dot, where(tail == 0, inf, ratio), False)
+    recall_value = recall(kept_slope, where(tail == 0, inf, ratio))
+    return times_slope(x_dot, recall_value, False)
 
 
 def tangent_cpu(tile: int) -> None:
     for number in range(cpu.row_count(tile)):
         row = cpu.open_row(tile, number)
         for vector in range(cpu.vector_count(row)):
-            x_dot, x = cpu.load(row, vector)
-            cpu.store(row, vector, tangent(x_dot, x))
+            x_dot, kept_slope, x = cpu.load(row, vector)
+            cpu.store(row, vector, tangent(x_dot, kept_slope, x))
         cpu.close_row(row)
 
 
@@ -140,7 +147,7 @@ class NdtriOperation(FusedOp):
             Pass(
                 forward,
                 reads=("x",),
-                writes=(Write("out"),),
+                writes=(Write("out"), Write("kept_slope", optional=True)),
                 cpu=forward_cpu,
                 cuda=forward_cuda,
             ),
@@ -148,7 +155,7 @@ class NdtriOperation(FusedOp):
         backward=(
             Pass(
                 backward,
-                reads=("out.grad", "x"),
+                reads=("out.grad", "kept_slope", "x"),
                 writes=(Write("x.grad"),),
                 cpu=backward_cpu,
                 cuda=backward_cuda,
@@ -157,13 +164,14 @@ class NdtriOperation(FusedOp):
         tangent=(
             Pass(
                 tangent,
-                reads=("x.dot", "x"),
+                reads=("x.dot", "kept_slope", "x"),
                 writes=(Write("out.dot"),),
                 cpu=tangent_cpu,
                 cuda=tangent_cuda,
             ),
         ),
         saved=("x",),
+        slopes={"x": ("kept_slope",)},
         rules={
             "x": Rule(gradient_of_x, ("out.grad", "x", "out")),
         },

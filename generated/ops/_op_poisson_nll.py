@@ -11,17 +11,18 @@ from opsmith import cpu, cuda
 from opsmith.annotations import Array, ArrayLike, Pullback
 from opsmith.fused import FusedOp
 from opsmith.program import Kernels, Pass, Rule, Write
-from opsmith.scalar import exp, fma, logical_or, times_slope, traced, where
+from opsmith.scalar import exp, fma, logical_or, recall, times_slope, traced, where
 from opsmith.signature import Input, Output, Signature
 from opsmith.standard import ops
 
-DIGEST = "a56ee69a68059b44"
+DIGEST = "2f656cd86393e9a9"
 
 
 @traced
 def forward(counts: Any, log_rate: Any) -> Any:
     chosen = where(logical_or(counts == 0, log_rate == inf), 0, log_rate)
-    return fma(-counts, chosen, exp(log_rate))
+    exp_value = exp(log_rate)
+    return fma(-counts, chosen, exp_value), exp_value - counts
 
 
 def forward_cpu(tile: int) -> None:
@@ -48,8 +49,8 @@ def forward_cuda(words: Any) -> None:
 
 
 @traced
-def backward(grad: Any, log_rate: Any, counts: Any) -> Any:
-    term = times_slope(grad, exp(log_rate) - counts, False)
+def backward(grad: Any, kept_slope: Any, log_rate: Any, counts: Any) -> Any:
+    term = times_slope(grad, recall(kept_slope, exp(log_rate) - counts), False)
     return term, times_slope(grad, -log_rate, False)
 
 
@@ -57,8 +58,8 @@ def backward_cpu(tile: int) -> None:
     for number in range(cpu.row_count(tile)):
         row = cpu.open_row(tile, number)
         for vector in range(cpu.vector_count(row)):
-            grad, log_rate, counts = cpu.load(row, vector)
-            cpu.store(row, vector, backward(grad, log_rate, counts))
+            grad, kept_slope, log_rate, counts = cpu.load(row, vector)
+            cpu.store(row, vector, backward(grad, kept_slope, log_rate, counts))
         cpu.close_row(row)
 
 
@@ -77,8 +78,8 @@ def backward_cuda(words: Any) -> None:
 
 
 @traced
-def tangent(counts_dot: Any, log_rate: Any, log_rate_dot: Any, counts: Any) -> Any:
-    term = times_slope(log_rate_dot, exp(log_rate) - counts, False)
+def tangent(counts_dot: Any, log_rate: Any, log_rate_dot: Any, kept_slope: Any, counts: Any) -> Any:
+    term = times_slope(log_rate_dot, recall(kept_slope, exp(log_rate) - counts), False)
     return times_slope(counts_dot, -log_rate, False) + term
 
 
@@ -86,8 +87,8 @@ def tangent_cpu(tile: int) -> None:
     for number in range(cpu.row_count(tile)):
         row = cpu.open_row(tile, number)
         for vector in range(cpu.vector_count(row)):
-            counts_dot, log_rate, log_rate_dot, counts = cpu.load(row, vector)
-            cpu.store(row, vector, tangent(counts_dot, log_rate, log_rate_dot, counts))
+            counts_dot, log_rate, log_rate_dot, kept_slope, counts = cpu.load(row, vector)
+            cpu.store(row, vector, tangent(counts_dot, log_rate, log_rate_dot, kept_slope, counts))
         cpu.close_row(row)
 
 
@@ -137,7 +138,7 @@ class PoissonNllOperation(FusedOp):
             Pass(
                 forward,
                 reads=("counts", "log_rate"),
-                writes=(Write("out"),),
+                writes=(Write("out"), Write("kept_slope", optional=True)),
                 cpu=forward_cpu,
                 cuda=forward_cuda,
             ),
@@ -145,7 +146,7 @@ class PoissonNllOperation(FusedOp):
         backward=(
             Pass(
                 backward,
-                reads=("out.grad", "log_rate", "counts"),
+                reads=("out.grad", "kept_slope", "log_rate", "counts"),
                 writes=(
                     Write("log_rate.grad"),
                     Write("counts.grad", needs=("out.grad", "log_rate")),
@@ -157,13 +158,14 @@ class PoissonNllOperation(FusedOp):
         tangent=(
             Pass(
                 tangent,
-                reads=("counts.dot", "log_rate", "log_rate.dot", "counts"),
+                reads=("counts.dot", "log_rate", "log_rate.dot", "kept_slope", "counts"),
                 writes=(Write("out.dot"),),
                 cpu=tangent_cpu,
                 cuda=tangent_cuda,
             ),
         ),
         saved=("log_rate", "counts"),
+        slopes={"log_rate": ("kept_slope",), "counts": ("log_rate",)},
         rules={
             "log_rate": Rule(gradient_of_log_rate, ("out.grad", "log_rate", "counts")),
             "counts": Rule(gradient_of_counts, ("out.grad", "log_rate")),

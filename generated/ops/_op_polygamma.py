@@ -10,24 +10,24 @@ from opsmith import cpu, cuda, host
 from opsmith.annotations import Array, ArrayLike, Pullback
 from opsmith.fused import FusedOp
 from opsmith.program import Kernels, Pass, Rule, Write
-from opsmith.scalar import polygamma, times_slope, traced
+from opsmith.scalar import polygamma, recall, times_slope, traced
 from opsmith.signature import Attr, Input, Output, Signature
 from opsmith.standard import ops
 
-DIGEST = "325bd32ef39fbf17"
+DIGEST = "6f5e9020d8d42c02"
 
 
 @traced
-def forward(x: Any, n: Any) -> Any:
-    return polygamma(x, n)
+def forward(x: Any, n: Any, setting: Any) -> Any:
+    return polygamma(x, n), polygamma(x, setting)
 
 
 def forward_cpu(tile: int) -> None:
     for number in range(cpu.row_count(tile)):
         row = cpu.open_row(tile, number)
         for vector in range(cpu.vector_count(row)):
-            x, n = cpu.load(row, vector)
-            cpu.store(row, vector, forward(x, n))
+            x, n, setting = cpu.load(row, vector)
+            cpu.store(row, vector, forward(x, n, setting))
         cpu.close_row(row)
 
 
@@ -46,16 +46,16 @@ def forward_cuda(words: Any) -> None:
 
 
 @traced
-def backward(grad: Any, x: Any, setting: Any) -> Any:
-    return times_slope(grad, polygamma(x, setting), False)
+def backward(grad: Any, kept_slope: Any, x: Any, setting: Any) -> Any:
+    return times_slope(grad, recall(kept_slope, polygamma(x, setting)), False)
 
 
 def backward_cpu(tile: int) -> None:
     for number in range(cpu.row_count(tile)):
         row = cpu.open_row(tile, number)
         for vector in range(cpu.vector_count(row)):
-            grad, x, setting = cpu.load(row, vector)
-            cpu.store(row, vector, backward(grad, x, setting))
+            grad, kept_slope, x, setting = cpu.load(row, vector)
+            cpu.store(row, vector, backward(grad, kept_slope, x, setting))
         cpu.close_row(row)
 
 
@@ -74,16 +74,16 @@ def backward_cuda(words: Any) -> None:
 
 
 @traced
-def tangent(x_dot: Any, x: Any, setting: Any) -> Any:
-    return times_slope(x_dot, polygamma(x, setting), False)
+def tangent(x_dot: Any, kept_slope: Any, x: Any, setting: Any) -> Any:
+    return times_slope(x_dot, recall(kept_slope, polygamma(x, setting)), False)
 
 
 def tangent_cpu(tile: int) -> None:
     for number in range(cpu.row_count(tile)):
         row = cpu.open_row(tile, number)
         for vector in range(cpu.vector_count(row)):
-            x_dot, x, setting = cpu.load(row, vector)
-            cpu.store(row, vector, tangent(x_dot, x, setting))
+            x_dot, kept_slope, x, setting = cpu.load(row, vector)
+            cpu.store(row, vector, tangent(x_dot, kept_slope, x, setting))
         cpu.close_row(row)
 
 
@@ -135,8 +135,11 @@ class PolygammaOperation(FusedOp):
         forward=(
             Pass(
                 forward,
-                reads=("x", "n"),
-                writes=(Write("out"),),
+                reads=("x", "n", "setting"),
+                writes=(
+                    Write("out", needs=("x", "n")),
+                    Write("kept_slope", needs=("x", "setting"), optional=True),
+                ),
                 cpu=forward_cpu,
                 cuda=forward_cuda,
             ),
@@ -144,7 +147,7 @@ class PolygammaOperation(FusedOp):
         backward=(
             Pass(
                 backward,
-                reads=("out.grad", "x", "setting"),
+                reads=("out.grad", "kept_slope", "x", "setting"),
                 writes=(Write("x.grad"),),
                 cpu=backward_cpu,
                 cuda=backward_cuda,
@@ -153,13 +156,14 @@ class PolygammaOperation(FusedOp):
         tangent=(
             Pass(
                 tangent,
-                reads=("x.dot", "x", "setting"),
+                reads=("x.dot", "kept_slope", "x", "setting"),
                 writes=(Write("out.dot"),),
                 cpu=tangent_cpu,
                 cuda=tangent_cuda,
             ),
         ),
         saved=("x",),
+        slopes={"x": ("kept_slope",)},
         settings=settings,
         rules={
             "x": Rule(gradient_of_x, ("out.grad", "x", "setting")),

@@ -15,6 +15,7 @@ from opsmith.scalar import (
     cosh,
     is_complex,
     real,
+    recall,
     tanh,
     tanh_slope,
     times_slope,
@@ -24,13 +25,14 @@ from opsmith.scalar import (
 from opsmith.signature import Input, Output, Signature
 from opsmith.standard import ops
 
-DIGEST = "d1ca0b2d5003d6b9"
+DIGEST = "9565b91655f1c36c"
 
 
 @traced
 def forward(x: Any) -> Any:
     ratio = 1 / cosh(x)
-    return where(is_complex(x), ratio * ratio, tanh_slope(real(x)))
+    chosen = where(is_complex(x), ratio * ratio, tanh_slope(real(x)))
+    return chosen, -2 * chosen * tanh(x)
 
 
 def forward_cpu(tile: int) -> None:
@@ -57,18 +59,19 @@ def forward_cuda(words: Any) -> None:
 
 
 @traced
-def backward(grad: Any, x: Any) -> Any:
+def backward(grad: Any, kept_slope: Any, x: Any) -> Any:
     ratio = 1 / cosh(x)
     chosen = where(is_complex(x), ratio * ratio, tanh_slope(real(x)))
-    return times_slope(grad, conj(-2 * chosen * tanh(x)), False)
+    conj_value = conj(recall(kept_slope, -2 * chosen * tanh(x)))
+    return times_slope(grad, conj_value, False)
 
 
 def backward_cpu(tile: int) -> None:
     for number in range(cpu.row_count(tile)):
         row = cpu.open_row(tile, number)
         for vector in range(cpu.vector_count(row)):
-            grad, x = cpu.load(row, vector)
-            cpu.store(row, vector, backward(grad, x))
+            grad, kept_slope, x = cpu.load(row, vector)
+            cpu.store(row, vector, backward(grad, kept_slope, x))
         cpu.close_row(row)
 
 
@@ -87,18 +90,18 @@ def backward_cuda(words: Any) -> None:
 
 
 @traced
-def tangent(x_dot: Any, x: Any) -> Any:
+def tangent(x_dot: Any, kept_slope: Any, x: Any) -> Any:
     ratio = 1 / cosh(x)
     chosen = where(is_complex(x), ratio * ratio, tanh_slope(real(x)))
-    return times_slope(x_dot, -2 * chosen * tanh(x), False)
+    return times_slope(x_dot, recall(kept_slope, -2 * chosen * tanh(x)), False)
 
 
 def tangent_cpu(tile: int) -> None:
     for number in range(cpu.row_count(tile)):
         row = cpu.open_row(tile, number)
         for vector in range(cpu.vector_count(row)):
-            x_dot, x = cpu.load(row, vector)
-            cpu.store(row, vector, tangent(x_dot, x))
+            x_dot, kept_slope, x = cpu.load(row, vector)
+            cpu.store(row, vector, tangent(x_dot, kept_slope, x))
         cpu.close_row(row)
 
 
@@ -145,7 +148,7 @@ class SechSquaredOperation(FusedOp):
             Pass(
                 forward,
                 reads=("x",),
-                writes=(Write("out"),),
+                writes=(Write("out"), Write("kept_slope", optional=True)),
                 cpu=forward_cpu,
                 cuda=forward_cuda,
             ),
@@ -153,7 +156,7 @@ class SechSquaredOperation(FusedOp):
         backward=(
             Pass(
                 backward,
-                reads=("out.grad", "x"),
+                reads=("out.grad", "kept_slope", "x"),
                 writes=(Write("x.grad"),),
                 cpu=backward_cpu,
                 cuda=backward_cuda,
@@ -162,13 +165,14 @@ class SechSquaredOperation(FusedOp):
         tangent=(
             Pass(
                 tangent,
-                reads=("x.dot", "x"),
+                reads=("x.dot", "kept_slope", "x"),
                 writes=(Write("out.dot"),),
                 cpu=tangent_cpu,
                 cuda=tangent_cuda,
             ),
         ),
         saved=("x",),
+        slopes={"x": ("kept_slope",)},
         rules={
             "x": Rule(gradient_of_x, ("out.grad", "out", "x")),
         },

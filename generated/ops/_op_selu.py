@@ -10,18 +10,18 @@ from opsmith import cpu, cuda
 from opsmith.annotations import Array, ArrayLike, Pullback
 from opsmith.fused import FusedOp
 from opsmith.program import Kernels, Pass, Rule, Write
-from opsmith.scalar import exp, expm1, times_slope, traced, where
+from opsmith.scalar import exp, expm1, recall, times_slope, traced, where
 from opsmith.signature import Input, Output, Signature
 from opsmith.standard import ops
 
-DIGEST = "659cb8e846135695"
+DIGEST = "1d9f1d89ec4f5071"
 
 
 @traced
 def forward(x: Any) -> Any:
     condition = x > 0
     scale = where(condition, 1.0507009873554805, 1.7580993408473768)
-    return scale * where(condition, x, expm1(x))
+    return scale * where(condition, x, expm1(x)), scale * where(condition, 1, exp(x))
 
 
 def forward_cpu(tile: int) -> None:
@@ -48,18 +48,19 @@ def forward_cuda(words: Any) -> None:
 
 
 @traced
-def backward(grad: Any, x: Any) -> Any:
+def backward(grad: Any, kept_slope: Any, x: Any) -> Any:
     condition = x > 0
     scale = where(condition, 1.0507009873554805, 1.7580993408473768)
-    return times_slope(grad, scale * where(condition, 1, exp(x)), False)
+    recall_value = recall(kept_slope, scale * where(condition, 1, exp(x)))
+    return times_slope(grad, recall_value, False)
 
 
 def backward_cpu(tile: int) -> None:
     for number in range(cpu.row_count(tile)):
         row = cpu.open_row(tile, number)
         for vector in range(cpu.vector_count(row)):
-            grad, x = cpu.load(row, vector)
-            cpu.store(row, vector, backward(grad, x))
+            grad, kept_slope, x = cpu.load(row, vector)
+            cpu.store(row, vector, backward(grad, kept_slope, x))
         cpu.close_row(row)
 
 
@@ -78,18 +79,19 @@ def backward_cuda(words: Any) -> None:
 
 
 @traced
-def tangent(x_dot: Any, x: Any) -> Any:
+def tangent(x_dot: Any, kept_slope: Any, x: Any) -> Any:
     condition = x > 0
     scale = where(condition, 1.0507009873554805, 1.7580993408473768)
-    return times_slope(x_dot, scale * where(condition, 1, exp(x)), False)
+    recall_value = recall(kept_slope, scale * where(condition, 1, exp(x)))
+    return times_slope(x_dot, recall_value, False)
 
 
 def tangent_cpu(tile: int) -> None:
     for number in range(cpu.row_count(tile)):
         row = cpu.open_row(tile, number)
         for vector in range(cpu.vector_count(row)):
-            x_dot, x = cpu.load(row, vector)
-            cpu.store(row, vector, tangent(x_dot, x))
+            x_dot, kept_slope, x = cpu.load(row, vector)
+            cpu.store(row, vector, tangent(x_dot, kept_slope, x))
         cpu.close_row(row)
 
 
@@ -139,7 +141,7 @@ class SeluOperation(FusedOp):
             Pass(
                 forward,
                 reads=("x",),
-                writes=(Write("out"),),
+                writes=(Write("out"), Write("kept_slope", optional=True)),
                 cpu=forward_cpu,
                 cuda=forward_cuda,
             ),
@@ -147,7 +149,7 @@ class SeluOperation(FusedOp):
         backward=(
             Pass(
                 backward,
-                reads=("out.grad", "x"),
+                reads=("out.grad", "kept_slope", "x"),
                 writes=(Write("x.grad"),),
                 cpu=backward_cpu,
                 cuda=backward_cuda,
@@ -156,13 +158,14 @@ class SeluOperation(FusedOp):
         tangent=(
             Pass(
                 tangent,
-                reads=("x.dot", "x"),
+                reads=("x.dot", "kept_slope", "x"),
                 writes=(Write("out.dot"),),
                 cpu=tangent_cpu,
                 cuda=tangent_cuda,
             ),
         ),
         saved=("x",),
+        slopes={"x": ("kept_slope",)},
         rules={
             "x": Rule(gradient_of_x, ("out.grad", "x")),
         },

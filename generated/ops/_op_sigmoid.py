@@ -17,6 +17,7 @@ from opsmith.scalar import (
     is_complex,
     logistic,
     real,
+    recall,
     sigmoid_slope,
     tanh,
     tanh_slope,
@@ -27,15 +28,21 @@ from opsmith.scalar import (
 from opsmith.signature import Input, Output, Signature
 from opsmith.standard import ops
 
-DIGEST = "6c9320d17fa9b46c"
+DIGEST = "4a55614c589bf81e"
 
 
 @traced
 def forward(x: Any) -> Any:
+    condition = is_complex(x)
     real_value = real(x)
     left = real_value < 0
     right_half = 0.5 + 0.5 * tanh(0.5 * where(left, -x, x))
-    return where(is_complex(x), where(left, exp(x) * right_half, right_half), logistic(real_value))
+    chosen = where(condition, where(left, exp(x) * right_half, right_half), logistic(real_value))
+    product = 0.5 * x
+    ratio = 1 / cosh(product)
+    sech_squared_value = where(is_complex(product), ratio * ratio, tanh_slope(real(product)))
+    chosen_2 = where(condition, 0.25 * sech_squared_value, sigmoid_slope(real_value))
+    return chosen, chosen_2
 
 
 def forward_cpu(tile: int) -> None:
@@ -62,20 +69,20 @@ def forward_cuda(words: Any) -> None:
 
 
 @traced
-def backward(grad: Any, x: Any) -> Any:
+def backward(grad: Any, kept_slope: Any, x: Any) -> Any:
     product = 0.5 * x
     ratio = 1 / cosh(product)
     sech_squared_value = where(is_complex(product), ratio * ratio, tanh_slope(real(product)))
     chosen = where(is_complex(x), 0.25 * sech_squared_value, sigmoid_slope(real(x)))
-    return times_slope(grad, conj(chosen), False)
+    return times_slope(grad, conj(recall(kept_slope, chosen)), False)
 
 
 def backward_cpu(tile: int) -> None:
     for number in range(cpu.row_count(tile)):
         row = cpu.open_row(tile, number)
         for vector in range(cpu.vector_count(row)):
-            grad, x = cpu.load(row, vector)
-            cpu.store(row, vector, backward(grad, x))
+            grad, kept_slope, x = cpu.load(row, vector)
+            cpu.store(row, vector, backward(grad, kept_slope, x))
         cpu.close_row(row)
 
 
@@ -94,20 +101,20 @@ def backward_cuda(words: Any) -> None:
 
 
 @traced
-def tangent(x_dot: Any, x: Any) -> Any:
+def tangent(x_dot: Any, kept_slope: Any, x: Any) -> Any:
     product = 0.5 * x
     ratio = 1 / cosh(product)
     sech_squared_value = where(is_complex(product), ratio * ratio, tanh_slope(real(product)))
     chosen = where(is_complex(x), 0.25 * sech_squared_value, sigmoid_slope(real(x)))
-    return times_slope(x_dot, chosen, False)
+    return times_slope(x_dot, recall(kept_slope, chosen), False)
 
 
 def tangent_cpu(tile: int) -> None:
     for number in range(cpu.row_count(tile)):
         row = cpu.open_row(tile, number)
         for vector in range(cpu.vector_count(row)):
-            x_dot, x = cpu.load(row, vector)
-            cpu.store(row, vector, tangent(x_dot, x))
+            x_dot, kept_slope, x = cpu.load(row, vector)
+            cpu.store(row, vector, tangent(x_dot, kept_slope, x))
         cpu.close_row(row)
 
 
@@ -157,7 +164,7 @@ class SigmoidOperation(FusedOp):
             Pass(
                 forward,
                 reads=("x",),
-                writes=(Write("out"),),
+                writes=(Write("out"), Write("kept_slope", optional=True)),
                 cpu=forward_cpu,
                 cuda=forward_cuda,
             ),
@@ -165,7 +172,7 @@ class SigmoidOperation(FusedOp):
         backward=(
             Pass(
                 backward,
-                reads=("out.grad", "x"),
+                reads=("out.grad", "kept_slope", "x"),
                 writes=(Write("x.grad"),),
                 cpu=backward_cpu,
                 cuda=backward_cuda,
@@ -174,13 +181,14 @@ class SigmoidOperation(FusedOp):
         tangent=(
             Pass(
                 tangent,
-                reads=("x.dot", "x"),
+                reads=("x.dot", "kept_slope", "x"),
                 writes=(Write("out.dot"),),
                 cpu=tangent_cpu,
                 cuda=tangent_cuda,
             ),
         ),
         saved=("x",),
+        slopes={"x": ("kept_slope",)},
         rules={
             "x": Rule(gradient_of_x, ("out.grad", "x")),
         },

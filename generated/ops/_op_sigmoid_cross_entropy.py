@@ -10,11 +10,11 @@ from opsmith import cpu, cuda
 from opsmith.annotations import Array, ArrayLike, Pullback
 from opsmith.fused import FusedOp
 from opsmith.program import Kernels, Pass, Rule, Write
-from opsmith.scalar import exp, fma, log1p_of_fraction, logistic, times_slope, traced, where
+from opsmith.scalar import exp, fma, log1p_of_fraction, logistic, recall, times_slope, traced, where
 from opsmith.signature import Input, Output, Signature
 from opsmith.standard import ops
 
-DIGEST = "b24a9da60bbddb4e"
+DIGEST = "2e616b1a461e48af"
 
 
 @traced
@@ -22,7 +22,9 @@ def forward(logits: Any, labels: Any) -> Any:
     positive = logits > 0
     label = where(positive, 1 - labels, labels)
     logit = where(positive, -logits, logits)
-    return fma(-label, where(label == 0, 0, logit), log1p_of_fraction(exp(logit)))
+    fma_value = fma(-label, where(label == 0, 0, logit), log1p_of_fraction(exp(logit)))
+    miss = logistic(logit) - label
+    return fma_value, where(positive, -miss, miss)
 
 
 def forward_cpu(tile: int) -> None:
@@ -49,20 +51,20 @@ def forward_cuda(words: Any) -> None:
 
 
 @traced
-def backward(grad: Any, logits: Any, labels: Any) -> Any:
+def backward(grad: Any, kept_slope: Any, logits: Any, labels: Any) -> Any:
     positive = logits > 0
     negated = -logits
     miss = logistic(where(positive, negated, logits)) - where(positive, 1 - labels, labels)
-    term = times_slope(grad, where(positive, -miss, miss), False)
-    return term, times_slope(grad, negated, False)
+    recall_value = recall(kept_slope, where(positive, -miss, miss))
+    return times_slope(grad, recall_value, False), times_slope(grad, negated, False)
 
 
 def backward_cpu(tile: int) -> None:
     for number in range(cpu.row_count(tile)):
         row = cpu.open_row(tile, number)
         for vector in range(cpu.vector_count(row)):
-            grad, logits, labels = cpu.load(row, vector)
-            cpu.store(row, vector, backward(grad, logits, labels))
+            grad, kept_slope, logits, labels = cpu.load(row, vector)
+            cpu.store(row, vector, backward(grad, kept_slope, logits, labels))
         cpu.close_row(row)
 
 
@@ -81,20 +83,20 @@ def backward_cuda(words: Any) -> None:
 
 
 @traced
-def tangent(labels_dot: Any, logits: Any, logits_dot: Any, labels: Any) -> Any:
+def tangent(labels_dot: Any, logits: Any, logits_dot: Any, kept_slope: Any, labels: Any) -> Any:
     negated = -logits
     positive = logits > 0
     miss = logistic(where(positive, negated, logits)) - where(positive, 1 - labels, labels)
-    term = times_slope(logits_dot, where(positive, -miss, miss), False)
-    return times_slope(labels_dot, negated, False) + term
+    recall_value = recall(kept_slope, where(positive, -miss, miss))
+    return times_slope(labels_dot, negated, False) + times_slope(logits_dot, recall_value, False)
 
 
 def tangent_cpu(tile: int) -> None:
     for number in range(cpu.row_count(tile)):
         row = cpu.open_row(tile, number)
         for vector in range(cpu.vector_count(row)):
-            labels_dot, logits, logits_dot, labels = cpu.load(row, vector)
-            cpu.store(row, vector, tangent(labels_dot, logits, logits_dot, labels))
+            labels_dot, logits, logits_dot, kept_slope, labels = cpu.load(row, vector)
+            cpu.store(row, vector, tangent(labels_dot, logits, logits_dot, kept_slope, labels))
         cpu.close_row(row)
 
 
@@ -153,7 +155,7 @@ class SigmoidCrossEntropyOperation(FusedOp):
             Pass(
                 forward,
                 reads=("logits", "labels"),
-                writes=(Write("out"),),
+                writes=(Write("out"), Write("kept_slope", optional=True)),
                 cpu=forward_cpu,
                 cuda=forward_cuda,
             ),
@@ -161,7 +163,7 @@ class SigmoidCrossEntropyOperation(FusedOp):
         backward=(
             Pass(
                 backward,
-                reads=("out.grad", "logits", "labels"),
+                reads=("out.grad", "kept_slope", "logits", "labels"),
                 writes=(Write("logits.grad"), Write("labels.grad", needs=("out.grad", "logits"))),
                 cpu=backward_cpu,
                 cuda=backward_cuda,
@@ -170,13 +172,14 @@ class SigmoidCrossEntropyOperation(FusedOp):
         tangent=(
             Pass(
                 tangent,
-                reads=("labels.dot", "logits", "logits.dot", "labels"),
+                reads=("labels.dot", "logits", "logits.dot", "kept_slope", "labels"),
                 writes=(Write("out.dot"),),
                 cpu=tangent_cpu,
                 cuda=tangent_cuda,
             ),
         ),
         saved=("logits", "labels"),
+        slopes={"logits": ("kept_slope",), "labels": ("logits",)},
         rules={
             "logits": Rule(gradient_of_logits, ("out.grad", "logits", "labels")),
             "labels": Rule(gradient_of_labels, ("out.grad", "logits")),

@@ -10,16 +10,27 @@ from opsmith import cpu, cuda
 from opsmith.annotations import Array, ArrayLike, Pullback
 from opsmith.fused import FusedOp
 from opsmith.program import Kernels, Pass, Rule, Write
-from opsmith.scalar import abs, cospi, sinpi, times_slope, traced, where
+from opsmith.scalar import abs, cospi, recall, sinpi, times_slope, traced, where
 from opsmith.signature import Input, Output, Signature
 from opsmith.standard import ops
 
-DIGEST = "48145d2886eabd87"
+DIGEST = "70a8a9e5b62a2a4b"
 
 
 @traced
 def forward(x: Any) -> Any:
-    return where(abs(x) < 1e-10, 1, sinpi(x) / (3.141592653589793 * x))
+    magnitude = abs(x)
+    product = 3.141592653589793 * x
+    sinc_x = where(magnitude < 1e-10, 1, sinpi(x) / product)
+    u = product * product
+    product_2 = u * 0.003289473684210526 * (1 - u * 0.0026455026455026454)
+    difference = 1 - u * 0.004201680672268907 * (1 - product_2)
+    product_3 = u * 0.007692307692307693 * (1 - u * 0.005555555555555556 * difference)
+    difference_2 = 1 - u * 0.011363636363636364 * (1 - product_3)
+    product_4 = u * 0.03571428571428571 * (1 - u * 0.018518518518518517 * difference_2)
+    product_5 = x * -3.289868133696453 * (1 - u * 0.1 * (1 - product_4))
+    sinc_slope_x = where(magnitude < 0.45, product_5, (cospi(x) - sinc_x) / x)
+    return sinc_x, sinc_slope_x
 
 
 def forward_cpu(tile: int) -> None:
@@ -46,7 +57,7 @@ def forward_cuda(words: Any) -> None:
 
 
 @traced
-def backward(grad: Any, x: Any) -> Any:
+def backward(grad: Any, kept_slope: Any, x: Any) -> Any:
     magnitude = abs(x)
     product = 3.141592653589793 * x
     u = product * product
@@ -57,16 +68,16 @@ def backward(grad: Any, x: Any) -> Any:
     product_4 = u * 0.03571428571428571 * (1 - u * 0.018518518518518517 * difference_2)
     product_5 = x * -3.289868133696453 * (1 - u * 0.1 * (1 - product_4))
     sinc_x = where(magnitude < 1e-10, 1, sinpi(x) / product)
-    sinc_slope_x = where(magnitude < 0.45, product_5, (cospi(x) - sinc_x) / x)
-    return times_slope(grad, sinc_slope_x, False)
+    chosen = where(magnitude < 0.45, product_5, (cospi(x) - sinc_x) / x)
+    return times_slope(grad, recall(kept_slope, chosen), False)
 
 
 def backward_cpu(tile: int) -> None:
     for number in range(cpu.row_count(tile)):
         row = cpu.open_row(tile, number)
         for vector in range(cpu.vector_count(row)):
-            grad, x = cpu.load(row, vector)
-            cpu.store(row, vector, backward(grad, x))
+            grad, kept_slope, x = cpu.load(row, vector)
+            cpu.store(row, vector, backward(grad, kept_slope, x))
         cpu.close_row(row)
 
 
@@ -85,7 +96,7 @@ def backward_cuda(words: Any) -> None:
 
 
 @traced
-def tangent(x_dot: Any, x: Any) -> Any:
+def tangent(x_dot: Any, kept_slope: Any, x: Any) -> Any:
     magnitude = abs(x)
     product = 3.141592653589793 * x
     u = product * product
@@ -96,16 +107,16 @@ def tangent(x_dot: Any, x: Any) -> Any:
     product_4 = u * 0.03571428571428571 * (1 - u * 0.018518518518518517 * difference_2)
     product_5 = x * -3.289868133696453 * (1 - u * 0.1 * (1 - product_4))
     sinc_x = where(magnitude < 1e-10, 1, sinpi(x) / product)
-    sinc_slope_x = where(magnitude < 0.45, product_5, (cospi(x) - sinc_x) / x)
-    return times_slope(x_dot, sinc_slope_x, False)
+    chosen = where(magnitude < 0.45, product_5, (cospi(x) - sinc_x) / x)
+    return times_slope(x_dot, recall(kept_slope, chosen), False)
 
 
 def tangent_cpu(tile: int) -> None:
     for number in range(cpu.row_count(tile)):
         row = cpu.open_row(tile, number)
         for vector in range(cpu.vector_count(row)):
-            x_dot, x = cpu.load(row, vector)
-            cpu.store(row, vector, tangent(x_dot, x))
+            x_dot, kept_slope, x = cpu.load(row, vector)
+            cpu.store(row, vector, tangent(x_dot, kept_slope, x))
         cpu.close_row(row)
 
 
@@ -151,7 +162,7 @@ class SincOperation(FusedOp):
             Pass(
                 forward,
                 reads=("x",),
-                writes=(Write("out"),),
+                writes=(Write("out"), Write("kept_slope", optional=True)),
                 cpu=forward_cpu,
                 cuda=forward_cuda,
             ),
@@ -159,7 +170,7 @@ class SincOperation(FusedOp):
         backward=(
             Pass(
                 backward,
-                reads=("out.grad", "x"),
+                reads=("out.grad", "kept_slope", "x"),
                 writes=(Write("x.grad"),),
                 cpu=backward_cpu,
                 cuda=backward_cuda,
@@ -168,13 +179,14 @@ class SincOperation(FusedOp):
         tangent=(
             Pass(
                 tangent,
-                reads=("x.dot", "x"),
+                reads=("x.dot", "kept_slope", "x"),
                 writes=(Write("out.dot"),),
                 cpu=tangent_cpu,
                 cuda=tangent_cuda,
             ),
         ),
         saved=("x",),
+        slopes={"x": ("kept_slope",)},
         rules={
             "x": Rule(gradient_of_x, ("out.grad", "x")),
         },

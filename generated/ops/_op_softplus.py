@@ -10,16 +10,17 @@ from opsmith import cpu, cuda
 from opsmith.annotations import Array, ArrayLike, Pullback
 from opsmith.fused import FusedOp
 from opsmith.program import Kernels, Pass, Rule, Write
-from opsmith.scalar import abs, exp, log1p_of_fraction, logistic, times_slope, traced, where
+from opsmith.scalar import abs, exp, log1p_of_fraction, logistic, recall, times_slope, traced, where
 from opsmith.signature import Input, Output, Signature
 from opsmith.standard import ops
 
-DIGEST = "dc182c5a03d3a2d2"
+DIGEST = "f8d61b34b9c9815f"
 
 
 @traced
 def forward(x: Any) -> Any:
-    return where(x > 0, x, 0) + log1p_of_fraction(exp(-abs(x)))
+    total = where(x > 0, x, 0) + log1p_of_fraction(exp(-abs(x)))
+    return total, logistic(x)
 
 
 def forward_cpu(tile: int) -> None:
@@ -46,16 +47,16 @@ def forward_cuda(words: Any) -> None:
 
 
 @traced
-def backward(grad: Any, x: Any) -> Any:
-    return times_slope(grad, logistic(x), False)
+def backward(grad: Any, kept_slope: Any, x: Any) -> Any:
+    return times_slope(grad, recall(kept_slope, logistic(x)), False)
 
 
 def backward_cpu(tile: int) -> None:
     for number in range(cpu.row_count(tile)):
         row = cpu.open_row(tile, number)
         for vector in range(cpu.vector_count(row)):
-            grad, x = cpu.load(row, vector)
-            cpu.store(row, vector, backward(grad, x))
+            grad, kept_slope, x = cpu.load(row, vector)
+            cpu.store(row, vector, backward(grad, kept_slope, x))
         cpu.close_row(row)
 
 
@@ -74,16 +75,16 @@ def backward_cuda(words: Any) -> None:
 
 
 @traced
-def tangent(x_dot: Any, x: Any) -> Any:
-    return times_slope(x_dot, logistic(x), False)
+def tangent(x_dot: Any, kept_slope: Any, x: Any) -> Any:
+    return times_slope(x_dot, recall(kept_slope, logistic(x)), False)
 
 
 def tangent_cpu(tile: int) -> None:
     for number in range(cpu.row_count(tile)):
         row = cpu.open_row(tile, number)
         for vector in range(cpu.vector_count(row)):
-            x_dot, x = cpu.load(row, vector)
-            cpu.store(row, vector, tangent(x_dot, x))
+            x_dot, kept_slope, x = cpu.load(row, vector)
+            cpu.store(row, vector, tangent(x_dot, kept_slope, x))
         cpu.close_row(row)
 
 
@@ -129,7 +130,7 @@ class SoftplusOperation(FusedOp):
             Pass(
                 forward,
                 reads=("x",),
-                writes=(Write("out"),),
+                writes=(Write("out"), Write("kept_slope", optional=True)),
                 cpu=forward_cpu,
                 cuda=forward_cuda,
             ),
@@ -137,7 +138,7 @@ class SoftplusOperation(FusedOp):
         backward=(
             Pass(
                 backward,
-                reads=("out.grad", "x"),
+                reads=("out.grad", "kept_slope", "x"),
                 writes=(Write("x.grad"),),
                 cpu=backward_cpu,
                 cuda=backward_cuda,
@@ -146,13 +147,14 @@ class SoftplusOperation(FusedOp):
         tangent=(
             Pass(
                 tangent,
-                reads=("x.dot", "x"),
+                reads=("x.dot", "kept_slope", "x"),
                 writes=(Write("out.dot"),),
                 cpu=tangent_cpu,
                 cuda=tangent_cuda,
             ),
         ),
         saved=("x",),
+        slopes={"x": ("kept_slope",)},
         rules={
             "x": Rule(gradient_of_x, ("out.grad", "x")),
         },

@@ -18,6 +18,7 @@ from opsmith.scalar import (
     imag,
     is_complex,
     real,
+    recall,
     tan,
     times_slope,
     traced,
@@ -26,12 +27,16 @@ from opsmith.scalar import (
 from opsmith.signature import Input, Output, Signature
 from opsmith.standard import ops
 
-DIGEST = "3b2c8c49f4fc92da"
+DIGEST = "78e5fd28eeabf403"
 
 
 @traced
 def forward(x: Any) -> Any:
-    return tan(x)
+    tan_value = tan(x)
+    ratio = 1 / cosh(complex(-imag(x), real(x)))
+    real_value = real(tan_value)
+    chosen = where(is_complex(x), ratio * ratio, fma(real_value, real_value, 1))
+    return tan_value, chosen
 
 
 def forward_cpu(tile: int) -> None:
@@ -58,19 +63,19 @@ def forward_cuda(words: Any) -> None:
 
 
 @traced
-def backward(grad: Any, x: Any) -> Any:
+def backward(grad: Any, kept_slope: Any, x: Any) -> Any:
     ratio = 1 / cosh(complex(-imag(x), real(x)))
     real_value = real(tan(x))
     chosen = where(is_complex(x), ratio * ratio, fma(real_value, real_value, 1))
-    return times_slope(grad, conj(chosen), False)
+    return times_slope(grad, conj(recall(kept_slope, chosen)), False)
 
 
 def backward_cpu(tile: int) -> None:
     for number in range(cpu.row_count(tile)):
         row = cpu.open_row(tile, number)
         for vector in range(cpu.vector_count(row)):
-            grad, x = cpu.load(row, vector)
-            cpu.store(row, vector, backward(grad, x))
+            grad, kept_slope, x = cpu.load(row, vector)
+            cpu.store(row, vector, backward(grad, kept_slope, x))
         cpu.close_row(row)
 
 
@@ -89,19 +94,19 @@ def backward_cuda(words: Any) -> None:
 
 
 @traced
-def tangent(x_dot: Any, x: Any) -> Any:
+def tangent(x_dot: Any, kept_slope: Any, x: Any) -> Any:
     ratio = 1 / cosh(complex(-imag(x), real(x)))
     real_value = real(tan(x))
     chosen = where(is_complex(x), ratio * ratio, fma(real_value, real_value, 1))
-    return times_slope(x_dot, chosen, False)
+    return times_slope(x_dot, recall(kept_slope, chosen), False)
 
 
 def tangent_cpu(tile: int) -> None:
     for number in range(cpu.row_count(tile)):
         row = cpu.open_row(tile, number)
         for vector in range(cpu.vector_count(row)):
-            x_dot, x = cpu.load(row, vector)
-            cpu.store(row, vector, tangent(x_dot, x))
+            x_dot, kept_slope, x = cpu.load(row, vector)
+            cpu.store(row, vector, tangent(x_dot, kept_slope, x))
         cpu.close_row(row)
 
 
@@ -146,7 +151,7 @@ class TanOperation(FusedOp):
             Pass(
                 forward,
                 reads=("x",),
-                writes=(Write("out"),),
+                writes=(Write("out"), Write("kept_slope", optional=True)),
                 cpu=forward_cpu,
                 cuda=forward_cuda,
             ),
@@ -154,7 +159,7 @@ class TanOperation(FusedOp):
         backward=(
             Pass(
                 backward,
-                reads=("out.grad", "x"),
+                reads=("out.grad", "kept_slope", "x"),
                 writes=(Write("x.grad"),),
                 cpu=backward_cpu,
                 cuda=backward_cuda,
@@ -163,13 +168,14 @@ class TanOperation(FusedOp):
         tangent=(
             Pass(
                 tangent,
-                reads=("x.dot", "x"),
+                reads=("x.dot", "kept_slope", "x"),
                 writes=(Write("out.dot"),),
                 cpu=tangent_cpu,
                 cuda=tangent_cuda,
             ),
         ),
         saved=("x",),
+        slopes={"x": ("kept_slope",)},
         rules={
             "x": Rule(gradient_of_x, ("out.grad", "x", "out")),
         },

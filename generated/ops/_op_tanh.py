@@ -15,6 +15,7 @@ from opsmith.scalar import (
     cosh,
     is_complex,
     real,
+    recall,
     tanh,
     tanh_slope,
     times_slope,
@@ -24,12 +25,14 @@ from opsmith.scalar import (
 from opsmith.signature import Input, Output, Signature
 from opsmith.standard import ops
 
-DIGEST = "ed10b864debdc439"
+DIGEST = "32104f2384bca156"
 
 
 @traced
 def forward(x: Any) -> Any:
-    return tanh(x)
+    ratio = 1 / cosh(x)
+    sech_squared_x = where(is_complex(x), ratio * ratio, tanh_slope(real(x)))
+    return tanh(x), sech_squared_x
 
 
 def forward_cpu(tile: int) -> None:
@@ -56,18 +59,18 @@ def forward_cuda(words: Any) -> None:
 
 
 @traced
-def backward(grad: Any, x: Any) -> Any:
+def backward(grad: Any, kept_slope: Any, x: Any) -> Any:
     ratio = 1 / cosh(x)
-    sech_squared_x = where(is_complex(x), ratio * ratio, tanh_slope(real(x)))
-    return times_slope(grad, conj(sech_squared_x), False)
+    chosen = where(is_complex(x), ratio * ratio, tanh_slope(real(x)))
+    return times_slope(grad, conj(recall(kept_slope, chosen)), False)
 
 
 def backward_cpu(tile: int) -> None:
     for number in range(cpu.row_count(tile)):
         row = cpu.open_row(tile, number)
         for vector in range(cpu.vector_count(row)):
-            grad, x = cpu.load(row, vector)
-            cpu.store(row, vector, backward(grad, x))
+            grad, kept_slope, x = cpu.load(row, vector)
+            cpu.store(row, vector, backward(grad, kept_slope, x))
         cpu.close_row(row)
 
 
@@ -86,18 +89,18 @@ def backward_cuda(words: Any) -> None:
 
 
 @traced
-def tangent(x_dot: Any, x: Any) -> Any:
+def tangent(x_dot: Any, kept_slope: Any, x: Any) -> Any:
     ratio = 1 / cosh(x)
-    sech_squared_x = where(is_complex(x), ratio * ratio, tanh_slope(real(x)))
-    return times_slope(x_dot, sech_squared_x, False)
+    chosen = where(is_complex(x), ratio * ratio, tanh_slope(real(x)))
+    return times_slope(x_dot, recall(kept_slope, chosen), False)
 
 
 def tangent_cpu(tile: int) -> None:
     for number in range(cpu.row_count(tile)):
         row = cpu.open_row(tile, number)
         for vector in range(cpu.vector_count(row)):
-            x_dot, x = cpu.load(row, vector)
-            cpu.store(row, vector, tangent(x_dot, x))
+            x_dot, kept_slope, x = cpu.load(row, vector)
+            cpu.store(row, vector, tangent(x_dot, kept_slope, x))
         cpu.close_row(row)
 
 
@@ -140,7 +143,7 @@ class TanhOperation(FusedOp):
             Pass(
                 forward,
                 reads=("x",),
-                writes=(Write("out"),),
+                writes=(Write("out"), Write("kept_slope", optional=True)),
                 cpu=forward_cpu,
                 cuda=forward_cuda,
             ),
@@ -148,7 +151,7 @@ class TanhOperation(FusedOp):
         backward=(
             Pass(
                 backward,
-                reads=("out.grad", "x"),
+                reads=("out.grad", "kept_slope", "x"),
                 writes=(Write("x.grad"),),
                 cpu=backward_cpu,
                 cuda=backward_cuda,
@@ -157,13 +160,14 @@ class TanhOperation(FusedOp):
         tangent=(
             Pass(
                 tangent,
-                reads=("x.dot", "x"),
+                reads=("x.dot", "kept_slope", "x"),
                 writes=(Write("out.dot"),),
                 cpu=tangent_cpu,
                 cuda=tangent_cuda,
             ),
         ),
         saved=("x",),
+        slopes={"x": ("kept_slope",)},
         rules={
             "x": Rule(gradient_of_x, ("out.grad", "x")),
         },

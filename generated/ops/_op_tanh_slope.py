@@ -10,16 +10,17 @@ from opsmith import cpu, cuda
 from opsmith.annotations import Array, ArrayLike, Pullback
 from opsmith.fused import FusedOp
 from opsmith.program import Kernels, Pass, Rule, Write
-from opsmith.scalar import tanh, tanh_slope, times_slope, traced
+from opsmith.scalar import recall, tanh, tanh_slope, times_slope, traced
 from opsmith.signature import Input, Output, Signature
 from opsmith.standard import ops
 
-DIGEST = "86215497b3cdda94"
+DIGEST = "e98f48a5cc64b93a"
 
 
 @traced
 def forward(x: Any) -> Any:
-    return tanh_slope(x)
+    tanh_slope_value = tanh_slope(x)
+    return tanh_slope_value, -2 * tanh_slope_value * tanh(x)
 
 
 def forward_cpu(tile: int) -> None:
@@ -46,16 +47,17 @@ def forward_cuda(words: Any) -> None:
 
 
 @traced
-def backward(grad: Any, x: Any) -> Any:
-    return times_slope(grad, -2 * tanh_slope(x) * tanh(x), False)
+def backward(grad: Any, kept_slope: Any, x: Any) -> Any:
+    recall_value = recall(kept_slope, -2 * tanh_slope(x) * tanh(x))
+    return times_slope(grad, recall_value, False)
 
 
 def backward_cpu(tile: int) -> None:
     for number in range(cpu.row_count(tile)):
         row = cpu.open_row(tile, number)
         for vector in range(cpu.vector_count(row)):
-            grad, x = cpu.load(row, vector)
-            cpu.store(row, vector, backward(grad, x))
+            grad, kept_slope, x = cpu.load(row, vector)
+            cpu.store(row, vector, backward(grad, kept_slope, x))
         cpu.close_row(row)
 
 
@@ -74,16 +76,17 @@ def backward_cuda(words: Any) -> None:
 
 
 @traced
-def tangent(x_dot: Any, x: Any) -> Any:
-    return times_slope(x_dot, -2 * tanh_slope(x) * tanh(x), False)
+def tangent(x_dot: Any, kept_slope: Any, x: Any) -> Any:
+    recall_value = recall(kept_slope, -2 * tanh_slope(x) * tanh(x))
+    return times_slope(x_dot, recall_value, False)
 
 
 def tangent_cpu(tile: int) -> None:
     for number in range(cpu.row_count(tile)):
         row = cpu.open_row(tile, number)
         for vector in range(cpu.vector_count(row)):
-            x_dot, x = cpu.load(row, vector)
-            cpu.store(row, vector, tangent(x_dot, x))
+            x_dot, kept_slope, x = cpu.load(row, vector)
+            cpu.store(row, vector, tangent(x_dot, kept_slope, x))
         cpu.close_row(row)
 
 
@@ -127,7 +130,7 @@ class TanhSlopeOperation(FusedOp):
             Pass(
                 forward,
                 reads=("x",),
-                writes=(Write("out"),),
+                writes=(Write("out"), Write("kept_slope", optional=True)),
                 cpu=forward_cpu,
                 cuda=forward_cuda,
             ),
@@ -135,7 +138,7 @@ class TanhSlopeOperation(FusedOp):
         backward=(
             Pass(
                 backward,
-                reads=("out.grad", "x"),
+                reads=("out.grad", "kept_slope", "x"),
                 writes=(Write("x.grad"),),
                 cpu=backward_cpu,
                 cuda=backward_cuda,
@@ -144,13 +147,14 @@ class TanhSlopeOperation(FusedOp):
         tangent=(
             Pass(
                 tangent,
-                reads=("x.dot", "x"),
+                reads=("x.dot", "kept_slope", "x"),
                 writes=(Write("out.dot"),),
                 cpu=tangent_cpu,
                 cuda=tangent_cuda,
             ),
         ),
         saved=("x",),
+        slopes={"x": ("kept_slope",)},
         rules={
             "x": Rule(gradient_of_x, ("out.grad", "out", "x")),
         },

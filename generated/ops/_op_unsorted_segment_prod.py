@@ -15,7 +15,7 @@ from opsmith.scalar import conj, over_slope, times_slope, traced, where
 from opsmith.signature import Attr, Input, Output, Signature
 from opsmith.standard import ops
 
-DIGEST = "0faaf95fdfb0a1c9"
+DIGEST = "ab492551e8a6a81a"
 
 
 @traced
@@ -408,59 +408,7 @@ stretch_4 = Stretch4()
 
 
 @traced
-def stretch_5_forward(nonzero: Any, segment_ids: Any) -> Any:
-    return nonzero
-
-
-def stretch_5_forward_cpu(tile: int) -> None:
-    for number in range(cpu.row_count(tile)):
-        row = cpu.open_row(tile, number)
-        for vector in range(cpu.vector_count(row)):
-            nonzero, segment_ids = cpu.load(row, vector)
-            cpu.store(row, vector, stretch_5_forward(nonzero, segment_ids))
-        cpu.close_row(row)
-
-
-def stretch_5_forward_cuda(words: Any) -> None:
-    first = cuda.block() * cuda.teams_per_block()
-    while first < cuda.row_count(words):
-        row = cuda.open_row(words, first + cuda.team())
-        start = cuda.first_column(row)
-        while start < cuda.end_column(row, stretch_5_forward):
-            column = start + cuda.member()
-            results = cuda.apply(stretch_5_forward, cuda.load(row, stretch_5_forward, column))
-            cuda.store(row, stretch_5_forward, column, results)
-            start += cuda.team_size()
-        cuda.close_pass(row, stretch_5_forward)
-        first += cuda.block_count() * cuda.teams_per_block()
-
-
-class Stretch5(Stretch):
-    signature = Signature(
-        "unsorted_segment_prod",
-        inputs=(Input("nonzero"), Input("segment_ids", kind="index")),
-        attrs=(Attr("num_segments", "any"), Attr("check", "any")),
-        outputs=(Output(index="segment_ids", count="num_segments"),),
-        families=("int", "float", "complex"),
-    )
-    kernels = Kernels(
-        forward=(
-            Pass(
-                stretch_5_forward,
-                reads=("nonzero", "segment_ids"),
-                writes=(Write("out", reduce="prod"),),
-                cpu=stretch_5_forward_cpu,
-                cuda=stretch_5_forward_cuda,
-            ),
-        ),
-    )
-
-
-stretch_5 = Stretch5()
-
-
-@traced
-def stretch_6_forward(
+def stretch_5_forward(
     cotangent: Any,
     data: Any,
     values: Any,
@@ -479,31 +427,31 @@ def stretch_6_forward(
     return times_slope(cotangent, conj(chosen_2), False)
 
 
-def stretch_6_forward_cpu(tile: int) -> None:
+def stretch_5_forward_cpu(tile: int) -> None:
     for number in range(cpu.row_count(tile)):
         row = cpu.open_row(tile, number)
         for vector in range(cpu.vector_count(row)):
             cotangent, data, values, values_2, values_3, out_2, nonzero, segment_ids, segment_ids_2, segment_ids_3, segment_ids_4, segment_ids_5 = cpu.load(row, vector)
-            cpu.store(row, vector, stretch_6_forward(cotangent, data, values, values_2, values_3, out_2, nonzero, segment_ids, segment_ids_2, segment_ids_3, segment_ids_4, segment_ids_5))
+            cpu.store(row, vector, stretch_5_forward(cotangent, data, values, values_2, values_3, out_2, nonzero, segment_ids, segment_ids_2, segment_ids_3, segment_ids_4, segment_ids_5))
         cpu.close_row(row)
 
 
-def stretch_6_forward_cuda(words: Any) -> None:
+def stretch_5_forward_cuda(words: Any) -> None:
     first = cuda.block() * cuda.teams_per_block()
     while first < cuda.row_count(words):
         row = cuda.open_row(words, first + cuda.team())
         start = cuda.first_column(row)
-        while start < cuda.end_column(row, stretch_6_forward):
+        while start < cuda.end_column(row, stretch_5_forward):
             column = start + cuda.member()
-            results = cuda.apply(stretch_6_forward, cuda.load(row, stretch_6_forward, column))
-            cuda.store(row, stretch_6_forward, column, results)
+            results = cuda.apply(stretch_5_forward, cuda.load(row, stretch_5_forward, column))
+            cuda.store(row, stretch_5_forward, column, results)
             start += cuda.team_size()
-        cuda.close_pass(row, stretch_6_forward)
+        cuda.close_pass(row, stretch_5_forward)
         first += cuda.block_count() * cuda.teams_per_block()
 
 
 @traced
-def stretch_6_backward(
+def stretch_5_backward(
     grad: Any,
     data: Any,
     values: Any,
@@ -533,31 +481,31 @@ def stretch_6_backward(
     return times_slope(grad, chosen_2, False), -chosen_5, 0, chosen_5, times_slope(chosen_3, conj(chosen), True), over_slope(chosen_6, conj(nonzero)), term
 
 
-def stretch_6_backward_cpu(tile: int) -> None:
+def stretch_5_backward_cpu(tile: int) -> None:
     for number in range(cpu.row_count(tile)):
         row = cpu.open_row(tile, number)
         for vector in range(cpu.vector_count(row)):
             grad, data, values, values_2, values_3, out_2, nonzero, segment_ids_2, segment_ids_3, segment_ids_4, segment_ids_5, segment_ids, cotangent = cpu.load(row, vector)
-            cpu.store(row, vector, stretch_6_backward(grad, data, values, values_2, values_3, out_2, nonzero, segment_ids_2, segment_ids_3, segment_ids_4, segment_ids_5, segment_ids, cotangent))
+            cpu.store(row, vector, stretch_5_backward(grad, data, values, values_2, values_3, out_2, nonzero, segment_ids_2, segment_ids_3, segment_ids_4, segment_ids_5, segment_ids, cotangent))
         cpu.close_row(row)
 
 
-def stretch_6_backward_cuda(words: Any) -> None:
+def stretch_5_backward_cuda(words: Any) -> None:
     first = cuda.block() * cuda.teams_per_block()
     while first < cuda.row_count(words):
         row = cuda.open_row(words, first + cuda.team())
         start = cuda.first_column(row)
-        while start < cuda.end_column(row, stretch_6_backward):
+        while start < cuda.end_column(row, stretch_5_backward):
             column = start + cuda.member()
-            results = cuda.apply(stretch_6_backward, cuda.load(row, stretch_6_backward, column))
-            cuda.store(row, stretch_6_backward, column, results)
+            results = cuda.apply(stretch_5_backward, cuda.load(row, stretch_5_backward, column))
+            cuda.store(row, stretch_5_backward, column, results)
             start += cuda.team_size()
-        cuda.close_pass(row, stretch_6_backward)
+        cuda.close_pass(row, stretch_5_backward)
         first += cuda.block_count() * cuda.teams_per_block()
 
 
 @traced
-def stretch_6_tangent(
+def stretch_5_tangent(
     data: Any,
     nonzero_dot: Any,
     out_2: Any,
@@ -593,37 +541,37 @@ def stretch_6_tangent(
     return term_3 + term_4
 
 
-def stretch_6_tangent_cpu(tile: int) -> None:
+def stretch_5_tangent_cpu(tile: int) -> None:
     for number in range(cpu.row_count(tile)):
         row = cpu.open_row(tile, number)
         for vector in range(cpu.vector_count(row)):
             data, nonzero_dot, out_2, nonzero, out_2_dot, values_3_dot, values, values_2, values_2_dot, data_dot, values_3, cotangent, cotangent_dot, segment_ids_5, segment_ids_4, segment_ids_2, segment_ids_3, segment_ids = cpu.load(row, vector)
-            cpu.store(row, vector, stretch_6_tangent(data, nonzero_dot, out_2, nonzero, out_2_dot, values_3_dot, values, values_2, values_2_dot, data_dot, values_3, cotangent, cotangent_dot, segment_ids_5, segment_ids_4, segment_ids_2, segment_ids_3, segment_ids))
+            cpu.store(row, vector, stretch_5_tangent(data, nonzero_dot, out_2, nonzero, out_2_dot, values_3_dot, values, values_2, values_2_dot, data_dot, values_3, cotangent, cotangent_dot, segment_ids_5, segment_ids_4, segment_ids_2, segment_ids_3, segment_ids))
         cpu.close_row(row)
 
 
-def stretch_6_tangent_cuda(words: Any) -> None:
+def stretch_5_tangent_cuda(words: Any) -> None:
     first = cuda.block() * cuda.teams_per_block()
     while first < cuda.row_count(words):
         row = cuda.open_row(words, first + cuda.team())
         start = cuda.first_column(row)
-        while start < cuda.end_column(row, stretch_6_forward):
+        while start < cuda.end_column(row, stretch_5_forward):
             column = start + cuda.member()
-            results = cuda.apply(stretch_6_forward, cuda.load(row, stretch_6_forward, column))
-            cuda.store(row, stretch_6_forward, column, results)
+            results = cuda.apply(stretch_5_forward, cuda.load(row, stretch_5_forward, column))
+            cuda.store(row, stretch_5_forward, column, results)
             start += cuda.team_size()
-        cuda.close_pass(row, stretch_6_forward)
+        cuda.close_pass(row, stretch_5_forward)
         start = cuda.first_column(row)
-        while start < cuda.end_column(row, stretch_6_tangent):
+        while start < cuda.end_column(row, stretch_5_tangent):
             column = start + cuda.member()
-            results = cuda.apply(stretch_6_tangent, cuda.load(row, stretch_6_tangent, column))
-            cuda.store(row, stretch_6_tangent, column, results)
+            results = cuda.apply(stretch_5_tangent, cuda.load(row, stretch_5_tangent, column))
+            cuda.store(row, stretch_5_tangent, column, results)
             start += cuda.team_size()
-        cuda.close_pass(row, stretch_6_tangent)
+        cuda.close_pass(row, stretch_5_tangent)
         first += cuda.block_count() * cuda.teams_per_block()
 
 
-def stretch_6_gradient_of_cotangent(
+def stretch_5_gradient_of_cotangent(
     grad: Any,
     data: Any,
     values: Any,
@@ -638,7 +586,7 @@ def stretch_6_gradient_of_cotangent(
     return ops.times_slope(grad, chosen_2)
 
 
-def stretch_6_gradient_of_data(
+def stretch_5_gradient_of_data(
     values: Any,
     data: Any,
     grad: Any,
@@ -651,11 +599,11 @@ def stretch_6_gradient_of_data(
     return ops.negative(ops.where(ops.equal(values, 2), chosen_2, 0))
 
 
-def stretch_6_gradient_of_values(grad: Any) -> Any:
+def stretch_5_gradient_of_values(grad: Any) -> Any:
     return ops.zeros_like(grad)
 
 
-def stretch_6_gradient_of_values_2(
+def stretch_5_gradient_of_values_2(
     values: Any,
     data: Any,
     grad: Any,
@@ -668,7 +616,7 @@ def stretch_6_gradient_of_values_2(
     return ops.where(ops.equal(values, 2), chosen_2, 0)
 
 
-def stretch_6_gradient_of_values_3(
+def stretch_5_gradient_of_values_3(
     data: Any,
     grad: Any,
     cotangent: Any,
@@ -682,13 +630,13 @@ def stretch_6_gradient_of_values_3(
     return ops.times_slope(chosen, conj_value, either=True)
 
 
-def stretch_6_gradient_of_out_2(data: Any, grad: Any, cotangent: Any, nonzero: Any) -> Any:
+def stretch_5_gradient_of_out_2(data: Any, grad: Any, cotangent: Any, nonzero: Any) -> Any:
     term = ops.times_slope(grad, ops.conj(cotangent), either=True)
     chosen = ops.where(ops.equal(data, 0), 0, ops.conj(term))
     return ops.over_slope(chosen, ops.conj(nonzero))
 
 
-def stretch_6_gradient_of_nonzero(
+def stretch_5_gradient_of_nonzero(
     data: Any,
     grad: Any,
     cotangent: Any,
@@ -701,7 +649,7 @@ def stretch_6_gradient_of_nonzero(
     return ops.times_slope(ops.negative(chosen), ops.conj(ratio))
 
 
-class Stretch6(Stretch):
+class Stretch5(Stretch):
     signature = Signature(
         "unsorted_segment_prod",
         inputs=(
@@ -725,16 +673,16 @@ class Stretch6(Stretch):
     kernels = Kernels(
         forward=(
             Pass(
-                stretch_6_forward,
+                stretch_5_forward,
                 reads=("cotangent", "data", "values", "values_2", "values_3", "out_2", "nonzero", "segment_ids", "segment_ids_2", "segment_ids_3", "segment_ids_4", "segment_ids_5"),
                 writes=(Write("out"),),
-                cpu=stretch_6_forward_cpu,
-                cuda=stretch_6_forward_cuda,
+                cpu=stretch_5_forward_cpu,
+                cuda=stretch_5_forward_cuda,
             ),
         ),
         backward=(
             Pass(
-                stretch_6_backward,
+                stretch_5_backward,
                 reads=("out.grad", "data", "values", "values_2", "values_3", "out_2", "nonzero", "segment_ids_2", "segment_ids_3", "segment_ids_4", "segment_ids_5", "segment_ids", "cotangent"),
                 writes=(
                     Write("cotangent.grad", needs=("out.grad", "data", "values", "values_2", "values_3", "out_2", "nonzero", "segment_ids_2", "segment_ids_3", "segment_ids_4", "segment_ids_5", "segment_ids")),
@@ -745,33 +693,33 @@ class Stretch6(Stretch):
                     Write("out_2.grad", needs=("data", "out.grad", "cotangent", "nonzero", "segment_ids", "segment_ids_5")),
                     Write("nonzero.grad", needs=("data", "out.grad", "cotangent", "out_2", "nonzero", "segment_ids", "segment_ids_5")),
                 ),
-                cpu=stretch_6_backward_cpu,
-                cuda=stretch_6_backward_cuda,
+                cpu=stretch_5_backward_cpu,
+                cuda=stretch_5_backward_cuda,
             ),
         ),
         tangent=(
             Pass(
-                stretch_6_tangent,
+                stretch_5_tangent,
                 reads=("data", "nonzero.dot", "out_2", "nonzero", "out_2.dot", "values_3.dot", "values", "values_2", "values_2.dot", "data.dot", "values_3", "cotangent", "cotangent.dot", "segment_ids_5", "segment_ids_4", "segment_ids_2", "segment_ids_3", "segment_ids"),
                 writes=(Write("out.dot"),),
-                cpu=stretch_6_tangent_cpu,
-                cuda=stretch_6_tangent_cuda,
+                cpu=stretch_5_tangent_cpu,
+                cuda=stretch_5_tangent_cuda,
             ),
         ),
         saved=("cotangent", "segment_ids", "data", "values", "segment_ids_2", "values_2", "segment_ids_3", "values_3", "segment_ids_4", "out_2", "segment_ids_5", "nonzero"),
         rules={
-            "cotangent": Rule(stretch_6_gradient_of_cotangent, ("out.grad", "data", "values", "values_2", "values_3", "out_2", "nonzero")),
-            "data": Rule(stretch_6_gradient_of_data, ("values", "data", "out.grad", "cotangent", "values_3")),
-            "values": Rule(stretch_6_gradient_of_values, ("out.grad",)),
-            "values_2": Rule(stretch_6_gradient_of_values_2, ("values", "data", "out.grad", "cotangent", "values_3")),
-            "values_3": Rule(stretch_6_gradient_of_values_3, ("data", "out.grad", "cotangent", "values", "values_2")),
-            "out_2": Rule(stretch_6_gradient_of_out_2, ("data", "out.grad", "cotangent", "nonzero")),
-            "nonzero": Rule(stretch_6_gradient_of_nonzero, ("data", "out.grad", "cotangent", "out_2", "nonzero")),
+            "cotangent": Rule(stretch_5_gradient_of_cotangent, ("out.grad", "data", "values", "values_2", "values_3", "out_2", "nonzero")),
+            "data": Rule(stretch_5_gradient_of_data, ("values", "data", "out.grad", "cotangent", "values_3")),
+            "values": Rule(stretch_5_gradient_of_values, ("out.grad",)),
+            "values_2": Rule(stretch_5_gradient_of_values_2, ("values", "data", "out.grad", "cotangent", "values_3")),
+            "values_3": Rule(stretch_5_gradient_of_values_3, ("data", "out.grad", "cotangent", "values", "values_2")),
+            "out_2": Rule(stretch_5_gradient_of_out_2, ("data", "out.grad", "cotangent", "nonzero")),
+            "nonzero": Rule(stretch_5_gradient_of_nonzero, ("data", "out.grad", "cotangent", "out_2", "nonzero")),
         },
     )
 
 
-stretch_6 = Stretch6()
+stretch_5 = Stretch5()
 
 
 def forward(data: Any, segment_ids: Any, num_segments: Any, check: Any) -> Any:
@@ -782,8 +730,8 @@ def gradient_of_data(grad: Any, segment_ids: Any, data: Any, num_segments: Any, 
     stretch_value = stretch_2(data, segment_ids, num_segments, False)
     stretch_value_2 = stretch_3(data, segment_ids, num_segments, False)
     stretch_value_3 = stretch_4(data)
-    stretch_value_4 = stretch_5(stretch_value_3, segment_ids, num_segments, False)
-    return stretch_6(grad, segment_ids, data, stretch_value, segment_ids, stretch_value_2, segment_ids, stretch_value_4, segment_ids, out, segment_ids, stretch_value_3, False)
+    unsorted_segment_prod_value = ops.unsorted_segment_prod(stretch_value_3, segment_ids, num_segments=num_segments, check=False)
+    return stretch_5(grad, segment_ids, data, stretch_value, segment_ids, stretch_value_2, segment_ids, unsorted_segment_prod_value, segment_ids, out, segment_ids, stretch_value_3, False)
 
 
 class UnsortedSegmentProdOperation(CompositeOp):

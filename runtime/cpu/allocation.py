@@ -40,7 +40,10 @@ def release_memory() -> None:
 def _recycled(size: int, shape: Shape, dtype: np.dtype[Any], strides: Shape | None) -> Any:
     with _lock:
         for place in range(len(_blocks) - 1, -1, -1):
-            if _blocks[place][0].size == size and _references(_blocks[place]) == _FREE:
+            if (
+                size <= _blocks[place][0].size <= size + size // 8
+                and _references(_blocks[place]) == _FREE
+            ):
                 block, offset = _blocks.pop(place)
                 _blocks.append((block, offset))
                 break
@@ -59,9 +62,7 @@ def allocator(
 ) -> Callable[[], Any]:
     """Makes arrays of `size` bytes. Those from RECYCLED_FROM up are aligned to ALIGNMENT."""
     if size >= RECYCLED_FROM:
-        # Sizes are rounded up by at most a sixteenth, so that near neighbours share blocks.
-        grain = 1 << (size.bit_length() - 5)
-        return partial(_recycled, size + -size % grain + ALIGNMENT, shape, dtype, strides)
+        return partial(_recycled, size + ALIGNMENT, shape, dtype, strides)
     if strides is None:
         return partial(np.empty, shape, dtype)
     return partial(np.ndarray, shape, dtype, None, 0, strides)

@@ -152,3 +152,15 @@ def call(name: str, result: ir.Type, *arguments: ir.Value) -> ir.Value:
 def intrinsic(name: str, *arguments: ir.Value) -> ir.Value:
     """Calls an LLVM intrinsic whose arguments and result share one type."""
     return call(f"llvm.{name}.{suffix(arguments[0].type)}", arguments[0].type, *arguments)
+
+
+def usual_instruction_count(results: Sequence[ir.Value]) -> int:
+    """How many instructions `results` need, outside the branches for rare arguments."""
+    needed: dict[int, ir.Instruction] = {}
+    pending = list(results)
+    while pending:
+        value = pending.pop()
+        if isinstance(value, ir.Instruction) and id(value) not in needed:
+            needed[id(value)] = value
+            pending += [*value.operands, *(item for item, _ in getattr(value, "incomings", ()))]
+    return sum(not value.parent.name.endswith(".if") for value in needed.values())

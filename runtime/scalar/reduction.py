@@ -86,6 +86,9 @@ class Carry:
     def lanes(self) -> Lanes:
         return Lanes()
 
+    def admit(self, term: Traceable) -> Traceable:
+        return as_dtype(term, self.state.dtype)
+
 
 def cumsum(carry: Carry, x: Number, exclusive: bool) -> tuple[Traceable, Traceable]:
     return _accumulate("sum", carry, x, exclusive)
@@ -102,7 +105,7 @@ def cummax(carry: Carry, x: Number, exclusive: bool) -> tuple[Traceable, Traceab
 def shift(carry: Carry, x: Number) -> tuple[Traceable, Traceable]:
     """The element before each one, and 0 before the first."""
     x = materialise(x)
-    state = as_dtype(x, carry.state.dtype)
+    state = carry.admit(x)
     return as_dtype(_before(carry, state), x.dtype), state
 
 
@@ -129,7 +132,7 @@ def _accumulate(
     x = materialise(x)
     dtype = total_dtype(reduce, x.dtype, emit.target().computation)
     if carry.along_lanes and reduce != "prod":  # Regrouped products could overflow.
-        prefixes = _prefixes(carry.lanes, reduce, as_dtype(x, carry.state.dtype))
+        prefixes = _prefixes(carry.lanes, reduce, carry.admit(x))
         state = COMBINE[reduce](prefixes, carry.state)
     else:
         state = _scan(carry, COMBINE[reduce], [x])
@@ -138,7 +141,7 @@ def _accumulate(
 
 
 def _scan(carry: Carry, step: Callable[..., Traceable], terms: list[Traceable]) -> Traceable:
-    terms = [as_dtype(term, carry.state.dtype) for term in terms]
+    terms = [*map(carry.admit, terms)]
     if not carry.along_lanes:
         return step(*terms, carry.state)
     return carry.lanes.in_turn(step, terms, carry.state)

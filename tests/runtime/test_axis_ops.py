@@ -205,3 +205,14 @@ def test_peak_memory_is_the_inputs_and_outputs_plus_a_tenth(name, shape, axis):
     tracemalloc.stop()
     given = sum(array.nbytes for array in (*inputs, x))
     assert given + peak <= 1.1 * (given + sum(array.nbytes for array in (value, *gradients)))
+
+
+def test_a_scan_keeps_an_operand_wider_than_its_op(tmp_path):
+    path = tmp_path / "wide.yaml"
+    path.write_text(
+        "turned: {inputs: [x], attrs: {axis: -1}, forward: cumsum(cumsum(x * 1j))}\n"
+        "halves: {inputs: [x], attrs: {axis: -1}, dtypes: [int], forward: cumsum(x / 2)}\n"
+    )
+    own = opsmith.load(path)
+    np.testing.assert_array_equal(own.turned(np.array([1.0, 2.0])), [1j, 4j])
+    np.testing.assert_array_equal(own.halves(np.array([1, 2])), [0.5, 1.5])
