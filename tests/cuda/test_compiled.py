@@ -22,17 +22,19 @@ COMBINES = {
     "min": {"setp", "max", "min"},
 }
 RECURRENCE = {"mul", "add", "setp"}
+ROUNDS_ONCE = {"abs", "setp"}  # From a float64 total to a half.
 
 
 def allowed_float64(target):
     accesses = [a for call in target.calls for a in (*call.reads, *(a for _, a in call.writes))]
-    allowed = MOVES if any(access.stored == "float64" for access in accesses) else set()
+    stored = {dtypes.real_of(access.stored) for access in accesses}
+    allowed = MOVES if "float64" in stored else set()
     for access in accesses:
         if access.kind == "carry":
             allowed = allowed | MOVES | COMBINES[access.reduce or "sum"] | RECURRENCE
         elif access.reduce in ("sum", "prod"):
             allowed = allowed | MOVES | COMBINES[access.reduce]
-    return allowed
+    return allowed | ROUNDS_ONCE if allowed and stored & set(dtypes.HALVES) else allowed
 
 
 def lengthened(op, arrays):
