@@ -108,6 +108,8 @@ def check(case, folder, random):
     epsilon = np.finfo(next(iter(variables.values())).dtype).eps
     assert {np.finfo(output.dtype).eps for output in as_tuple(outputs)} == {epsilon}
     most = max(array.size for array in [*inputs.values(), *exact["value"]])
+    # A scan rounds its float64 state at every step, where the oracle doubles its way there.
+    drift = np.finfo(np.float64).eps * np.sqrt(most) * (case.kind == "scan")
     for what, results in found:
         for got, want, rough in zip(as_tuple(results), exact[what], rounded[what], strict=True):
             assert got.shape == want.shape, what
@@ -116,7 +118,8 @@ def check(case, folder, random):
             magnified = np.abs(rough - want).max(initial=0) / np.finfo(np.float32).eps
             scale = magnified + np.abs(want).max(initial=0) + np.sqrt(most / max(want.size, 1))
             assert np.isfinite(scale), what
-            np.testing.assert_allclose(got, want, rtol=0, atol=64 * epsilon * scale, err_msg=what)
+            limit = 64 * (epsilon + drift) * scale
+            np.testing.assert_allclose(got, want, rtol=0, atol=limit, err_msg=what)
 
 
 @pytest.mark.parametrize("seed", range(COUNT))
