@@ -194,3 +194,30 @@ def test_segment_softmax_and_logsumexp_match_their_dense_forms():
         (ops.unsorted_segment_logsumexp, lambda x, _: x.reshape(4, 3, 2).logsumexp(0)),
     ):
         check_against_torch(op, dense, arrays, random, num_segments=3)
+
+
+@pytest.mark.parametrize("ordered", [False, True])
+def test_many_wide_segments_drop_wild_ids(ordered):
+    random = np.random.default_rng(0)
+    ids = np.r_[random.integers(0, 3001, 9000), [wild + 3001 * (wild == 3) for wild in WILD]]
+    ids = np.sort(ids) if ordered else random.permutation(ids)
+    data, kept = (
+        random.integers(-9, 9, (len(ids), 2, 9)).astype("float32"),
+        (ids >= 0) & (ids < 3001),
+    )
+    expected = np.zeros((3001, 2, 9), "float32")
+    np.add.at(expected, ids[kept], data[kept])
+    for rows in (data, data.transpose(0, 2, 1).copy().transpose(0, 2, 1)):
+        found = ops.unsorted_segment_sum(rows, ids, 3001, check=False)
+        np.testing.assert_array_equal(found, expected, strict=True)
+
+
+@pytest.mark.parametrize("dtype", ["int8", "int32", "uint64"])
+def test_one_bad_index_is_found_wherever_it_lies(dtype):
+    data, out = np.arange(5.0), np.zeros(70_001)
+    for place in (0, 17, 35_000, 70_000):
+        indices = np.ones(140_002, dtype)[::2]
+        indices[place] = 5
+        with pytest.raises(IndexError, match="holds 5"):
+            ops.gather(data, indices, out=out)
+    assert not out.any()
