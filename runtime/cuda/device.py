@@ -2,7 +2,7 @@
 
 import ctypes
 from array import array
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from functools import cache
 from typing import Any, Protocol, TypeVar
 
@@ -17,7 +17,7 @@ Start = Callable[[int, Sequence[int], Sequence[Any]], None]
 _BUFFER_POINTER, _BUFFER_SIZE, _END = 1, 2, 0  # The driver's CU_LAUNCH_PARAM_* markers.
 
 
-class Device(Protocol):
+class Device(Hashable, Protocol):
     name: str
     limits: Limits
 
