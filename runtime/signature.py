@@ -210,7 +210,7 @@ def _to_int(value: Any) -> Any:
     return int(np.int64(operator.index(value)))
 
 
-def _to_ints(value: Any) -> int | tuple[int, ...]:
+def _to_ints(value: Any) -> Any:
     if isinstance(value, str | bytes):
         raise TypeError
     if isinstance(value, Sequence) or (isinstance(value, np.ndarray) and value.ndim):
