@@ -35,6 +35,7 @@ schema: $(VENV)/.has-core
 
 bench: generate $(VENV)/.has-bench
 	$(BIN)/python tools/bench $(ARGS)
+	$(if $(ARGS),,$(BIN)/python tools/bench_frameworks.py)
 
 accuracy: generate $(VENV)/.has-test
 	$(BIN)/python tools/accuracy.py $(ARGS)

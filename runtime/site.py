@@ -182,6 +182,7 @@ class Site:
             if stored:
                 known[name] = replace(self._buffer(name), role="argument", stored=stored)
         for name in filter(None, results):
+            assert name in written or name.endswith(".copy"), f"no pass would fill in {name}"
             known[name] = replace(self._buffer(name), role="result")
         wanted = [*filter(None, results), *written.intersection(arguments)]
         steps, _ = bind_steps(program, self.geometry, self.computation, known, wanted)

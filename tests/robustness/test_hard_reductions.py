@@ -123,3 +123,12 @@ def test_the_second_derivative_of_a_segment_maximum_is_zero():
     slope = opsmith.grad(lambda x: ops.sum(ops.segment_max(x, [0, 0, 1])))
     x = np.array([1.0, 2, 3])
     np.testing.assert_array_equal(opsmith.grad(lambda x: ops.sum(slope(x) * 7))(x), 0)
+
+
+@pytest.mark.parametrize(
+    ("x", "row_sums"), [([2, 3, 5, 7], [8, 7, 5, 0]), ([2, 0, 5, 7], [5, 7, 2, 0])]
+)
+def test_the_second_derivative_of_a_segment_product(x, row_sums):
+    slope = opsmith.grad(lambda x: ops.sum(ops.unsorted_segment_prod(x, [0, 0, 0, -1], 1)))
+    found = opsmith.grad(lambda x: ops.sum(slope(x)))(np.float64(x))
+    np.testing.assert_allclose(found, row_sums, rtol=1e-14)

@@ -167,4 +167,13 @@ CASES = [
     Case("segment", "segment_sum", segments(32, 10, "sorted")),
     Case("segment", "gather", lookups),
     Case("segment", "neighbour_sum", edges),
+    # Nothing has been tuned on these. Replace any that is.
+    Case("untuned", "hypot", signed(2)),
+    Case("untuned", "logaddexp", by_row, "row", "float64"),
+    Case("untuned", "morse", positive_and_signed),
+    Case("untuned", "entropy", along(37), "37"),
+    Case("untuned", "log_softmax", along(2500), "2500", "bfloat16"),
+    Case("untuned", "l2_normalize", along(200), "200"),
+    Case("untuned", "max", along(50, 0), "50 first"),
+    Case("untuned", "unsorted_segment_mean", segments(10, 7), "", "float64"),
 ]

@@ -58,6 +58,13 @@ FUNCTIONS: dict[str, Any] = {
         -jnp.sum(labels * jax.nn.log_softmax(logits, axis), axis)
     ),
     "sparse_softmax_cross_entropy": sparse_cross_entropy,
+    **{name: getattr(jnp, name) for name in ("hypot", "logaddexp", "max")},
+    "morse": lambda r, depth: depth * (1 - jnp.exp(1.3 * (1.5 - r))) ** 2,
+    "entropy": lambda logits, axis: (
+        -jnp.sum(jax.nn.softmax(logits, axis) * jax.nn.log_softmax(logits, axis), axis)
+    ),
+    "log_softmax": jax.nn.log_softmax,
+    "l2_normalize": lambda x, axis: x / jnp.linalg.norm(x, axis=axis, keepdims=True),
     "unsorted_segment_sum": jax.ops.segment_sum,
     "unsorted_segment_mean": segment_mean,
     "unsorted_segment_max": jax.ops.segment_max,

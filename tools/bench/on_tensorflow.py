@@ -60,6 +60,13 @@ FUNCTIONS: dict[str, Any] = {
     "sparse_softmax_cross_entropy": sparse_cross_entropy,
     "var": tf.math.reduce_variance,
     "sum": tf.reduce_sum,
+    "morse": lambda r, depth: depth * tf.square(1 - tf.exp(1.3 * (1.5 - r))),
+    "entropy": lambda logits, axis: (
+        -tf.reduce_sum(tf.nn.softmax(logits, axis) * tf.nn.log_softmax(logits, axis), axis)
+    ),
+    "log_softmax": tf.nn.log_softmax,
+    "l2_normalize": tf.math.l2_normalize,
+    "max": tf.reduce_max,
     "segment_sum": lambda data, ids, num_segments: tf.math.segment_sum(data, ids),
     "gather": tf.gather,
     "neighbour_sum": lambda table, weight, source, target, num_segments: (

@@ -1,5 +1,6 @@
 """The costs around the kernels, and the machine's limit."""
 
+import itertools
 import os
 import subprocess
 import sys
@@ -44,6 +45,7 @@ def measure() -> dict[str, float]:
     random = np.random.default_rng(0)
     small, signals = random.random(16, np.float32), random.random((512, 4000), np.float32)
     matrices, threads = random.random((8, 300, 300)), opsmith.get_num_threads()
+    long, lengths = np.ones(1500), itertools.cycle(range(2, 1500))
     figures = {
         "copy bandwidth, GB/s": copy_bandwidth() / 1e9,
         "16-element `exp`, over NumPy's time": _ratio(
@@ -52,6 +54,8 @@ def measure() -> dict[str, float]:
         "16-element `add`, over NumPy's time": _ratio(
             lambda: ops.add(small, small), lambda: np.add(small, small)
         ),
+        "first `add` at a new shape, microseconds": 1e6
+        * seconds_per_call(lambda: ops.add(long[: next(lengths)], 1.0), 0.3),
         "`rfft` of 512 x 4000, over SciPy's time": _ratio(
             lambda: ops.rfft(signals), lambda: scipy.fft.rfft(signals, workers=threads)
         ),

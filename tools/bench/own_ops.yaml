@@ -37,3 +37,12 @@ neighbour_sum:
     target: {dtype: index, shape: [E]}
   attrs: {num_segments: {type: int}}
   forward: unsorted_segment_sum(gather(table, source) * weight[:, None], target, num_segments)
+
+morse:
+  inputs: [r, depth]
+  forward: depth * square(1 - exp(1.3 * (1.5 - r)))
+
+entropy:
+  inputs: [logits]
+  attrs: {axis: -1}
+  forward: -sum(softmax(logits) * log_softmax(logits))
