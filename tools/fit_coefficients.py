@@ -17,6 +17,10 @@ MODULES: dict[str, Callable[[], Tables]] = {
 }
 
 
+def _spell_float(number: float) -> str:
+    return repr(number).replace("e+", "e")
+
+
 def source(module: str) -> str:
     """Python source for each `NAME = {dtype: numbers}`."""
     with mp.workprec(PRECISION):
@@ -25,7 +29,7 @@ def source(module: str) -> str:
     for name, table in tables.items():
         first = next(iter(table.values()))
         kind = "float" if isinstance(first, Fit) else type(first[0]).__name__
-        spell = "0x{:X}".format if kind == "int" else repr
+        spell = "0x{:X}".format if kind == "int" else _spell_float
         lines += ["", f"{name}: dict[str, tuple[{kind}, ...]] = {{"]
         for dtype, entry in table.items():
             if isinstance(entry, Fit):

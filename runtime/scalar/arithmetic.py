@@ -109,12 +109,12 @@ def recall(kept: Number | None, recomputed: Number) -> Number:
 def times_slope(cotangent: Number, slope: Number, either: bool) -> Number:
     cotangent = materialise(cotangent)
     vanishes = (cotangent == 0) | (materialise(slope) == 0) if either else cotangent == 0
-    return where(vanishes, 0.0, cotangent * slope)
+    return where(vanishes, 0.0, cotangent * slope)  # type: ignore[operator]
 
 
 def over_slope(cotangent: Number, divisor: Number) -> Number:
     cotangent = materialise(cotangent)
-    return where(cotangent == 0, 0.0, cotangent / divisor)
+    return where(cotangent == 0, 0.0, cotangent / divisor)  # type: ignore[operator]
 
 
 def on_axis(index: Value) -> Value:

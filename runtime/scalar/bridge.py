@@ -92,7 +92,7 @@ class _TracedSignature(Signature):  # type: ignore[misc]
         return self
 
 
-@lower_builtin(Traced, types.VarArg(types.Any))
+@lower_builtin(Traced, types.VarArg(types.Any))  # type: ignore[untyped-decorator]
 def _lower(context: Any, builder: ir.IRBuilder, signature: Any, arguments: Any) -> ir.Value:
     with emit.emitting(emit.Emitter(builder, _compiling.get())):
         result = signature.function(*map(_unpack, signature.args, arguments))
