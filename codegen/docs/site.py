@@ -29,6 +29,7 @@ STYLESHEET = "assets/opsmith.css"
 _FONT = Path(
     str(metadata.distribution("ziamath").locate_file("ziamath/fonts/STIXTwoMath-Regular.ttf"))
 )
+_DASH = r"<mo[^>]*>&#x02015;</mo>"
 _LANGUAGES = {".py": "python", ".yaml": "yaml", ".yml": "yaml"}
 
 
@@ -123,8 +124,8 @@ def _navigation(
 
 
 def _formula(latex: str, *_: Any, **__: Any) -> str:
-    # The converter draws an overline as a dash, which browsers do not stretch.
-    mathml = to_mathml(latex, display="block").replace("&#x02015;", "&#x0203E;")
+    # The converter draws an overline as a dash, which browsers do not stretch. A border does.
+    mathml = re.sub(_DASH, '<mspace class="overline"></mspace>', to_mathml(latex, display="block"))
     return f'<div class="formula">{mathml}</div>'
 
 
