@@ -1,6 +1,7 @@
 """`opsmith site`: a package's pages, and any written ones, as a MkDocs site that works offline."""
 
 import html
+import logging
 import posixpath
 import re
 import tempfile
@@ -135,7 +136,12 @@ def _run_mkdocs(settings: Path, out: Path, title: str, navigation: list[Any]) ->
     )
     fences = [{"name": "math", "class": "formula", "format": _formula}]
     config.mdx_configs["pymdownx.superfences"] = {"custom_fences": fences}
+    # MkDocs logs what each fault is, and raises only their number.
+    log, to_stderr = logging.getLogger("mkdocs"), logging.StreamHandler()
+    log.addHandler(to_stderr)
     try:
         build_with_mkdocs(config)
     except MkDocsException as error:
         raise UsageError(f"the site has faults: {error}") from None
+    finally:
+        log.removeHandler(to_stderr)

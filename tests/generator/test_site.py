@@ -55,7 +55,7 @@ def test_a_users_site_has_formulas_plots_listings_and_search(tmp_path):
 def test_a_broken_link_stops_the_build(tmp_path, capsys):
     (tmp_path / "README.md").write_text("See [this](missing.md).")
     assert build(tmp_path, tmp_path / "README.md") == 1
-    assert "the site has faults" in capsys.readouterr().err
+    assert "'missing.md'" in capsys.readouterr().err
 
 
 def test_a_folder_of_other_files_is_not_emptied(tmp_path):
