@@ -20,7 +20,7 @@ from opsmith import dtypes
 from opsmith.bindings.jax import handler
 from opsmith.bindings.jax.call import FusedCall
 from opsmith.bindings.jax.checks import first_failure
-from opsmith.bindings.jax.launch import Launch
+from opsmith.bindings.jax.launch import Launch, types_beside
 from opsmith.cpu import jit, threads
 from opsmith.cpu.backend import make_plan
 from opsmith.job import Job
@@ -57,10 +57,9 @@ def run(launch: Launch, *operands: Any) -> Sequence[Any]:
             _planned[site] = _register(job, messages, _key(*site))
     key, workspace = _planned[site]
     specs = [*written, ArraySpec((workspace,), "uint8")] if workspace else written
-    varying = jax.typeof(operands[0]).manual_axis_type
     arguments = [*given.values(), failure] if messages else given.values()
     with jax.enable_x64(True):
-        types = [jax.ShapeDtypeStruct(*spec, manual_axis_type=varying) for spec in specs]
+        types = types_beside(jax.typeof(operands[0]), specs)
         results = jax.ffi.ffi_call(target, types)(*arguments, key=np.int64(key))
         return [_narrowed(call, v, spec.dtype) for v, spec in zip(results, wanted, strict=False)]
 

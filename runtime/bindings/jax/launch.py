@@ -65,6 +65,15 @@ class Launch:
         return _fit_job(job, self.whole_batch(operands), specs), given
 
 
+def types_beside(like: Any, specs: Sequence[ArraySpec]) -> list[Any]:
+    """Unsharded, but on the mesh of the type `like`, and varying as it does inside `shard_map`."""
+    sharding = like.sharding.update(spec=jax.P())
+    return [
+        like.update(shape, jnp.dtype(dtype), weak_type=False, sharding=sharding)
+        for shape, dtype in specs
+    ]
+
+
 def sum_shared(value: Any, batch: Shape) -> Any:
     """Sums over the leading dimensions that `batch` shares."""
     axes = [level for level, size in enumerate(batch) if size != value.shape[level]]

@@ -19,7 +19,7 @@ from jax.interpreters import ad, batching, mlir, partial_eval
 
 from opsmith.bindings.jax import ffi, formulas
 from opsmith.bindings.jax.call import DOT, GRAD, Call, FusedCall
-from opsmith.bindings.jax.launch import Launch, sum_shared
+from opsmith.bindings.jax.launch import Launch, sum_shared, types_beside
 from opsmith.op import Values
 from opsmith.program import owner
 from opsmith.signature import Shape
@@ -75,12 +75,7 @@ def _run(*operands: Any, launch: Launch) -> Any:
 
 
 def _result_types(*operands: Any, launch: Launch) -> list[Any]:
-    like = operands[0]
-    sharding = like.sharding.update(spec=jax.P())
-    return [
-        like.update(shape, jnp.dtype(dtype), weak_type=False, sharding=sharding)
-        for shape, dtype in launch.result_specs()
-    ]
+    return types_beside(operands[0], launch.result_specs())
 
 
 def _zero_tangent(value: Any) -> Any:
@@ -157,8 +152,15 @@ def _transpose(cotangents: Values, *operands: Any, launch: Launch) -> list[Any]:
         whole = launch.whole_batch([*point.values(), *unknown.values()])
         results = _launch(launch.call, point | seeds, writes, [whole] * len(writes))
         results = list(map(sum_shared, results, batches))
-    found = dict(zip(unknown, map(_conj, results), strict=True))
+    placed = map(_sharded_as, results, unknown.values())
+    found = dict(zip(unknown, map(_conj, placed), strict=True))
     return [found.get(name) for name in launch.reads]
+
+
+def _sharded_as(cotangent: Any, aval: Any) -> Any:
+    """On a mesh with explicit axes, sharding is part of the type that a cotangent must have."""
+    sharding = aval.sharding
+    return jax.sharding.reshard(cotangent, sharding) if any(sharding.spec) else cotangent
 
 
 def _point_of_linear_op(
