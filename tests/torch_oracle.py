@@ -44,9 +44,7 @@ def check_against_torch(op, function, arrays, random, epsilons=200, forward_mode
     _, pushed = op.jvp(tuple(arrays), tangents, **attrs)
     terms = np.multiply(pushed, cotangent, dtype=np.complex128).real
     pairs = zip(moving, slopes, strict=True)
-    dual = sum(
-        np.vdot(slope.numpy(force=True), tangents[place]).real for place, slope in pairs
-    )
+    dual = sum(np.vdot(slope.numpy(force=True), tangents[place]).real for place, slope in pairs)
     assert abs(terms.sum() - dual) <= epsilons * np.finfo(value.dtype).eps * (
         1 + np.abs(terms).sum()
     )

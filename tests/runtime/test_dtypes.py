@@ -1,7 +1,6 @@
 """Promotion, integers, halves and casts."""
 
 import itertools
-
 from fractions import Fraction
 
 import ml_dtypes

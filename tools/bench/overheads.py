@@ -16,7 +16,7 @@ from engine import seconds_per_call
 import opsmith
 from opsmith import ops
 
-_TIMED = "import time; import numpy as np; start = time.perf_counter(); {}; print(time.perf_counter() - start)"
+_TIMED = "from time import time; import numpy as np; start = time(); {}; print(time() - start)"
 _FIRST_CALL = "from opsmith import ops; ops.tanh(np.ones(9))"
 _NEW_OP = "import opsmith; opsmith.load('new.yaml').bump(np.ones(9))"
 

@@ -49,7 +49,8 @@ def summary(results: dict[str, Any]) -> str:
             groups[value] = [row for row in rows if row[key] == value]
     means = [[name, *(_mean(group, mode) for mode in MODES)] for name, group in groups.items()]
     figures = [[name, f"{value:.2f}"] for name, value in results.get("overheads", {}).items()]
-    return f"\n{_table(['geometric mean', *MODES.values()], means)}\n{_table(['', 'measured'], figures)}"
+    tables = _table(["geometric mean", *MODES.values()], means), _table(["", "measured"], figures)
+    return "\n" + "\n".join(tables)
 
 
 def _details(results: dict[str, Any]) -> str:
