@@ -115,8 +115,7 @@ class Fusion:
     def _schedule(
         self, targets: Sequence[Target], given: Mapping[Node, str], kept: Mapping[Node, str]
     ) -> list[ScheduledPass]:
-        signature = self.formulas.signature
-        indices = {e.name: e.index for e in (*signature.inputs, *signature.outputs) if e.index}
+        indices = self.formulas.signature.indices
         scheduler = Scheduler(given, self.namer, self.setting_name, indices, self.hints, kept)
         return scheduler.schedule(targets)
 
@@ -131,7 +130,7 @@ class Fusion:
     ) -> dict[Node, str]:
         """An elementwise op's costly slopes, if keeping them takes no more arrays than not to."""
         signature = self.formulas.signature
-        if signature.axis or any(e.index for e in (*signature.inputs, *signature.outputs)):
+        if signature.axis or signature.indices:
             return {}
         gradients, tangents = ([t.node for t in targets] for targets in (backward, tangent))
         nodes = graph.walk(gradients, given)
@@ -192,7 +191,7 @@ class Fusion:
 
 def _hints(formulas: Formulas) -> dict[Node, str]:
     """Names for values in generated code: the author's own, then those of the ops called."""
-    hints = {lower(node): name for name, node in reversed(formulas.lets.items())}
+    hints = {lower(node): name for name, node in reversed([*formulas.lets.items()])}
     roots = [*formulas.outputs.values(), *formulas.gradients.values()]
     nodes = graph.walk(roots, children=lambda n: (*n.args, n.body) if n.body else n.args)
     for node in reversed(nodes):

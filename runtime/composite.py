@@ -232,7 +232,7 @@ class RecordedDerivative(PlannedDerivative):
         recording = Recording(self.backend, [*self.saved, *symbols], operands)
 
         def steps() -> Values:
-            results = apply(symbols)
+            results: Values = apply(symbols)
             if not own:
                 return results
             separate = tape.separate([*map(recording.value, results)], operands)

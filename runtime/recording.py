@@ -28,7 +28,7 @@ class Symbol:
         backend = recording.backend
 
         def read(value: Any) -> int:
-            return int(value) if np.isscalar(value) else backend.index_range(value)[1]
+            return int(value) if isinstance(value, np.integer) else backend.index_range(value)[1]
 
         seen = read(recording.value(self))
 

@@ -73,6 +73,12 @@ class Signature:
         return tuple(entry.name for entry in self.outputs)
 
     @cached_property
+    def indices(self) -> Mapping[str, str]:
+        """For each input or output whose rows an index chooses, that index."""
+        entries: list[Input | Output] = [*self.inputs, *self.outputs]
+        return {entry.name: entry.index for entry in entries if entry.index}
+
+    @cached_property
     def returns_one(self) -> bool:
         return len(self.outputs) == 1 and not self.outputs[0].variadic
 

@@ -13,7 +13,8 @@ from numpy.typing import NDArray
 from opsmith.signature import Shape
 
 RECYCLED_FROM = 1 << 17
-ALIGNMENT = 64
+# A result that starts a little further into its page than an input does stalls that input's loads.
+ALIGNMENT = 4096
 # The most that the pool refers to, in use or not; older blocks are left to their arrays.
 MAX_BYTES = int(os.environ.get("OPSMITH_POOL_BYTES", 1 << 30))
 MAX_BLOCKS = 128
@@ -65,7 +66,8 @@ def allocator(
         return partial(_recycled, size + ALIGNMENT, shape, dtype, strides)
     if strides is None:
         return partial(np.empty, shape, dtype)
-    return partial(np.ndarray, shape, dtype, None, 0, strides)
+    in_layout: Callable[..., Any] = np.ndarray
+    return partial(in_layout, shape, dtype, None, 0, strides)
 
 
 if hasattr(os, "register_at_fork"):

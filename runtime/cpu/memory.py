@@ -12,6 +12,7 @@ from opsmith.scalar import emit
 from opsmith.scalar.conversion import storage_type
 from opsmith.scalar.emit import I32, I64, builder
 
+CACHE_LINE = 64
 STREAM_ALIGNMENT = 32
 # By the size of the CPU's registers. AMD's masked stores are slow before AVX-512.
 MASKS_LOADS_FROM, MASKS_STORES_FROM = 32, 64

@@ -28,6 +28,7 @@ STREAMED_FROM = 12 << 20
 # A sum by index sorts its rows only if its totals are more than this, and have few terms each.
 CACHED_TOTALS = 1 << 15
 TERMS_WORTH_A_COPY = 16
+FILLED_APART_FROM = 1 << 14
 # A sum of fewer terms than this has too many totals to give every chunk a copy.
 FEW_TERMS = 64
 # Scratch that is only an optimisation may be this large, or a twentieth of the data.
@@ -243,7 +244,12 @@ class Planner:
         size, distance, count = dtypes.itemsize(dtype), totals.chunk_stride, math.prod(shape)
         first = replace(totals, chunk_stride=0)
         each = replace(first, strides=(distance, size))
-        self._add_copy((copies, count), self._identity(buffer, dtype, 2), each)
+        # Each chunk's own thread is likely to fill its copy, and so have it in cache.
+        fill = copy_call(self._identity(buffer, dtype, 2), each, (0, 1))
+        if copies > 1 and count * size >= FILLED_APART_FROM:
+            self.stages.append(Stage((copies, count), (1, count), copies, (fill,)))
+        else:
+            self._add_copy((copies, count), self._identity(buffer, dtype, 2), each)
 
         def complete() -> None:
             others, into = (

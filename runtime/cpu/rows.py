@@ -34,7 +34,8 @@ from opsmith.scalar.value import Value
 
 # Adding this many terms before widening costs at most 3.5 epsilons of their magnitudes' sum.
 BLOCK_TERMS = 8
-CACHE_LINE = 64
+# Room for a block's sums down each column. Two a whole number of pages apart would stall loads.
+BLOCK_COLUMNS = tiling.SUMMED_COLUMNS + 384
 
 
 def _position(row: Row, vector: ir.Value) -> tuple[ir.Value, ir.Value]:
@@ -56,7 +57,7 @@ def _prefetch(cursor: Cursor, column: ir.Value) -> None:
     if upcoming is not None and cursor.access.stride == "unit":
         start = builder().add(upcoming, builder().mul(column, cursor.step))
         for offset in range(
-            0, cpu_target().lanes * dtypes.itemsize(cursor.access.stored), CACHE_LINE
+            0, cpu_target().lanes * dtypes.itemsize(cursor.access.stored), memory.CACHE_LINE
         ):
             memory.prefetch(builder().add(start, I64(offset)))
 
@@ -65,8 +66,8 @@ def _prefetch(cursor: Cursor, column: ir.Value) -> None:
 def load(row: Row, vector: ir.Value) -> tuple[Any, ...]:
     column, remaining = _position(row, vector)
     moving = [cast(Cursor, cursor) for cursor in row.reads if _streams(cursor)]
-    for cursor in moving:
-        _prefetch(cursor, column)
+    for stream in moving:
+        _prefetch(stream, column)
     bits = iter(
         memory.by_fullness(
             remaining, lambda valid: [p for c in moving for p in memory.read(c.span(column, valid))]
@@ -159,7 +160,7 @@ def _add_to_block(row: Row, vector: ir.Value, term: Traceable) -> Traceable:
     begins = _ends_block(builder().sub(row.number, I64(1)))
     totals = []
     for part in parts_of(term):
-        slots = emit.stack_slot(part.ir.type, -(-tiling.SUMMED_COLUMNS // cpu_target().lanes))
+        slots = emit.stack_slot(part.ir.type, BLOCK_COLUMNS // cpu_target().lanes)
         slot = builder().gep(slots, [vector])
         before = builder().select(begins, part.ir.type(None), builder().load(slot))
         totals.append(part + replace(part, ir=before))

@@ -120,7 +120,7 @@ class Stage:
         reads = tuple(self._access(call, operand, lanes) for operand in call.reads)
         writes: list[Access | None] = []
         for operand in call.writes:
-            access = operand and self._access(call, operand, lanes)
+            access = self._access(call, operand, lanes) if operand else None
             if operand and access and access.kind == "carry":
                 access = replace(access, value=names.index(operand.buffer.name))
             writes.append(access)

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from opsmith import dtypes
-from opsmith.cpu.allocation import ALIGNMENT
+from opsmith.cpu.memory import CACHE_LINE
 from opsmith.cpu.stage import Place
 from opsmith.cpu.threads import MAX_THREADS
 from opsmith.places import spanning
@@ -29,7 +29,7 @@ class Workspace:
     def reserve(self, shape: Shape, dims: Collection[int], dtype: str, copies: int = 1) -> Place:
         """Room for `dims` of `shape`. `chunk_stride` is the distance between copies."""
         along, size = spanning(shape, dims, dtype)
-        size += -size % ALIGNMENT + ALIGNMENT  # Threads must not share a cache line.
+        size += -size % CACHE_LINE + CACHE_LINE  # Threads must not share one.
         offset, self.size = self.size, self.size + size * copies
         return Place(self.slot, offset, along, dtype, chunk_stride=size)
 

@@ -21,7 +21,7 @@ from opsmith.scalar import emit
 from opsmith.scalar.reduction import identity
 from opsmith.signature import Shape
 
-_ALONG_AXES = {"sum": jnp.sum, "prod": jnp.prod, "max": jnp.max, "min": jnp.min}
+_ALONG_AXES: Mapping[str, Any] = {"sum": jnp.sum, "prod": jnp.prod, "max": jnp.max, "min": jnp.min}
 _BY_INDEX = {"sum": "add", "prod": "multiply", "max": "max", "min": "min"}
 
 
@@ -68,7 +68,7 @@ def _argument(job: Job, step: Step, buffer: Buffer, memory: Mapping[str, Any]) -
     if buffer.role == "carry":
         return Scan(buffer.dtype, geometry.shape, geometry.axes[0], step.reverse)
     if buffer.role == "zero":
-        value = 0
+        value: Any = 0
     elif buffer.role == "constant":
         value = buffer.value
     elif buffer.role == "position":

@@ -207,7 +207,7 @@ def _lower(context: Any, *operands: Any, launch: Launch, on_cpu: bool) -> Any:
     # An exported function must not depend on this process, for its kernels or to raise an error.
     call, exported = launch.call, context.module_context.lowering_parameters.for_export
     if not isinstance(call, FusedCall):
-        function = launch.by_rules
+        function: Any = launch.by_rules
     elif exported and call.bounds:
         raise ValueError(
             f"{call.op.__name__}: an exported function cannot check indices: pass check=False"

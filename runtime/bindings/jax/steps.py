@@ -42,7 +42,7 @@ def _with_rules(op: CompositeOp, inputs: Values, attrs: Values) -> tuple[Any, ..
     def evaluate(*values: Any) -> tuple[Any, ...]:
         return op.run_steps(values, attrs, default)
 
-    def differentiate(values: Values, tangents: Values) -> tuple[Values, Values]:
+    def differentiate(values: Values, tangents: Values) -> tuple[Any, Any]:
         outputs = evaluate(*values)
         input_specs, output_specs = (tuple(map(arrays.spec_of, v)) for v in (values, outputs))
         call = CompositeCall(op, Attrs(attrs), input_specs, output_specs)

@@ -51,7 +51,8 @@ def _apply_watched(use: Use, inputs: Values) -> tuple[Any, ...]:
     if not transforming:
         return operators.apply(use, inputs)
     kept = autograd.detach_unwanted(wanted, inputs)
-    return tuple(autograd.Transformed.apply(use._replace(wanted=wanted), *kept))
+    use = use._replace(wanted=wanted)
+    return tuple(autograd.Transformed.apply(use, *kept))  # type: ignore[no-untyped-call]
 
 
 def apply_into(op: Any, inputs: Values, attrs: Values, outs: Values) -> None:
@@ -101,7 +102,8 @@ def _own(saved: Any, others: Values) -> Any:
         return saved
     tensors = [other for other in others if isinstance(other, Tensor)]
     known = lending_device([saved, *tensors])
-    apart = known and not any(torch._C._is_alias_of(saved, other) for other in tensors)
+    is_alias = torch._C._is_alias_of  # type: ignore[attr-defined]
+    apart = known and not any(is_alias(saved, other) for other in tensors)
     return saved if apart else saved.clone()
 
 

@@ -157,7 +157,7 @@ class Planned(torch.autograd.Function):
 
 
 # `Function.apply` spends microseconds preparing for `torch.func`, which callers have ruled out.
-apply_planned = super(torch.autograd.Function, Planned).apply  # type: ignore[misc]
+apply_planned = super(torch.autograd.Function, Planned).apply
 
 
 class Dispatched(Planned):
@@ -217,7 +217,7 @@ def apply_steps(use: Use, *inputs: Any) -> tuple[Any, ...]:
     """A composite op, each of whose steps is a call of its own."""
     kept = detach_unwanted(may_move(use.op, inputs), inputs)
     if any(use.wanted) and needs_rules(use.op):
-        return tuple(Ruled.apply(use, *kept))
+        return tuple(Ruled.apply(use, *kept))  # type: ignore[no-untyped-call]
     return _run_steps(use, kept)
 
 
@@ -232,7 +232,8 @@ def _differentiate_operator(tensors: Sequence[Tensor], text: str, sizes: Values)
     inputs = request.operands(tensors)
     wanted = moving(request.use.op, inputs)
     if any(wanted):
-        return list(Dispatched.apply(request.use._replace(wanted=wanted), *inputs))
+        use = request.use._replace(wanted=wanted)
+        return list(Dispatched.apply(use, *inputs))  # type: ignore[no-untyped-call]
     with torch._C._AutoDispatchBelowAutograd():
         return list(operators.APPLY(tensors, text, sizes))
 

@@ -29,8 +29,7 @@ def apply(
     key = (op, repr(attrs), device, default_float(), modes, *kinds)
     outputs: tuple[Tensor, ...]
     if route := _ROUTES.get(key):
-        outputs = route(*inputs)
-        return outputs
+        return route(*inputs)  # type: ignore[no-any-return]
     use = Use(op, attrs, device, default_float(), autograd.moving(op, inputs))
     if _runs_as_kernels(op, autocast):
         route = _by_kernels(use, inputs)

@@ -61,7 +61,7 @@ def _in_front(use: Use, site: Site, inputs: Values, batched: Sequence[bool]) -> 
     attrs = signature.name_attrs(use.attrs)
     if signature.axis:
         attrs["axis"] = _shifted(attrs["axis"], rank)
-    return use.op.apply(aligned, tuple(attrs.values()))
+    return tuple(use.op.apply(aligned, tuple(attrs.values())))
 
 
 def _shifted(axis: Any, rank: int) -> Any:
@@ -77,7 +77,7 @@ def _at_the_back(use: Use, inputs: Values, batched: Sequence[bool], indices: set
         if isinstance(value, Tensor) and name not in indices:
             value = value.movedim(0, -1) if flag else value.unsqueeze(-1)
         moved.append(value)
-    return use.op.apply(moved, use.attrs)
+    return tuple(use.op.apply(moved, use.attrs))
 
 
 def _one_by_one(use: Use, site: Site, inputs: Values, batched: Sequence[bool], size: int) -> Values:
