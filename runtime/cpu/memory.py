@@ -198,13 +198,15 @@ def _copy_by_element(span: Span, staging: ir.Value, into_staging: bool) -> None:
     build.position_at_end(done)
 
 
-def by_fullness(remaining: ir.Value, body: Any) -> list[ir.Value]:
-    """Runs `body(None)` on a whole vector, or `body(remaining)` at the end of a row.
+def by_fullness(columns: ir.Value, column: ir.Value, body: Any) -> list[ir.Value]:
+    """Runs `body(None)` on a whole vector, or `body(lanes that exist)` at the end of a row.
 
     Only memory accesses are split in two: the formula between them exists once, so an element
     gets the same bits wherever it sits.
     """
-    whole = builder().icmp_signed(">=", remaining, I64(emit.target().lanes))
+    # Worked out from the row alone, so that the loop need not keep it up to date.
+    remaining = builder().and_(columns, I64(emit.target().lanes - 1))
+    whole = builder().icmp_signed("<", column, builder().sub(columns, remaining))
     incoming = []
     with builder().if_else(whole, likely=True) as branches:
         for branch, valid in zip(branches, (None, remaining), strict=True):

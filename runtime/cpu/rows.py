@@ -70,7 +70,9 @@ def load(row: Row, vector: ir.Value) -> tuple[Any, ...]:
         _prefetch(stream, column)
     bits = iter(
         memory.by_fullness(
-            remaining, lambda valid: [p for c in moving for p in memory.read(c.span(column, valid))]
+            row.columns,
+            column,
+            lambda valid: [p for c in moving for p in memory.read(c.span(column, valid))],
         )
     )
     values: list[Any] = []
@@ -129,25 +131,25 @@ def store(row: Row, vector: ir.Value, results: Any) -> None:
         else:
             pending.append((cursor, encode(value, cursor.access.stored)))
 
-    _write_all(pending, column, remaining)
+    _write_all(row, column, pending)
     if down_columns:
         is_last = builder().icmp_signed("==", row.number, row.last_number)
         with builder().if_then(builder().or_(_ends_block(row.number), is_last)):
             wide = [(c, as_dtype(total, c.access.stored)) for c, total in down_columns]
-            _write_all(wide, column, remaining)
+            _write_all(row, column, wide)
     if blocked := [cursor for cursor in row.writes if cursor and cursor.block]:
         with builder().if_then(_ends_block(vector)):
             for cursor in blocked:
                 _end_block(cursor)
 
 
-def _write_all(values: Sequence[tuple[Cursor, Any]], column: ir.Value, remaining: ir.Value) -> None:
+def _write_all(row: Row, column: ir.Value, values: Sequence[tuple[Cursor, Any]]) -> None:
     def write(valid: ir.Value | None) -> list[ir.Value]:
         for cursor, value in values:
             (_keep if cursor.held else _write)(cursor, column, valid, value)
         return []
 
-    memory.by_fullness(remaining, write)
+    memory.by_fullness(row.columns, column, write)
 
 
 def _ends_block(count: ir.Value) -> ir.Value:
