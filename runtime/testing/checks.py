@@ -231,7 +231,8 @@ def _check_exact(op: Subject, case: Case, inputs: Sequence[Any], wide: Sequence[
         else:  # An integer to a negative power stays an integer.
             usable &= expected == np.round(expected)
         what = "beside the same numbers as floats, the result"
-        _assert_close(what, actual, expected, accuracy * _magnitude(expected), usable)
+        bound = accuracy and accuracy * _magnitude(expected)
+        _assert_close(what, actual, expected, bound, usable)
 
 
 def _check_rounded(
