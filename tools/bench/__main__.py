@@ -45,6 +45,8 @@ def measure(options: argparse.Namespace) -> list[dict[str, Any]]:
         for name in options.engines
         if importlib.util.find_spec(ENGINES[name].partition(":")[0])
     }
+    for process in processes.values():
+        process.stdout.readline()  # Nothing is timed while another engine is still starting.
     rows = []
     for number, case in enumerate(CASES):
         for size in options.sizes if re.search(options.only, f"{case.family} {case.name}") else ():

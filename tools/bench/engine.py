@@ -40,6 +40,7 @@ def main(name: str) -> None:
     os.dup2(2, 1)  # Whatever a library prints must stay out of the replies.
     module, _, form = name.partition(":")
     engine = importlib.import_module(f"on_{module}")
+    print("ready", file=replies)
     for line in sys.stdin:
         number, size, budget = json.loads(line)
         case = CASES[number]

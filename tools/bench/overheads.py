@@ -2,6 +2,7 @@
 
 import itertools
 import os
+import statistics
 import subprocess
 import sys
 import tempfile
@@ -38,7 +39,9 @@ def _in_new_process(code: str, folder: str) -> float:
 
 
 def _ratio(ours: Callable[[], object], theirs: Callable[[], object]) -> float:
-    return seconds_per_call(ours, 0.3) / seconds_per_call(theirs, 0.3)
+    """They take turns, so that a slow spell falls on both."""
+    turns = (seconds_per_call(ours, 0.03) / seconds_per_call(theirs, 0.03) for _ in range(7))
+    return statistics.median(turns)
 
 
 def measure() -> dict[str, float]:

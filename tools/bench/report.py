@@ -84,7 +84,7 @@ def _plot(rows: Sequence[Row], path: Path) -> None:
         panel.grid(alpha=0.3)
     panels[0].set_yticks(range(len(cases)), cases, fontsize=8)
     panels[0].set_ylim(len(cases), -1)
-    panels[-1].legend(title="elements")
+    panels[-1].legend(title="elements", loc="upper left", bbox_to_anchor=(1, 1))
     figure.savefig(path, dpi=90, bbox_inches="tight")
 
 
