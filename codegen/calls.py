@@ -80,11 +80,18 @@ def substitute(roots: Iterable[Node], replacements: Mapping[Node, Node]) -> list
 
 
 def lower(root: Node) -> Node:
-    """With every call inlined that can be."""
-    for node in graph.walk([root], _Lowered(), lambda n: [n.body] if n.body else n.args):
+    """With every call inlined that can be. An array that is only measured stays as it is."""
+
+    def inside(node: Node) -> Sequence[Node]:
+        measures = not (node.level or node.function) and any(arg.level for arg in node.args)
+        return [node.body] if node.body else () if measures else node.args
+
+    for node in graph.walk([root], _Lowered(), inside):
         if "lowered" not in vars(node):
             if node.body:
                 result = lowered(node.body)
+            elif not inside(node):
+                result = node
             else:
                 args = tuple(map(lowered, node.args))
                 result = node if args == node.args else rebuild(node, args)

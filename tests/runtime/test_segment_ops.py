@@ -20,6 +20,14 @@ neighbour_sum:
   attrs: {num_segments: {type: int}}
   forward: unsorted_segment_sum(gather(table, source) * weight[:, None], target, num_segments)
 
+clipped_mean:
+  inputs:
+    table: {}
+    source: {dtype: index}
+    target: {dtype: index}
+  attrs: {num_segments: {type: int}}
+  forward: unsorted_segment_mean(gather(clip(table, -1, 1), source), target, num_segments)
+
 edge_distance:
   inputs:
     points: {shape: [N, D]}
@@ -132,6 +140,11 @@ def test_a_fused_neighbour_sum_builds_no_array_of_edges_times_width(own):
     tracemalloc.stop()
     assert (gradients[0] == 200).all()
     assert peak < edges * table[0].nbytes / 4
+
+
+def test_a_step_whose_shape_is_read_may_follow_a_call(own):
+    found = own.clipped_mean(np.array([0.5, 7.0]), [0, 1, 1], [0, 0, 1], 2)
+    np.testing.assert_array_equal(found, [0.75, 1])
 
 
 def test_declared_shapes_must_agree(own):
