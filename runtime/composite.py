@@ -69,6 +69,19 @@ class CompositeOp(PlannedOp):
         self, inputs: Values, attrs: Values, default_float: str = "float64"
     ) -> tuple[Any, ...]:
         """For bindings' arrays, since each step dispatches on them itself."""
+        return self._in_working_dtype(self._run_promoted, inputs, attrs, default_float)
+
+    def _run_promoted(self, inputs: Values, attrs: Values) -> tuple[Any, ...]:
+        signature, outputs = self.signature, self._forward(inputs, attrs)
+        if not signature.axis or signature.name_attrs(attrs).get("keepdims", True):
+            return outputs
+        axis = signature.name_attrs(attrs)["axis"]
+        pairs = zip(signature.outputs, outputs, strict=True)
+        return tuple(ops.sum(v, axis) if e.per_row and arrays.shape_of(v) else v for e, v in pairs)
+
+    def _in_working_dtype(
+        self, run: Call, inputs: Values, attrs: Values, default_float: str
+    ) -> tuple[Any, ...]:
         signature, steps = self.signature, self.steps
         types = arrays.promotion_types(inputs)
         computation = signature.computation_dtype(types, default_float)
@@ -80,13 +93,7 @@ class CompositeOp(PlannedOp):
                 signature.entries(len(inputs)), inputs, types, strict=True
             )
         ]
-        outputs = self._forward(promoted, attrs)
-        if signature.axis and not signature.name_attrs(attrs).get("keepdims", True):
-            axis = signature.name_attrs(attrs)["axis"]
-            pairs = zip(signature.outputs, outputs, strict=True)
-            outputs = tuple(
-                ops.sum(v, axis) if e.per_row and arrays.shape_of(v) else v for e, v in pairs
-            )
+        outputs: tuple[Any, ...] = run(promoted, attrs)
         if working == computation:
             return outputs
         return tuple(
@@ -164,20 +171,23 @@ class CompositeOp(PlannedOp):
         self, inputs: Values, attrs: Values, wanted: Sequence[bool], default_float: str = "float64"
     ) -> tuple[tuple[Any, ...], Linear]:
         entries = self.signature.entries(len(inputs))
-        ruled = [
-            want and e.name in self.steps.rules for e, want in zip(entries, wanted, strict=True)
-        ]
+        dtype = self.signature.computation_dtype(arrays.promotion_types(inputs), default_float)
+        # Rules must not round between their steps either, so they get the op's float32 form.
+        widens = self.steps.widens and dtype in dtypes.HALVES and bool(self.steps.rules)
+        rules, run = ((), self.apply) if widens else (self.steps.rules, self._run_promoted)
+        ruled = [want and e.name in rules for e, want in zip(entries, wanted, strict=True)]
         chained = [want and not rule for want, rule in zip(wanted, ruled, strict=True)]
         parts: list[tuple[Linear, Sequence[bool]]] = []
         if any(chained):
             # On a tape a Python float would stop being weak.
-            dtype = self.signature.computation_dtype(arrays.promotion_types(inputs))
             settled = [
                 _promote(v, type(v), dtype, e.families) if on and arrays.is_python_scalar(v) else v
                 for e, v, on in zip(entries, inputs, chained, strict=True)
             ]
             outputs, linear = tape.linearize(
-                lambda flat: self.run_steps(flat, attrs, default_float), settled, chained
+                lambda flat: self._in_working_dtype(run, flat, attrs, default_float),
+                settled,
+                chained,
             )
             parts.append((linear, chained))
         else:

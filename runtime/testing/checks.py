@@ -274,6 +274,9 @@ def _check_rounded(
         with np.errstate(all="ignore"):
             sensitivity = np.max([np.abs(widened(other) - exact) for other in others], axis=0)
             tolerance = max(1e-4, 4 * rounding) * _magnitude(exact) + 4 * sensitivity
+            # Terms that cancel everywhere, as an invariance makes them, leave only their rounding.
+            if exact.size and np.abs(exact).max() < 1e-14:
+                tolerance = tolerance + 8 * epsilon("float32")
             usable = np.abs(exact) + tolerance < largest
         smallest = 1e-7 if narrow == "float16" else 1e-37
         _assert_close(name, actual, exact, tolerance + smallest, usable)

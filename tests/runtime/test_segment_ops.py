@@ -234,3 +234,14 @@ def test_one_bad_index_is_found_wherever_it_lies(dtype):
         with pytest.raises(IndexError, match="holds 5"):
             ops.gather(data, indices, out=out)
     assert not out.any()
+
+
+def test_a_written_gradient_of_several_steps_rounds_halves_once():
+    random = np.random.default_rng(0)
+    data, cotangent = random.normal(size=(2, 40, 3)).astype("float16")
+    ids = random.integers(0, 7, 40)
+    found, wide = (
+        ops.unsorted_segment_softmax.vjp(data.astype(dtype), ids, 7)[1](cotangent.astype(dtype))[0]
+        for dtype in ("float16", "float32")
+    )
+    np.testing.assert_array_equal(found, wide.astype("float16"), strict=True)
