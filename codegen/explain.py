@@ -124,9 +124,10 @@ def _passes(work: Sequence[Fused | LibraryCall], signature: Signature) -> list[s
         numbered = list(zip(item, numbers, strict=False))
         for loop, number in numbered:
             extent = "once a row" if loop.step.source.per_row else "over the elements"
+            extent += ", if a row needs it" * bool(loop.step.when)
             lines.append(f"{number}. {_place(loop, signature)}{extent}: {loop.analysis}")
             lines.append(f"   {_accesses(loop.step, signature)}")
-        if sum(not loop.step.source.per_row for loop in item) > 1:
+        if sum(not (loop.step.source.per_row or loop.step.when) for loop in item) > 1:
             first, last = numbered[0][1], numbered[-1][1]
             lines.append(f"({first} to {last} share one trip through memory, a few rows at a time)")
     return lines or ["none"]

@@ -7,9 +7,9 @@ from opsmith.codegen import calls, differentiate, graph
 from opsmith.codegen.calls import lower
 from opsmith.codegen.errors import Unplaced
 from opsmith.codegen.function import Function, Library, cotangent_variable
-from opsmith.codegen.graph import BOOL, Level, Node
+from opsmith.codegen.graph import BOOL, Level, Node, kind_of
 from opsmith.codegen.names import Namer
-from opsmith.codegen.schedule import ScheduledPass, Scheduler, Target, is_costly, kind_of
+from opsmith.codegen.schedule import ScheduledPass, Scheduler, Target, is_costly
 from opsmith.program import Reduce, owner
 from opsmith.signature import Signature
 

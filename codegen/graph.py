@@ -95,6 +95,11 @@ LENGTH = variable(".length", INT, Level.HOST)
 POSITION = variable(".position", INT, Level.FULL)
 
 
+def kind_of(node: Node) -> str:
+    """A call's kind of primitive, such as "reduce", or else the node's own kind."""
+    return node.function.kind if node.function else node.kind
+
+
 def walk(
     roots: Iterable[Node],
     stop: Container[Node] | None = None,

@@ -16,6 +16,7 @@ def guard(
     """`formula` without the cotangents in `zero`, and with products of `live` ones guarded."""
     if formula.equals(0):
         return ZERO
+    formula = _without_fallbacks(formula, _dependents(formula, {*live, *zero}))
     linear = _dependents(formula, {*live, *zero})
     if formula not in linear:
         raise _not_linear("this has no `grad`")
@@ -25,6 +26,17 @@ def guard(
             places = [place for place, arg in enumerate(node.args) if arg in linear]
             done[node] = _guard_call(library, node, [done.get(a, a) for a in node.args], places)
     return done[formula]
+
+
+def _without_fallbacks(formula: Node, linear: Collection[Node]) -> Node:
+    """A rare branch, as in `mean`, gives the same value another way, but is chosen by that value."""
+    while chosen := {
+        node: node.args[2]
+        for node in graph.walk([formula])
+        if node.calls("where") and node.args[0].calls("rarely") and node.args[0] in linear
+    }:
+        (formula,) = calls.substitute([formula], chosen)
+    return formula
 
 
 def _not_linear(why: str) -> Unplaced:

@@ -8,9 +8,9 @@ from opsmith.codegen import calls, differentiate, graph
 from opsmith.codegen.errors import Unplaced
 from opsmith.codegen.function import Function, cotangent_variable, input_variable
 from opsmith.codegen.fusion import Formulas, requirements_of
-from opsmith.codegen.graph import BOOL, INEXACT, INT, Level, Node
+from opsmith.codegen.graph import BOOL, INEXACT, INT, Level, Node, kind_of
 from opsmith.codegen.names import Namer
-from opsmith.codegen.schedule import is_literal, kind_of
+from opsmith.codegen.schedule import is_literal
 from opsmith.signature import Attr, Input, Output, Signature
 
 

@@ -62,7 +62,8 @@ PRIMITIVES: dict[str, Primitive] = {
     **dict.fromkeys(_EXACT.split(), Primitive(result="same")),
     **{name: Primitive(result="bool", symbol=symbol) for name, symbol in _COMPARISONS.items()},
     **dict.fromkeys(
-        ("logical_and", "logical_or", "logical_not", "is_complex"), Primitive(result="bool")
+        ("logical_and", "logical_or", "logical_not", "rarely", "is_complex", "is_inexact"),
+        Primitive(result="bool"),
     ),
     "add": Primitive(result="same", linear=((0, 1),), symbol="+"),
     "subtract": Primitive(result="same", linear=((0, 1),), symbol="-"),
@@ -74,6 +75,8 @@ PRIMITIVES: dict[str, Primitive] = {
     "pow": Primitive(result="same", costly=True),
     "sqrt": Primitive(),
     "copysign": Primitive(),
+    **dict.fromkeys(("binary_exponent", "range_scale"), Primitive()),
+    "times_exp2": Primitive(linear=_FIRST),
     "abs": Primitive(result="real"),
     "where": Primitive(result="same", linear=((1, 2),)),
     "conj": Primitive(result="same", linear=_FIRST),
@@ -85,7 +88,7 @@ PRIMITIVES: dict[str, Primitive] = {
     "inexact": Primitive(linear=_FIRST),
     # Along an axis.
     "sum": Primitive("reduce", "same", _FIRST, "sum"),
-    "prod": Primitive("reduce", "same", reduce="prod"),
+    "reduce_prod": Primitive("reduce", "same", reduce="prod"),
     "reduce_max": Primitive("reduce", "same", reduce="max"),
     "reduce_min": Primitive("reduce", "same", reduce="min"),
     "cumsum": Primitive("scan", "same", _FIRST, "sum"),

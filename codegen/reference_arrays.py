@@ -103,7 +103,7 @@ def segment_count(ids: Any, given: int | None) -> int:
 # Each takes the primitive's inputs and then its attrs, in the order of its definition.
 PRIMITIVES: dict[str, Callable[..., Any]] = {
     "sum": partial(_reduce, np.add),
-    "prod": partial(_reduce, np.multiply),
+    "reduce_prod": partial(_reduce, np.multiply),
     "reduce_max": partial(_reduce, np.maximum),
     "reduce_min": partial(_reduce, np.minimum),
     "cumsum": partial(_scan, np.add),

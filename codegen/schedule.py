@@ -1,16 +1,21 @@
 """Orders a fused graph into the fewest passes over a row.
 
 Full passes visit every element. What a reduction gathers in one is ready for the next. Between
-them, row passes work out what is constant along the axis, once a row.
+them, row passes work out what is constant along the axis, once a row. A reduction that only
+`... if rarely(condition) else ...` needs has a full pass of its own, which backends may skip.
 """
 
+import math
 from collections import defaultdict
 from collections.abc import Callable, Container, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import reduce
+from typing import NamedTuple
 
 from opsmith.codegen import graph
-from opsmith.codegen.graph import Level, Node
+from opsmith.codegen.graph import Level, Node, kind_of
 from opsmith.codegen.names import Namer
+from opsmith.codegen.rarity import rare_reductions
 from opsmith.program import Reduce, Write, owner
 
 
@@ -35,10 +40,19 @@ class ScheduledPass:
     writes: tuple[tuple[Write, Node], ...]
     reverse: bool | str
     hints: Mapping[Node, str]
+    when: str | None
 
 
-def kind_of(node: Node) -> str:
-    return node.function.kind if node.function else node.kind
+class Turn(NamedTuple):
+    """Where a pass comes. Each full pass follows a row pass, which for a rare one is its test."""
+
+    usual: int  # How many of the usual full passes are before it.
+    rare: float = math.inf  # For a rare pass, how many others are between those and it.
+    full: bool = False
+
+    @property
+    def is_rare(self) -> bool:
+        return self.rare < math.inf
 
 
 def is_costly(node: Node) -> bool:
@@ -65,70 +79,98 @@ class Scheduler:
         """
         self.given, self.namer, self.setting_name = given, namer, setting_name
         self.indices, self.hints = indices, hints
-        # Passes are numbered so that full pass n is 2n + 1, and the row pass before it 2n.
-        self.ready: dict[Node, int] = {}
+        # How many usual full passes, and then rare ones, must come before each value.
+        self.ready: dict[Node, tuple[int, int]] = {}
+        self.conditions: dict[Node, Node] = {}  # Of the rare reductions.
         self.directions: dict[int, Node] = {}
-        self.drafts: defaultdict[int, dict[str, tuple[Write, Node]]] = defaultdict(dict)
+        self.drafts: defaultdict[Turn, dict[str, tuple[Write, Node]]] = defaultdict(dict)
+        self.tests: dict[Turn, str] = {}
         self.stored: dict[Node, str] = {}
         self.kept = dict(kept)
         self.saved: dict[Node, str] = {}
 
     def schedule(self, targets: Sequence[Target]) -> list[ScheduledPass]:
         self.saved = {target.node: target.name for target in targets if target.saved}
-        for node in graph.walk((target.node for target in targets), self.given):
+        roots = [target.node for target in targets]
+        self.conditions = rare_reductions(roots, self.given)
+        for node in graph.walk(roots, self.given):
             self.ready[node] = self._earliest(node)
         for target in targets:
-            number = 2 * self.ready[target.node] + (not target.per_row)
+            turn = Turn(self.ready[target.node][0], full=not target.per_row)
             write = Write(target.name, target.reduce, optional=target.optional)
-            self.drafts[number][target.name] = write, target.node
+            self.drafts[turn][target.name] = write, target.node
+        self._add_tests()
         # From the last pass back, since each asks earlier ones to leave it what it reads.
-        for number in range(max(self.drafts, default=-1), -1, -1):
-            for node in self._cone(number):
-                if self._is_left_by_earlier_pass(node, number):
+        for turn in sorted(
+            {*self.drafts, *filter(None, map(self._home, self.ready))}, reverse=True
+        ):
+            for node in self._cone(turn):
+                if self._is_left_by_earlier_pass(node, turn):
                     self._store(node)
         self._keep_costly_values()
-        return [self._finish(number) for number in sorted(self.drafts) if self.drafts[number]]
+        return [self._finish(turn) for turn in sorted(self.drafts) if self.drafts[turn]]
 
-    def _earliest(self, node: Node) -> int:
+    def _earliest(self, node: Node) -> tuple[int, int]:
         if node in self.given:
-            return 0
-        number = max((self.ready[arg] for arg in node.args), default=0)
+            return 0, 0
+        usual, rare = max((self.ready[arg] for arg in node.args), default=(0, 0))
+        if condition := self.conditions.get(node):
+            usual, rare = max((usual, rare), self.ready[condition])
+            return usual, rare + 1
         if kind_of(node) == "scan":
             direction = node.argument("reverse")
-            while self.directions.setdefault(number, direction) is not direction:
-                number += 1
-        return number + (kind_of(node) == "reduce")
+            while self.directions.setdefault(usual, direction) is not direction:
+                usual += 1
+        return (usual + 1, 0) if kind_of(node) == "reduce" else (usual, rare)
 
-    def _home(self, node: Node) -> int | None:
+    def _add_tests(self) -> None:
+        """Each rare pass runs if any of its reductions is needed. The next may share its test."""
+        conditions: defaultdict[Turn, dict[Node, None]] = defaultdict(dict)
+        for node, condition in self.conditions.items():
+            usual, rare = self.ready[node]
+            conditions[Turn(usual, rare - 1, full=True)][condition] = None
+        names: dict[Node, str] = {}
+        for turn in sorted(conditions):
+            test = reduce(_either, conditions[turn])
+            if test not in names:
+                name = names[test] = self.namer.fresh(self.hints.get(test, "is_needed"))
+                self.drafts[turn._replace(full=False)][name] = Write(name), test
+                for node in graph.walk([test], self.ready):
+                    self.ready.setdefault(node, (turn.usual, int(turn.rare)))
+            self.tests[turn] = names[test]
+
+    def _home(self, node: Node) -> Turn | None:
         """The one pass that computes a node, or None if each pass that needs it does."""
         if node in self.given or not node.function:
             return None
+        usual, rare = self.ready[node]
         if kind_of(node) == "reduce":
-            return 2 * self.ready[node] - 1
+            return Turn(usual, rare - 1, full=True) if rare else Turn(usual - 1, full=True)
         if kind_of(node) == "scan":
-            return 2 * self.ready[node] + 1
-        return 2 * self.ready[node] if node.level == Level.ROW else None
+            return Turn(usual, full=True)
+        return Turn(usual) if node.level == Level.ROW else None
 
-    def _is_left_by_earlier_pass(self, node: Node, number: int) -> bool:
+    def _is_left_by_earlier_pass(self, node: Node, turn: Turn) -> bool:
         home = self._home(node)
-        return home is not None and home < number
+        return home is not None and home < turn
 
-    def _is_read(self, node: Node, number: int) -> bool:
+    def _is_read(self, node: Node, turn: Turn) -> bool:
         outside = node in self.given or node.level == Level.HOST or node.kind == "variable"
-        return outside or self._is_left_by_earlier_pass(node, number)
+        return outside or self._is_left_by_earlier_pass(node, turn)
 
     def _cone(
-        self, number: int, roots: Sequence[Node] | None = None, stop: Container[Node] = ()
+        self, turn: Turn, roots: Sequence[Node] | None = None, stop: Container[Node] = ()
     ) -> list[Node]:
         """What a pass computes and reads."""
-        roots = [node for _, node in self.drafts[number].values()] if roots is None else roots
-        return graph.walk(roots, stop, lambda n: () if self._is_read(n, number) else n.args)
+        roots = [node for _, node in self.drafts[turn].values()] if roots is None else roots
+        return graph.walk(roots, stop, lambda n: () if self._is_read(n, turn) else n.args)
 
     def _store(self, node: Node) -> None:
         if node in self.stored:
             return
-        assert node.function
-        writes = self.drafts[self._home(node) or 0]
+        home = self._home(node)
+        assert node.function and home
+        writes = self.drafts[home]
         if kind_of(node) == "reduce":
             name = self.namer.fresh(self.hints.get(node) or _TOTALS[node.function.name])
             writes[name] = Write(name, node.function.traits.reduce), node.args[0]
@@ -139,29 +181,29 @@ class Scheduler:
 
     def _keep_costly_values(self) -> None:
         """Lets a pass leave a later one a costly value, where that saves computing it again."""
-        computed: dict[Node, int] = {}
-        for number in sorted(n for n in self.drafts if n % 2):
-            frontier = self._cone(number, stop=computed)
+        computed: dict[Node, Turn] = {}
+        for turn in sorted(n for n in self.drafts if n.full and not n.is_rare):
+            frontier = self._cone(turn, stop=computed)
             for node in frontier:
-                if node in computed and node not in self.kept and self._is_costly(node, number):
+                if node in computed and node not in self.kept and self._is_costly(node, turn):
                     name = self.kept[node] = self.namer.fresh(
                         f"kept_{self.hints.get(node, 'value')}"
                     )
                     self.drafts[computed[node]][name] = Write(name, optional=True), node
             for node in frontier:
-                if not self._is_read(node, number):
-                    computed.setdefault(node, number)
+                if not self._is_read(node, turn):
+                    computed.setdefault(node, turn)
 
-    def _is_costly(self, node: Node, number: int) -> bool:
-        inside = [n for n in self._cone(number, [node]) if not self._is_read(n, number)]
-        return not self._is_read(node, number) and any(map(is_costly, inside))
+    def _is_costly(self, node: Node, turn: Turn) -> bool:
+        inside = [n for n in self._cone(turn, [node]) if not self._is_read(n, turn)]
+        return not self._is_read(node, turn) and any(map(is_costly, inside))
 
-    def _finish(self, number: int) -> ScheduledPass:
-        draft, done, carries = self.drafts[number], dict[Node, Node](), []
-        for node in self._cone(number):
+    def _finish(self, turn: Turn) -> ScheduledPass:
+        draft, done, carries = self.drafts[turn], dict[Node, Node](), []
+        for node in self._cone(turn):
             if is_literal(node) or node is graph.OWN_AXIS:
                 done[node] = node
-            elif self._is_read(node, number):
+            elif self._is_read(node, turn):
                 done[node] = _like(node, self._buffer_name(node))
             elif kind_of(node) == "scan":
                 done[node], carry = self._scan(node, [done[arg] for arg in node.args])
@@ -172,15 +214,16 @@ class Scheduler:
             if (
                 node in self.kept
                 and self.kept[node] not in draft
-                and not self._is_read(node, number)
+                and not turn.is_rare
+                and not self._is_read(node, turn)
             ):
                 done[node] = _apply("recall", _like(node, self.kept[node]), done[node])
         writes = [(write, done[node]) for write, node in draft.values()] + carries
         needs = [self._needs(write, node) for write, node in writes]
         reads = tuple(dict.fromkeys(name for names in needs for name in names))
-        direction = self.directions[number // 2] if carries else graph.constant(False)
+        direction = self.directions[turn.usual] if carries else graph.constant(False)
         return ScheduledPass(
-            per_row=number % 2 == 0,
+            per_row=not turn.full,
             reads=reads,
             writes=tuple(
                 (write if len(names) == len(reads) else replace(write, needs=names), node)
@@ -190,6 +233,7 @@ class Scheduler:
             if direction.is_constant
             else self.setting_name(direction),
             hints={done[node]: hint for node, hint in self.hints.items() if node in done},
+            when=self.tests.get(turn),
         )
 
     def _buffer_name(self, node: Node) -> str:
@@ -218,7 +262,17 @@ class Scheduler:
         return tuple(dict.fromkeys([*names, *filter(None, indices)]))
 
 
-_TOTALS = {"sum": "total", "prod": "product", "reduce_max": "highest", "reduce_min": "lowest"}
+_TOTALS = {
+    "sum": "total",
+    "reduce_prod": "product",
+    "reduce_max": "highest",
+    "reduce_min": "lowest",
+}
+
+
+def _either(first: Node, second: Node) -> Node:
+    assert second.function
+    return second.function.library.apply("logical_or", first, second)
 
 
 def _like(node: Node, name: str) -> Node:

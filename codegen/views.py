@@ -40,6 +40,7 @@ class PassView:
     writes: Sequence[Write]
     per_row: bool
     reverse: bool | str
+    when: str | None
 
 
 @dataclass(frozen=True)
@@ -148,7 +149,8 @@ def _pass(step: ScheduledPass, name: str, signature: Signature) -> PassView:
     names = _bind(roots, step.reads, parameters)
     code = printer.write(roots, names, namer, printer.spell_in_kernel, step.hints)
     formula = FunctionView(name, parameters, code, reads=step.reads)
-    return PassView(formula, [write for write, _ in step.writes], step.per_row, step.reverse)
+    writes = [write for write, _ in step.writes]
+    return PassView(formula, writes, step.per_row, step.reverse, step.when)
 
 
 def _settings(fusion: Fusion, name: str) -> FunctionView | None:

@@ -15,11 +15,13 @@ sum:
   see_also: {numpy: numpy.sum, torch: torch.sum, jax: jax.numpy.sum, tensorflow: tf.math.reduce_sum, tfjs: tf.sum}
 
 mean:
-  doc: The arithmetic mean, which for an empty axis is NaN.
+  doc: The arithmetic mean, even where the sum would overflow. That of an empty axis is NaN.
   inputs: [x]
   attrs: {axis: null}
   dtypes: [float, complex]
-  forward: sum(x) / length()
+  forward: sum(x * 2 ** -64) / length() * 2 ** 64 if rarely(not isfinite(sum(x))) else sum(x) / length()
+  gradient:
+    x: grad / length()
   examples:
     - {x: [[1, 2], [3, 5]], axis: 1, out: [1.5, 4], gradient: {x: [[0.5, 0.5], [0.5, 0.5]]}}
   reference: numpy.mean
@@ -101,30 +103,6 @@ min:
     - {x: [1, nan, 3], out: nan}
   reference: numpy.min
   see_also: {numpy: numpy.min, torch: torch.amin, jax: jax.numpy.min, tensorflow: tf.math.reduce_min, tfjs: tf.min}
-
-prod:
-  doc: The product. Its gradient is right with any number of zeros.
-  inputs:
-    x: {domain: [-1.5, 1.5]}
-  attrs: {axis: null}
-  dtypes: [int, float, complex]
-  primitive: true
-  let:
-    is_zero: x == 0
-    zeros: sum(is_zero)
-    nonzero: 1 if is_zero else x
-    # These two are 0 or 1, but carry the second derivatives at one and at two zeros.
-    zero_product: prod(x if is_zero else 1)
-    other_zero: sum(x if is_zero else 0) - x
-    other_zeros: (1 if zeros == 1 else (other_zero if zeros == 2 else 0)) if is_zero else zero_product
-  gradient:
-    x: grad * conj(times_slope(other_zeros, prod(nonzero) / nonzero))
-  examples:
-    - {x: [2, 0, 3, 5], out: 0, gradient: {x: [0, 30, 0, 0]}}
-    - {x: [[2, 3], [0, 0]], axis: 1, out: [6, 0], gradient: {x: [[3, 2], [0, 0]]}}
-    - {x: [], out: 1}
-  reference: numpy.prod
-  see_also: {numpy: numpy.prod, torch: torch.prod, jax: jax.numpy.prod, tensorflow: tf.math.reduce_prod, tfjs: tf.prod}
 
 num_present:
   doc: How many losses have a weight that is not zero, once the two are broadcast.

@@ -40,6 +40,28 @@ segment_sizes:
   examples:
     - {segment_ids: [1, -1, 1], like: [[0, 0], [0, 0]], out: [[0], [2]]}
 
+shrunk_segment_sum:
+  doc: >
+    Each segment's sum times `shrink`, a power of two that is at most one over its `count` of rows,
+    so that it cannot overflow.
+  internal: true
+  inputs:
+    data: {}
+    segment_ids: {dtype: index}
+  attrs:
+    num_segments: {type: int}
+  dtypes: [float, complex]
+  let:
+    sizes: unsorted_segment_sum(ones_like(segment_ids, int64), segment_ids, num_segments)
+    count: reshape(sizes, shape(sizes) + (1,) * (rank(data) - rank(segment_ids)))
+    shrink: cast(times_exp2(0.5, -binary_exponent(count - 0.5)), float32)
+  forward:
+    total: unsorted_segment_sum(data * gather(shrink, segment_ids, check=false), segment_ids, num_segments, check=false)
+    count: count
+    shrink: shrink
+  examples:
+    - {data: [4, 8, 4, 5], segment_ids: [0, 0, 0, 2], num_segments: 3, total: [4, 0, 5], count: [3, 0, 1], shrink: [0.25, 1, 1]}
+
 unsorted_segment_mean:
   doc: The mean of the rows that share each id, or 0 where there are none.
   inputs:
@@ -49,8 +71,8 @@ unsorted_segment_mean:
     num_segments: {type: int}
   dtypes: [float, complex]
   let:
-    total: unsorted_segment_sum(data, segment_ids, num_segments)
-  forward: total / maximum(segment_sizes(segment_ids, total), 1)
+    total, count, shrink: shrunk_segment_sum(data, segment_ids, num_segments)
+  forward: total / (maximum(count, 1) * shrink)
   examples:
     - {data: [1, 2, 4], segment_ids: [2, -1, 2], num_segments: 3, out: [0, 0, 2.5], gradient: {data: [0.5, 0, 0.5]}}
   see_also: {torch: torch.scatter_reduce, tensorflow: tf.math.unsorted_segment_mean}
@@ -64,8 +86,8 @@ unsorted_segment_sqrt_n:
     num_segments: {type: int}
   dtypes: [float, complex]
   let:
-    total: unsorted_segment_sum(data, segment_ids, num_segments)
-  forward: total / sqrt(maximum(segment_sizes(segment_ids, total), 1))
+    total, count, shrink: shrunk_segment_sum(data, segment_ids, num_segments)
+  forward: total / (sqrt(maximum(count, 1)) * shrink)
   examples:
     - {data: [1, 2, 3, 4], segment_ids: [1, 1, 1, 1], num_segments: 2, out: [0, 5], gradient: {data: [0.5, 0.5, 0.5, 0.5]}}
   see_also: {tensorflow: tf.math.unsorted_segment_sqrt_n}
@@ -80,15 +102,28 @@ unsorted_segment_prod:
   dtypes: [int, float, complex]
   primitive: true
   let:
-    is_zero: data == 0
-    nonzero: 1 if is_zero else data
-    rest: gather(unsorted_segment_prod(nonzero, segment_ids, num_segments), segment_ids, check=false)
-    zeros: gather(unsorted_segment_sum(is_zero, segment_ids, num_segments), segment_ids, check=false)
-    # This is 0 where it is used, but carries the second derivative at two zeros.
-    other_zero: gather(unsorted_segment_sum(data if is_zero else 0, segment_ids, num_segments), segment_ids, check=false) - data
-    at_zero: times_slope(1 if zeros == 1 else (other_zero if zeros == 2 else 0), rest)
+    factor: unless_special(data)
+    power: binary_exponent(abs(factor))
+    plain: unsorted_segment_prod(factor, segment_ids, num_segments)
+    strays: range_scale(abs(plain)) != 1
+    moderate: unsorted_segment_prod(times_exp2(factor, -power), segment_ids, num_segments) if strays else plain
+    significand: times_exp2(moderate, -binary_exponent(abs(moderate)))
+    exponent: (unsorted_segment_sum(power, segment_ids, num_segments) if strays else 0) + binary_exponent(abs(moderate))
+    zeros: >
+      other_zeros(
+        data,
+        gather(unsorted_segment_sum(data == 0, segment_ids, num_segments), segment_ids),
+        gather(unsorted_segment_prod(data if data == 0 else 1, segment_ids, num_segments), segment_ids),
+        gather(unsorted_segment_sum(data if data == 0 else 0, segment_ids, num_segments), segment_ids)
+      )
+    infinities: >
+      other_infinities(
+        data,
+        gather(unsorted_segment_sum(not isfinite(data), segment_ids, num_segments), segment_ids),
+        gather(unsorted_segment_prod(1 if isfinite(data) else data, segment_ids, num_segments), segment_ids)
+      )
   gradient:
-    data: gather(grad, segment_ids) * conj(at_zero if is_zero else gather(out, segment_ids) / nonzero)
+    data: gather(grad, segment_ids) * conj(other_factors(factor, gather(significand, segment_ids), gather(exponent, segment_ids), zeros * infinities))
   examples:
     - {data: [4, 0, 5, 0, 0], segment_ids: [0, 0, 0, 1, 1], num_segments: 3, out: [0, 0, 1], gradient: {data: [0, 20, 0, 0, 0]}}
   see_also: {torch: torch.scatter_reduce, jax: jax.ops.segment_prod, tensorflow: tf.math.unsorted_segment_prod}
@@ -167,6 +202,17 @@ unsorted_segment_min:
     - {data: [nan, 1], segment_ids: [0, 0], num_segments: 2, out: [nan, 1.7976931348623157e308]}
   see_also: {torch: torch.scatter_reduce, jax: jax.ops.segment_min, tensorflow: tf.math.unsorted_segment_min}
 
+softmax_pullback:
+  doc: The textbook gradient of a softmax by segment, from its result.
+  internal: true
+  inputs:
+    cotangent: {}
+    shares: {domain: [0, 1]}
+    segment_ids: {dtype: index}
+  attrs:
+    num_segments: {type: int}
+  forward: (cotangent - gather(unsorted_segment_sum(cotangent * shares, segment_ids, num_segments), segment_ids)) * shares
+
 unsorted_segment_softmax:
   doc: The softmax among the rows that share each id. A row with a negative id gives 0.
   inputs:
@@ -179,7 +225,12 @@ unsorted_segment_softmax:
     total: gather(unsorted_segment_sum(weight, segment_ids, num_segments, check=false), segment_ids, check=false)
   forward: 0 if total == 0 else weight / total
   gradient:
-    data: 0 if out == 0 else (grad - gather(unsorted_segment_sum(grad * out, segment_ids, num_segments), segment_ids)) * out
+    # Taking away the cotangent of a share near 1 changes nothing, but leaves nothing to cancel.
+    data: >
+      0 if out == 0 else softmax_pullback(
+        grad - gather(unsorted_segment_sum(grad if out > 0.75 else 0, segment_ids, num_segments), segment_ids),
+        out, segment_ids, num_segments
+      )
   examples:
     - {data: [1000, 5, 1000, inf], segment_ids: [1, 0, 1, -1], num_segments: 2, grad: [1, 1, 0, 1], out: [0.5, 1, 0.5, 0], gradient: {data: [0.25, 0, -0.25, 0]}}
 

@@ -43,7 +43,12 @@ softmax:
     weight: exp(x - reduce_max(x))
   forward: weight * (1 / sum(weight))
   gradient:
-    x: (grad - sum(grad * out)) * out
+    # Where a share is near 1, the others' sum has the digits that `1 - out` has lost.
+    x: >
+      (
+        grad * sum(0 if out > 0.75 else out) - sum(0 if out > 0.75 else grad * out)
+        if out > 0.75 else grad - sum(grad * out)
+      ) * out
   examples:
     - {x: [1000, 1000, -inf], grad: [1, 0, 0], out: [0.5, 0.5, 0], gradient: {x: [0.25, -0.25, 0]}}
   reference: scipy.special.softmax

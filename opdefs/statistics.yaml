@@ -1,17 +1,45 @@
 # Spreads, norms, and the layers that divide by them.
 
+spread:
+  doc: >
+    Of a row times `scale`, which is 1 unless squares would leave the range: a rough mean, the
+    `drift` that its rounding left, and the sum of the squared deviations.
+  internal: true
+  inputs: [x]
+  attrs: {axis: -1, eps: 0}
+  let:
+    plain_centre: sum(x) / length()
+    plain: x - plain_centre
+    wanted: range_scale(sum(plain * plain) / length() + eps)
+    # Beside a larger mean, deviations that small are all 0.
+    factor: 1 if wanted > 1 and abs(plain_centre) > 1 else wanted
+    strays: rarely(factor != 1)
+    rough_centre: sum(x * factor) / length() if strays else plain_centre
+    rough: fma(x, factor, -rough_centre)
+    residue: sum(rough) if strays else sum(plain)
+    offset: residue / length()
+    squares: maximum((sum(rough * rough) if strays else sum(plain * plain)) - offset * residue, 0)
+    # A constant row needs no scale, which would lose `eps`.
+    is_flat: strays and squares == 0
+  forward:
+    scale: 1 if is_flat else factor
+    centre: (rough_centre + offset) / factor if is_flat else rough_centre
+    drift: 0 if is_flat else offset
+    squares: squares
+  examples:
+    - {x: [1, 2, 6], scale: 1, centre: 3, drift: 0, squares: 14}
+    - {x: [1e308, 1e308], scale: 1, centre: 1e308, drift: 0, squares: 0}
+
 var:
   doc: The variance, with `length - correction` as its divisor. It stays accurate at a large mean.
   inputs: [x]
   attrs: {axis: null, keepdims: false, correction: 0}
   let:
-    rough: x - mean(x)
-    # What rounding left of the mean.
-    drift: mean(rough)
+    scale, centre, drift, squares: spread(x)
     divisor: maximum(length() - correction, 0)
-  forward: maximum(sum(rough * rough) - drift * sum(rough), 0) / divisor
+  forward: squares / divisor / scale / scale
   gradient:
-    x: grad * (2 / divisor) * (rough - drift)
+    x: grad * (2 / divisor) / scale * (fma(x, scale, -centre) - drift)
   examples:
     - {x: [1, 2, 3, 4], out: 1.25, gradient: {x: [-0.75, -0.25, 0.25, 0.75]}}
     - {x: [1000000001, 1000000002, 1000000003], correction: 1, out: 1}
@@ -23,12 +51,12 @@ std:
   inputs: [x]
   attrs: {axis: null, keepdims: false, correction: 0}
   let:
-    scale: norm_scale(x)
-    rough: x / scale - mean(x / scale)
-    variance: var(x / scale, correction=correction)
-  forward: 0 if variance == 0 else sqrt(variance) * scale
+    scale, centre, drift, squares: spread(x)
+    divisor: maximum(length() - correction, 0)
+    deviation: sqrt(squares / divisor)
+  forward: deviation / scale
   gradient:
-    x: 0 if variance == 0 else grad / (maximum(length() - correction, 0) * sqrt(variance)) * (rough - mean(rough))
+    x: 0 if deviation == 0 else grad / (divisor * deviation) * (fma(x, scale, -centre) - drift)
   examples:
     - {x: [1, 3], out: 1, gradient: {x: [-0.5, 0.5]}}
     - {x: [0.1, 0.1, 0.1], out: 0, gradient: {x: [0, 0, 0]}}
@@ -46,16 +74,6 @@ moments:
     - {x: [[1, 3], [2, 2]], axis: 1, mean: [2, 2], variance: [1, 0]}
   see_also: {torch: torch.var_mean, tensorflow: tf.nn.moments, tfjs: tf.moments}
 
-norm_scale:
-  doc: A power of two to divide a row by so that its squares stay in range. For most rows that is 1.
-  internal: true
-  inputs: [x]
-  attrs: {axis: -1}
-  dtypes: [float, complex]
-  let:
-    peak: reduce_max(maximum(abs(real(x)), abs(imag(x))) if is_complex(x) else abs(real(x)))
-  forward: exp2(ceil(log2(peak)) - (peak > 1)) if 0 < peak < 1e-9 or 1e9 < peak < inf else 1
-
 squared_modulus:
   doc: "`abs(x) ** 2`, without the root."
   internal: true
@@ -63,14 +81,29 @@ squared_modulus:
   dtypes: [float, complex]
   forward: square(real(x)) + square(imag(x)) if is_complex(x) else square(real(x))
 
+scaled_squares:
+  doc: The sum of the squares of a row times `scale`, which is 1 unless they would leave the range.
+  internal: true
+  inputs: [x]
+  attrs: {axis: -1, eps: 0}
+  dtypes: [float, complex]
+  let:
+    plain: sum(squared_modulus(x))
+    scale: range_scale(plain / length() + eps)
+  forward:
+    scale: scale
+    squares: sum(squared_modulus(x * scale)) if rarely(scale != 1) else plain
+  examples:
+    - {x: [3, 4], scale: 1, squares: 25}
+
 vector_norm:
   doc: The Euclidean norm, without overflow or underflow on the way. Its gradient at 0 is 0.
   inputs: [x]
   attrs: {axis: null}
   dtypes: [float, complex]
   let:
-    scale: norm_scale(x)
-  forward: sqrt(sum(squared_modulus(x / scale))) * scale
+    scale, squares: scaled_squares(x)
+  forward: sqrt(squares) / scale
   gradient:
     x: 0 if out == 0 else grad * (x / out)
   examples:
@@ -84,12 +117,11 @@ l2_normalize:
   inputs: [x]
   attrs: {axis: -1}
   let:
-    scale: norm_scale(x)
-    norm: sqrt(sum(square(x / scale)))
-    shrink: 0 if norm == 0 else 1 / norm
-  forward: x / scale * shrink
+    scale, squares: scaled_squares(x)
+    shrink: 0 if squares == 0 else 1 / sqrt(squares)
+  forward: x * scale * shrink
   gradient:
-    x: (grad - sum(grad * out) * out) * shrink / scale
+    x: (grad - sum(grad * out) * out) * shrink * scale
   examples:
     - {x: [[3, 4], [0, 0]], out: [[0.6, 0.8], [0, 0]], gradient: {x: [[0.032, -0.024], [0, 0]]}}
   see_also: {torch: torch.nn.functional.normalize, tensorflow: tf.math.l2_normalize}
@@ -99,19 +131,19 @@ cosine_similarity:
   inputs: [x1, x2]
   attrs: {axis: -1, eps: 1e-8}
   let:
-    scale1: norm_scale(x1)
-    scale2: norm_scale(x2)
-    u: x1 / scale1
-    v: x2 / scale2
-    long_u: sqrt(sum(u * u)) > eps / scale1
-    long_v: sqrt(sum(v * v)) > eps / scale2
-    norm_u: sqrt(sum(u * u)) if long_u else eps / scale1
-    norm_v: sqrt(sum(v * v)) if long_v else eps / scale2
+    scale1, squares1: scaled_squares(x1)
+    scale2, squares2: scaled_squares(x2)
+    u: x1 * scale1
+    v: x2 * scale2
+    long_u: sqrt(squares1) > eps * scale1
+    long_v: sqrt(squares2) > eps * scale2
+    norm_u: sqrt(squares1) if long_u else eps * scale1
+    norm_v: sqrt(squares2) if long_v else eps * scale2
     across: 1 / norm_u / norm_v
-  forward: sum(u * v) * across
+  forward: (sum(u * v) if rarely(scale1 != 1 or scale2 != 1) else sum(x1 * x2)) * across
   gradient:
-    x1: grad / scale1 * (v * across - u * (out / square(norm_u) if long_u else 0))
-    x2: grad / scale2 * (u * across - v * (out / square(norm_v) if long_v else 0))
+    x1: (v * across - u * (out / square(norm_u) if long_u else 0)) * scale1 * grad
+    x2: (u * across - v * (out / square(norm_v) if long_v else 0)) * scale2 * grad
   examples:
     - {x1: [[1, 0], [0, 0]], x2: [[3, 4], [3, 4]], out: [0.6, 0]}
     - {x1: [1, 0], x2: [3, 4], gradient: {x1: [0, 0.8], x2: [0.128, -0.096]}}
@@ -125,12 +157,12 @@ layer_norm:
     bias: {along_axis: true, default: 0}
   attrs: {axis: -1, eps: 1e-5}
   let:
-    rough: x - mean(x)
-    scale: rsqrt(var(x) + eps)
-    standard: (rough - mean(rough)) * scale
+    scale, centre, drift, squares: spread(x, eps=eps)
+    shrink: rsqrt(squares / length() + eps * scale * scale)
+    standard: (fma(x, scale, -centre) - drift) * shrink
   forward: fma(standard, weight, bias)
   gradient:
-    x: (grad * weight - mean(grad * weight) - mean(grad * weight * standard) * standard) * scale
+    x: (grad * weight - sum(grad * weight) / length() - sum(grad * weight * standard) / length() * standard) * shrink * scale
     weight: grad * standard
     bias: grad
   examples:
@@ -144,11 +176,12 @@ rms_norm:
     weight: {along_axis: true, default: 1}
   attrs: {axis: -1, eps: 1e-6}
   let:
-    scale: rsqrt(mean(x * x) + eps)
-    standard: x * scale
+    scale, squares: scaled_squares(x, eps=eps)
+    shrink: rsqrt(squares / length() + eps * scale * scale)
+    standard: x * scale * shrink
   forward: standard * weight
   gradient:
-    x: (grad * weight - mean(grad * weight * standard) * standard) * scale
+    x: (grad * weight - sum(grad * weight * standard) / length() * standard) * shrink * scale
   examples:
     - {x: [[1, 7]], weight: [5, 10], eps: 0, out: [[1, 14]], gradient: {weight: [0.2, 1.4]}}
   see_also: {torch: torch.nn.functional.rms_norm}

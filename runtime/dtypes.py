@@ -17,6 +17,12 @@ FAMILIES = {
 }
 FAMILY = {name: family for family, names in FAMILIES.items() for name in names}
 HALVES = ("float16", "bfloat16")
+# The lowest and highest mean square at which 2**48 squares sum safely, and a power of two that
+# takes any number whose square is beyond them to where that is so.
+SAFE_SQUARES = {
+    "float32": (2.0**-116, 2.0**76, 2.0**88),
+    "float64": (2.0**-1000, 2.0**800, 2.0**600),
+}
 
 _RANK = {family: rank for rank, family in enumerate(FAMILIES)}
 _DEFAULT = {"bool": "bool", "int": "int64", "float": "float64", "complex": "complex128"}

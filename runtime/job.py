@@ -41,6 +41,7 @@ class Step:
     writes: tuple[Buffer | None, ...]  # None where nobody wants the value.
     reverse: bool = False
     cost: int = 1  # Roughly, instructions an element.
+    when: Buffer | None = None
 
 
 @dataclass(frozen=True)
@@ -69,6 +70,7 @@ def needed(program: Program, wanted: Iterable[str]) -> set[str]:
             for write in source.writes:
                 if write.name in live:
                     live.update(source.reads if write.needs is None else write.needs)
+                    live.update([source.when] if source.when else ())
     return live
 
 
@@ -103,7 +105,8 @@ def bind_steps(
             reverse = source.reverse
             reverse = buffers[reverse].value if isinstance(reverse, str) else reverse
             reads = tuple(read if read.name in live else _unread(read) for read in reads)
-            steps.append(Step(source, reads, writes, bool(reverse), cost))
+            when = buffers[source.when] if source.when else None
+            steps.append(Step(source, reads, writes, bool(reverse), cost, when))
     return tuple(steps), buffers
 
 

@@ -7,7 +7,7 @@ from typing import Any
 from opsmith.undisturbed import undisturbed
 
 # Raised whenever generated code and the runtime change in a way that the other must follow.
-INTERFACE = 1
+INTERFACE = 2
 
 _REGENERATE = "run `opsmith generate` on its definitions again, and restart Python"
 

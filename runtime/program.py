@@ -39,6 +39,9 @@ class Pass:
     cuda: Kernel | None = None  # Runs its whole program, and for a tangent the forward one too.
     per_row: bool = False  # Runs once a row, not once an element.
     reverse: bool | str = False  # Whether it walks the axis backwards, or the setting that says.
+    # A bool of each row, left by an earlier pass. Where it is false, nothing uses what this one
+    # writes, so a backend may skip it.
+    when: str | None = None
 
 
 Program = tuple[Pass, ...]

@@ -35,6 +35,10 @@ def _cast(x: Any, dtype: str | None) -> Any:
     return np.real(x).astype(np.float64 if family == "float" else dtype)
 
 
+def _complex(real: Any, imag: Any) -> Any:
+    return np.vectorize(complex, otypes=[complex])(real, imag)
+
+
 def _limit(x: Any, end: str) -> Any:
     dtype = np.asarray(x).dtype
     return np.full_like(x, getattr((np.finfo if dtype.kind == "f" else np.iinfo)(dtype), end))
@@ -53,6 +57,17 @@ def _logistic_gate_slope(factor: Any, logit: Any) -> Any:
     return _special("expit")(logit) * (1 + factor * _special("expit")(-logit))
 
 
+def _range_scale(square: Any) -> Any:
+    low, high, step = dtypes.SAFE_SQUARES["float64"]
+    return np.where(square < high, np.where(square < low, step, 1.0), 1 / step)
+
+
+def _times_exp2(x: Any, power: Any) -> Any:
+    if np.iscomplexobj(x):
+        return _complex(_times_exp2(np.real(x), power), _times_exp2(np.imag(x), power))
+    return np.ldexp(x, np.clip(np.round(power), -9999, 9999).astype(np.int32))
+
+
 def _times_slope(cotangent: Any, slope: Any, either: bool) -> Any:
     return np.where((cotangent == 0) | (either & (slope == 0)), 0.0, np.multiply(cotangent, slope))
 
@@ -60,8 +75,9 @@ def _times_slope(cotangent: Any, slope: Any, either: bool) -> Any:
 ELEMENTWISE: dict[str, Callable[..., Any]] = {
     **{name: getattr(np, name) for name in _IN_NUMPY.split()},
     **{name: _special(name) for name in _IN_SCIPY.split()},
+    "binary_exponent": lambda x: np.frexp(np.multiply(x, math.sqrt(0.5)))[1] * 1.0,
     "cast": lambda x, dtype: _cast(np.asarray(x), dtype),
-    "complex": lambda real, imag: np.vectorize(complex, otypes=[complex])(real, imag),
+    "complex": _complex,
     "cospi": lambda x: np.cos(np.pi * x),
     "erfcx_slope": lambda x: 2 * x * _special("erfcx")(x) - 2 / math.sqrt(math.pi),
     "filled_like": lambda x, value, dtype: _cast(
@@ -74,6 +90,7 @@ ELEMENTWISE: dict[str, Callable[..., Any]] = {
     "i1e_slope": _i1e_slope,
     "inexact": lambda x: np.multiply(x, 1.0),
     "is_complex": np.iscomplexobj,
+    "is_inexact": lambda x: np.asarray(x).dtype.kind in "fc",
     "lgamma": _special("gammaln"),
     "log1p_of_fraction": np.log1p,
     "log_ndtr_slope": lambda x: math.sqrt(2 / math.pi) / _special("erfcx")(-math.sqrt(0.5) * x),
@@ -86,8 +103,11 @@ ELEMENTWISE: dict[str, Callable[..., Any]] = {
     "over_slope": lambda cotangent, by: np.where(cotangent == 0, 0.0, np.divide(cotangent, by)),
     "polygamma": lambda x, n: _special("polygamma")(n, x),
     "pow_slope": lambda x1, x2: np.where(x2 == 0, 0.0, x2 * np.pow(x1, x2 - 1.0)),
+    "range_scale": _range_scale,
+    "rarely": lambda condition: np.not_equal(condition, 0),
     "sigmoid_slope": _sigmoid_slope,
     "sinpi": lambda x: np.sin(np.pi * x),
     "tanh_slope": lambda x: 4 * _sigmoid_slope(2 * x),
+    "times_exp2": _times_exp2,
     "times_slope": _times_slope,
 }

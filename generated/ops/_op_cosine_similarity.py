@@ -4,7 +4,6 @@
 """The `cosine_similarity` op."""
 
 from collections.abc import Sequence
-from math import inf
 from typing import Any
 
 from numpy import ndarray as _ndarray
@@ -13,28 +12,16 @@ from opsmith import cpu, cuda
 from opsmith.annotations import Array, ArrayLike, Pullback
 from opsmith.fused import FusedOp
 from opsmith.program import Kernels, Pass, Rule, Write
-from opsmith.scalar import (
-    abs,
-    ceil,
-    exp2,
-    log2,
-    logical_and,
-    logical_or,
-    over_slope,
-    sqrt,
-    times_slope,
-    traced,
-    where,
-)
+from opsmith.scalar import logical_or, range_scale, rarely, sqrt, times_slope, traced, where
 from opsmith.signature import Attr, Input, Output, Signature
 from opsmith.standard import ops
 
-DIGEST = "a6b7cffa6688038f"
+DIGEST = "04c841b034de7180"
 
 
 @traced
 def forward_1(x1: Any, x2: Any) -> Any:
-    return abs(x1), abs(x2)
+    return x1 * x1, x2 * x2, x1 * x2
 
 
 def forward_1_cpu(tile: int) -> None:
@@ -47,28 +34,26 @@ def forward_1_cpu(tile: int) -> None:
 
 
 @traced
-def forward_2(peak: Any, peak_2: Any, eps: Any) -> Any:
-    condition = logical_or(logical_and(0 < peak, peak < 1e-09), logical_and(1000000000.0 < peak, peak < inf))
-    scale1 = where(condition, exp2(ceil(log2(peak)) - (peak > 1)), 1)
-    condition_2 = logical_and(1000000000.0 < peak_2, peak_2 < inf)
-    condition_3 = logical_or(logical_and(0 < peak_2, peak_2 < 1e-09), condition_2)
-    scale2 = where(condition_3, exp2(ceil(log2(peak_2)) - (peak_2 > 1)), 1)
-    return scale1, scale2, eps / scale1, eps / scale2
+def forward_2(plain: Any, length: Any, plain_2: Any) -> Any:
+    condition = range_scale(plain / length + 0.0) != 1
+    condition_2 = range_scale(plain_2 / length + 0.0) != 1
+    condition_3 = logical_or(rarely(logical_or(condition, condition_2)), rarely(condition))
+    return logical_or(condition_3, rarely(condition_2))
 
 
 def forward_2_cpu(tile: int) -> None:
     for number in range(cpu.row_count(tile)):
         row = cpu.open_row(tile, number)
         for vector in range(cpu.vector_count(row)):
-            peak, peak_2, eps = cpu.load(row, vector)
-            cpu.store(row, vector, forward_2(peak, peak_2, eps))
+            plain, length, plain_2 = cpu.load(row, vector)
+            cpu.store(row, vector, forward_2(plain, length, plain_2))
         cpu.close_row(row)
 
 
 @traced
-def forward_3(x1: Any, scale1: Any, x2: Any, scale2: Any) -> Any:
-    u = x1 / scale1
-    v = x2 / scale2
+def forward_3(x1: Any, plain: Any, length: Any, x2: Any, plain_2: Any) -> Any:
+    u = x1 * range_scale(plain / length + 0.0)
+    v = x2 * range_scale(plain_2 / length + 0.0)
     return u * v, u * u, v * v
 
 
@@ -76,32 +61,48 @@ def forward_3_cpu(tile: int) -> None:
     for number in range(cpu.row_count(tile)):
         row = cpu.open_row(tile, number)
         for vector in range(cpu.vector_count(row)):
-            x1, scale1, x2, scale2 = cpu.load(row, vector)
-            cpu.store(row, vector, forward_3(x1, scale1, x2, scale2))
+            x1, plain, length, x2, plain_2 = cpu.load(row, vector)
+            cpu.store(row, vector, forward_3(x1, plain, length, x2, plain_2))
         cpu.close_row(row)
 
 
 @traced
-def forward_4(total: Any, total_2: Any, row_value: Any, total_3: Any, row_value_2: Any) -> Any:
-    root = sqrt(total_2)
-    long_u = root > row_value
-    norm_u = where(long_u, root, row_value)
-    root_2 = sqrt(total_3)
-    long_v = root_2 > row_value_2
-    norm_v = where(long_v, root_2, row_value_2)
+def forward_4(
+    plain: Any,
+    length: Any,
+    plain_2: Any,
+    total: Any,
+    total_2: Any,
+    total_3: Any,
+    eps: Any,
+    total_4: Any,
+) -> Any:
+    scale1 = range_scale(plain / length + 0.0)
+    condition = scale1 != 1
+    scale2 = range_scale(plain_2 / length + 0.0)
+    condition_2 = scale2 != 1
+    chosen = where(rarely(logical_or(condition, condition_2)), total, total_2)
+    root = sqrt(where(rarely(condition), total_3, plain))
+    product = eps * scale1
+    long_u = root > product
+    norm_u = where(long_u, root, product)
+    root_2 = sqrt(where(rarely(condition_2), total_4, plain_2))
+    product_2 = eps * scale2
+    long_v = root_2 > product_2
+    norm_v = where(long_v, root_2, product_2)
     across = 1 / norm_u / norm_v
-    product = total * across
-    chosen = where(long_u, product / (norm_u * norm_u), 0)
-    chosen_2 = where(long_v, product / (norm_v * norm_v), 0)
-    return product, across, chosen, chosen_2
+    product_3 = chosen * across
+    chosen_2 = where(long_u, product_3 / (norm_u * norm_u), 0)
+    chosen_3 = where(long_v, product_3 / (norm_v * norm_v), 0)
+    return product_3, scale2, across, scale1, chosen_2, chosen_3
 
 
 def forward_4_cpu(tile: int) -> None:
     for number in range(cpu.row_count(tile)):
         row = cpu.open_row(tile, number)
         for vector in range(cpu.vector_count(row)):
-            total, total_2, row_value, total_3, row_value_2 = cpu.load(row, vector)
-            cpu.store(row, vector, forward_4(total, total_2, row_value, total_3, row_value_2))
+            plain, length, plain_2, total, total_2, total_3, eps, total_4 = cpu.load(row, vector)
+            cpu.store(row, vector, forward_4(plain, length, plain_2, total, total_2, total_3, eps, total_4))
         cpu.close_row(row)
 
 
@@ -129,44 +130,29 @@ def forward_cuda(words: Any) -> None:
 
 
 @traced
-def backward_1(grad: Any, scale1: Any, scale2: Any) -> Any:
-    return over_slope(grad, scale1), over_slope(grad, scale2)
-
-
-def backward_1_cpu(tile: int) -> None:
-    for number in range(cpu.row_count(tile)):
-        row = cpu.open_row(tile, number)
-        for vector in range(cpu.vector_count(row)):
-            grad, scale1, scale2 = cpu.load(row, vector)
-            cpu.store(row, vector, backward_1(grad, scale1, scale2))
-        cpu.close_row(row)
-
-
-@traced
-def backward_2(
-    row_value_3: Any,
+def backward(
+    grad: Any,
     x2: Any,
     scale2: Any,
     across: Any,
     x1: Any,
     scale1: Any,
     statistic: Any,
-    row_value_4: Any,
     statistic_2: Any,
 ) -> Any:
-    v = x2 / scale2
-    u = x1 / scale1
-    term = times_slope(row_value_3, v * across - u * statistic, False)
-    term_2 = times_slope(row_value_4, u * across - v * statistic_2, False)
+    v = x2 * scale2
+    u = x1 * scale1
+    term = times_slope(grad, (v * across - u * statistic) * scale1, False)
+    term_2 = times_slope(grad, (u * across - v * statistic_2) * scale2, False)
     return term, term_2
 
 
-def backward_2_cpu(tile: int) -> None:
+def backward_cpu(tile: int) -> None:
     for number in range(cpu.row_count(tile)):
         row = cpu.open_row(tile, number)
         for vector in range(cpu.vector_count(row)):
-            row_value_3, x2, scale2, across, x1, scale1, statistic, row_value_4, statistic_2 = cpu.load(row, vector)
-            cpu.store(row, vector, backward_2(row_value_3, x2, scale2, across, x1, scale1, statistic, row_value_4, statistic_2))
+            grad, x2, scale2, across, x1, scale1, statistic, statistic_2 = cpu.load(row, vector)
+            cpu.store(row, vector, backward(grad, x2, scale2, across, x1, scale1, statistic, statistic_2))
         cpu.close_row(row)
 
 
@@ -174,14 +160,13 @@ def backward_cuda(words: Any) -> None:
     first = cuda.block() * cuda.teams_per_block()
     while first < cuda.row_count(words):
         row = cuda.open_row(words, first + cuda.team())
-        cuda.once(row, backward_1)
         start = cuda.first_column(row)
-        while start < cuda.end_column(row, backward_2):
+        while start < cuda.end_column(row, backward):
             column = start + cuda.member()
-            results = cuda.apply(backward_2, cuda.load(row, backward_2, column))
-            cuda.store(row, backward_2, column, results)
+            results = cuda.apply(backward, cuda.load(row, backward, column))
+            cuda.store(row, backward, column, results)
             start += cuda.team_size()
-        cuda.close_pass(row, backward_2)
+        cuda.close_pass(row, backward)
         first += cuda.block_count() * cuda.teams_per_block()
 
 
@@ -197,10 +182,10 @@ def tangent_1(
     x1_dot: Any,
     statistic: Any,
 ) -> Any:
-    u = x1 / scale1
-    v = x2 / scale2
-    term = times_slope(x2_dot, u * across - v * statistic_2, False)
-    term_2 = times_slope(x1_dot, v * across - u * statistic, False)
+    u = x1 * scale1
+    v = x2 * scale2
+    term = times_slope(x2_dot, (u * across - v * statistic_2) * scale2, False)
+    term_2 = times_slope(x1_dot, (v * across - u * statistic) * scale1, False)
     return term, term_2
 
 
@@ -214,16 +199,16 @@ def tangent_1_cpu(tile: int) -> None:
 
 
 @traced
-def tangent_2(total_4: Any, scale2: Any, total_5: Any, scale1: Any) -> Any:
-    return over_slope(total_4, scale2) + over_slope(total_5, scale1)
+def tangent_2(total_5: Any, total_6: Any) -> Any:
+    return total_5 + total_6
 
 
 def tangent_2_cpu(tile: int) -> None:
     for number in range(cpu.row_count(tile)):
         row = cpu.open_row(tile, number)
         for vector in range(cpu.vector_count(row)):
-            total_4, scale2, total_5, scale1 = cpu.load(row, vector)
-            cpu.store(row, vector, tangent_2(total_4, scale2, total_5, scale1))
+            total_5, total_6 = cpu.load(row, vector)
+            cpu.store(row, vector, tangent_2(total_5, total_6))
         cpu.close_row(row)
 
 
@@ -259,62 +244,56 @@ def tangent_cuda(words: Any) -> None:
 
 
 def settings(length: Any, axis: Any, eps: Any, keepdims: Any) -> Any:
-    return {"eps": eps}
+    return {"length": length, "eps": eps}
 
 
-def gradient_of_x1(grad: Any, x1: Any, x2: Any, eps: Any, out: Any, frame: Any) -> Any:
-    norm_scale_value = ops.norm_scale(frame.full(x1), axis=frame.axis, keepdims=True)
-    norm_scale_value_2 = ops.norm_scale(frame.full(x2), axis=frame.axis, keepdims=True)
-    ratio = ops.divide(x2, norm_scale_value_2)
-    ratio_2 = ops.divide(x1, norm_scale_value)
-    sum_value = ops.sum(frame.full(ops.multiply(ratio_2, ratio_2)), axis=frame.axis, keepdims=True)
-    root = ops.sqrt(sum_value)
-    ratio_3 = ops.divide(eps, norm_scale_value)
-    condition = ops.greater(root, ratio_3)
-    chosen = ops.where(condition, root, ratio_3)
-    sum_value_2 = ops.sum(frame.full(ops.multiply(ratio, ratio)), axis=frame.axis, keepdims=True)
-    root_2 = ops.sqrt(sum_value_2)
-    ratio_4 = ops.divide(eps, norm_scale_value_2)
-    chosen_2 = ops.where(ops.greater(root_2, ratio_4), root_2, ratio_4)
-    product = ops.multiply(ratio, ops.divide(ops.divide(1, chosen), chosen_2))
+def gradient_of_x1(grad: Any, x2: Any, x1: Any, eps: Any, out: Any, frame: Any) -> Any:
+    scaled_squares_value = ops.scaled_squares(frame.full(x2), axis=frame.axis, keepdims=True)
+    scaled_squares_value_2 = ops.scaled_squares(frame.full(x1), axis=frame.axis, keepdims=True)
+    root = ops.sqrt(scaled_squares_value_2[1])
+    product = ops.multiply(eps, scaled_squares_value_2[0])
+    condition = ops.greater(root, product)
+    chosen = ops.where(condition, root, product)
+    root_2 = ops.sqrt(scaled_squares_value[1])
+    product_2 = ops.multiply(eps, scaled_squares_value[0])
+    chosen_2 = ops.where(ops.greater(root_2, product_2), root_2, product_2)
+    product_3 = ops.multiply(ops.multiply(x2, scaled_squares_value[0]), ops.divide(ops.divide(1, chosen), chosen_2))
     chosen_3 = ops.where(condition, ops.divide(out, ops.square(chosen)), 0)
-    difference = ops.subtract(product, ops.multiply(ratio_2, chosen_3))
-    return ops.times_slope(ops.over_slope(grad, norm_scale_value), difference)
+    product_4 = ops.multiply(ops.multiply(x1, scaled_squares_value_2[0]), chosen_3)
+    product_5 = ops.multiply(ops.subtract(product_3, product_4), scaled_squares_value_2[0])
+    return ops.times_slope(grad, product_5)
 
 
-def gradient_of_x2(grad: Any, x2: Any, x1: Any, eps: Any, out: Any, frame: Any) -> Any:
-    norm_scale_value = ops.norm_scale(frame.full(x2), axis=frame.axis, keepdims=True)
-    norm_scale_value_2 = ops.norm_scale(frame.full(x1), axis=frame.axis, keepdims=True)
-    ratio = ops.divide(x1, norm_scale_value_2)
-    sum_value = ops.sum(frame.full(ops.multiply(ratio, ratio)), axis=frame.axis, keepdims=True)
-    root = ops.sqrt(sum_value)
-    ratio_2 = ops.divide(eps, norm_scale_value_2)
-    chosen = ops.where(ops.greater(root, ratio_2), root, ratio_2)
-    ratio_3 = ops.divide(x2, norm_scale_value)
-    sum_value_2 = ops.sum(frame.full(ops.multiply(ratio_3, ratio_3)), axis=frame.axis, keepdims=True)
-    root_2 = ops.sqrt(sum_value_2)
-    ratio_4 = ops.divide(eps, norm_scale_value)
-    condition = ops.greater(root_2, ratio_4)
-    chosen_2 = ops.where(condition, root_2, ratio_4)
-    product = ops.multiply(ratio, ops.divide(ops.divide(1, chosen), chosen_2))
+def gradient_of_x2(grad: Any, x1: Any, eps: Any, x2: Any, out: Any, frame: Any) -> Any:
+    scaled_squares_value = ops.scaled_squares(frame.full(x1), axis=frame.axis, keepdims=True)
+    root = ops.sqrt(scaled_squares_value[1])
+    product = ops.multiply(eps, scaled_squares_value[0])
+    chosen = ops.where(ops.greater(root, product), root, product)
+    scaled_squares_value_2 = ops.scaled_squares(frame.full(x2), axis=frame.axis, keepdims=True)
+    root_2 = ops.sqrt(scaled_squares_value_2[1])
+    product_2 = ops.multiply(eps, scaled_squares_value_2[0])
+    condition = ops.greater(root_2, product_2)
+    chosen_2 = ops.where(condition, root_2, product_2)
+    product_3 = ops.multiply(ops.multiply(x1, scaled_squares_value[0]), ops.divide(ops.divide(1, chosen), chosen_2))
     chosen_3 = ops.where(condition, ops.divide(out, ops.square(chosen_2)), 0)
-    difference = ops.subtract(product, ops.multiply(ratio_3, chosen_3))
-    return ops.times_slope(ops.over_slope(grad, norm_scale_value), difference)
+    product_4 = ops.multiply(ops.multiply(x2, scaled_squares_value_2[0]), chosen_3)
+    product_5 = ops.multiply(ops.subtract(product_3, product_4), scaled_squares_value_2[0])
+    return ops.times_slope(grad, product_5)
 
 
 class CosineSimilarityOperation(FusedOp):
     """The cosine of the angle between two vectors. A norm below `eps` counts as `eps`.
 
-        scale1 = norm_scale(x1)
-        scale2 = norm_scale(x2)
-        u = x1 / scale1
-        v = x2 / scale2
-        long_u = sqrt(sum(u * u)) > eps / scale1
-        long_v = sqrt(sum(v * v)) > eps / scale2
-        norm_u = sqrt(sum(u * u)) if long_u else eps / scale1
-        norm_v = sqrt(sum(v * v)) if long_v else eps / scale2
+        scale1, squares1 = scaled_squares(x1)
+        scale2, squares2 = scaled_squares(x2)
+        u = x1 * scale1
+        v = x2 * scale2
+        long_u = sqrt(squares1) > eps * scale1
+        long_v = sqrt(squares2) > eps * scale2
+        norm_u = sqrt(squares1) if long_u else eps * scale1
+        norm_v = sqrt(squares2) if long_v else eps * scale2
         across = 1 / norm_u / norm_v
-        out = sum(u * v) * across
+        out = (sum(u * v) if rarely(scale1 != 1 or scale2 != 1) else sum(x1 * x2)) * across
     """
 
     signature = Signature(
@@ -331,42 +310,41 @@ class CosineSimilarityOperation(FusedOp):
                 forward_1,
                 reads=("x1", "x2"),
                 writes=(
-                    Write("peak", reduce="max", needs=("x1",)),
-                    Write("peak_2", reduce="max", needs=("x2",)),
+                    Write("plain", reduce="sum", needs=("x1",)),
+                    Write("plain_2", reduce="sum", needs=("x2",)),
+                    Write("total_2", reduce="sum"),
                 ),
                 cpu=forward_1_cpu,
                 cuda=forward_cuda,
             ),
             Pass(
                 forward_2,
-                reads=("peak", "peak_2", "eps"),
-                writes=(
-                    Write("scale1", needs=("peak",)),
-                    Write("scale2", needs=("peak_2",)),
-                    Write("row_value", needs=("eps", "peak")),
-                    Write("row_value_2", needs=("eps", "peak_2")),
-                ),
+                reads=("plain", "length", "plain_2"),
+                writes=(Write("is_needed"),),
                 cpu=forward_2_cpu,
                 cuda=forward_cuda,
                 per_row=True,
             ),
             Pass(
                 forward_3,
-                reads=("x1", "scale1", "x2", "scale2"),
+                reads=("x1", "plain", "length", "x2", "plain_2"),
                 writes=(
                     Write("total", reduce="sum"),
-                    Write("total_2", reduce="sum", needs=("x1", "scale1")),
-                    Write("total_3", reduce="sum", needs=("x2", "scale2")),
+                    Write("total_3", reduce="sum", needs=("x1", "plain", "length")),
+                    Write("total_4", reduce="sum", needs=("x2", "plain_2", "length")),
                 ),
                 cpu=forward_3_cpu,
                 cuda=forward_cuda,
+                when="is_needed",
             ),
             Pass(
                 forward_4,
-                reads=("total", "total_2", "row_value", "total_3", "row_value_2"),
+                reads=("plain", "length", "plain_2", "total", "total_2", "total_3", "eps", "total_4"),
                 writes=(
                     Write("out"),
-                    Write("across", needs=("total_2", "row_value", "total_3", "row_value_2")),
+                    Write("scale2", needs=("plain_2", "length")),
+                    Write("across", needs=("plain", "length", "total_3", "eps", "plain_2", "total_4")),
+                    Write("scale1", needs=("plain", "length")),
                     Write("statistic"),
                     Write("statistic_2"),
                 ),
@@ -377,24 +355,13 @@ class CosineSimilarityOperation(FusedOp):
         ),
         backward=(
             Pass(
-                backward_1,
-                reads=("out.grad", "scale1", "scale2"),
+                backward,
+                reads=("out.grad", "x2", "scale2", "across", "x1", "scale1", "statistic", "statistic_2"),
                 writes=(
-                    Write("row_value_3", needs=("out.grad", "scale1")),
-                    Write("row_value_4", needs=("out.grad", "scale2")),
+                    Write("x1.grad", needs=("out.grad", "x2", "scale2", "across", "x1", "scale1", "statistic")),
+                    Write("x2.grad", needs=("out.grad", "x1", "scale1", "across", "x2", "scale2", "statistic_2")),
                 ),
-                cpu=backward_1_cpu,
-                cuda=backward_cuda,
-                per_row=True,
-            ),
-            Pass(
-                backward_2,
-                reads=("row_value_3", "x2", "scale2", "across", "x1", "scale1", "statistic", "row_value_4", "statistic_2"),
-                writes=(
-                    Write("x1.grad", needs=("row_value_3", "x2", "scale2", "across", "x1", "scale1", "statistic")),
-                    Write("x2.grad", needs=("row_value_4", "x1", "scale1", "across", "x2", "scale2", "statistic_2")),
-                ),
-                cpu=backward_2_cpu,
+                cpu=backward_cpu,
                 cuda=backward_cuda,
             ),
         ),
@@ -403,26 +370,26 @@ class CosineSimilarityOperation(FusedOp):
                 tangent_1,
                 reads=("x2.dot", "x1", "scale1", "across", "x2", "scale2", "statistic_2", "x1.dot", "statistic"),
                 writes=(
-                    Write("total_4", reduce="sum", needs=("x2.dot", "x1", "scale1", "across", "x2", "scale2", "statistic_2")),
-                    Write("total_5", reduce="sum", needs=("x1.dot", "x2", "scale2", "across", "x1", "scale1", "statistic")),
+                    Write("total_5", reduce="sum", needs=("x2.dot", "x1", "scale1", "across", "x2", "scale2", "statistic_2")),
+                    Write("total_6", reduce="sum", needs=("x1.dot", "x2", "scale2", "across", "x1", "scale1", "statistic")),
                 ),
                 cpu=tangent_1_cpu,
                 cuda=tangent_cuda,
             ),
             Pass(
                 tangent_2,
-                reads=("total_4", "scale2", "total_5", "scale1"),
+                reads=("total_5", "total_6"),
                 writes=(Write("out.dot"),),
                 cpu=tangent_2_cpu,
                 cuda=tangent_cuda,
                 per_row=True,
             ),
         ),
-        saved=("x1", "x2", "scale1", "scale2", "across", "statistic", "statistic_2"),
+        saved=("x1", "x2", "scale2", "across", "scale1", "statistic", "statistic_2"),
         settings=settings,
         rules={
-            "x1": Rule(gradient_of_x1, ("out.grad", "x1", "x2", "eps", "out", ".frame")),
-            "x2": Rule(gradient_of_x2, ("out.grad", "x2", "x1", "eps", "out", ".frame")),
+            "x1": Rule(gradient_of_x1, ("out.grad", "x2", "x1", "eps", "out", ".frame")),
+            "x2": Rule(gradient_of_x2, ("out.grad", "x1", "eps", "x2", "out", ".frame")),
         },
     )
 

@@ -4,7 +4,6 @@
 """The `l2_normalize` op."""
 
 from collections.abc import Sequence
-from math import inf
 from typing import Any
 
 from numpy import ndarray as _ndarray
@@ -13,28 +12,16 @@ from opsmith import cpu, cuda
 from opsmith.annotations import Array, ArrayLike, Pullback
 from opsmith.fused import FusedOp
 from opsmith.program import Kernels, Pass, Rule, Write
-from opsmith.scalar import (
-    abs,
-    ceil,
-    exp2,
-    log2,
-    logical_and,
-    logical_or,
-    over_slope,
-    sqrt,
-    times_slope,
-    traced,
-    where,
-)
+from opsmith.scalar import range_scale, rarely, sqrt, times_slope, traced, where
 from opsmith.signature import Attr, Input, Output, Signature
 from opsmith.standard import ops
 
-DIGEST = "f21016b1b2e1751f"
+DIGEST = "d45893703335b836"
 
 
 @traced
 def forward_1(x: Any) -> Any:
-    return abs(x)
+    return x * x
 
 
 def forward_1_cpu(tile: int) -> None:
@@ -47,53 +34,53 @@ def forward_1_cpu(tile: int) -> None:
 
 
 @traced
-def forward_2(peak: Any) -> Any:
-    condition = logical_or(logical_and(0 < peak, peak < 1e-09), logical_and(1000000000.0 < peak, peak < inf))
-    return where(condition, exp2(ceil(log2(peak)) - (peak > 1)), 1)
+def forward_2(plain: Any, length: Any) -> Any:
+    return rarely(range_scale(plain / length + 0.0) != 1)
 
 
 def forward_2_cpu(tile: int) -> None:
     for number in range(cpu.row_count(tile)):
         row = cpu.open_row(tile, number)
         for vector in range(cpu.vector_count(row)):
-            (peak,) = cpu.load(row, vector)
-            cpu.store(row, vector, forward_2(peak))
+            plain, length = cpu.load(row, vector)
+            cpu.store(row, vector, forward_2(plain, length))
         cpu.close_row(row)
 
 
 @traced
-def forward_3(x: Any, scale: Any) -> Any:
-    ratio = x / scale
-    return ratio * ratio
+def forward_3(x: Any, plain: Any, length: Any) -> Any:
+    product = x * range_scale(plain / length + 0.0)
+    return product * product
 
 
 def forward_3_cpu(tile: int) -> None:
     for number in range(cpu.row_count(tile)):
         row = cpu.open_row(tile, number)
         for vector in range(cpu.vector_count(row)):
-            x, scale = cpu.load(row, vector)
-            cpu.store(row, vector, forward_3(x, scale))
+            x, plain, length = cpu.load(row, vector)
+            cpu.store(row, vector, forward_3(x, plain, length))
         cpu.close_row(row)
 
 
 @traced
-def forward_4(total: Any) -> Any:
-    norm = sqrt(total)
-    return where(norm == 0, 0, 1 / norm)
+def forward_4(plain: Any, length: Any, total: Any) -> Any:
+    scale = range_scale(plain / length + 0.0)
+    squares = where(rarely(scale != 1), total, plain)
+    return where(squares == 0, 0, 1 / sqrt(squares)), scale
 
 
 def forward_4_cpu(tile: int) -> None:
     for number in range(cpu.row_count(tile)):
         row = cpu.open_row(tile, number)
         for vector in range(cpu.vector_count(row)):
-            (total,) = cpu.load(row, vector)
-            cpu.store(row, vector, forward_4(total))
+            plain, length, total = cpu.load(row, vector)
+            cpu.store(row, vector, forward_4(plain, length, total))
         cpu.close_row(row)
 
 
 @traced
 def forward_5(x: Any, scale: Any, shrink: Any) -> Any:
-    return x / scale * shrink
+    return x * scale * shrink
 
 
 def forward_5_cpu(tile: int) -> None:
@@ -152,7 +139,7 @@ def backward_1_cpu(tile: int) -> None:
 @traced
 def backward_2(grad: Any, total_2: Any, out: Any, shrink: Any, scale: Any) -> Any:
     term = times_slope(grad - times_slope(total_2, out, False), shrink, False)
-    return over_slope(term, scale)
+    return times_slope(term, scale, False)
 
 
 def backward_2_cpu(tile: int) -> None:
@@ -187,7 +174,7 @@ def backward_cuda(words: Any) -> None:
 
 @traced
 def tangent_1(x_dot: Any, scale: Any, shrink: Any, out: Any) -> Any:
-    term = times_slope(over_slope(x_dot, scale), shrink, False)
+    term = times_slope(times_slope(x_dot, scale, False), shrink, False)
     return times_slope(-term, out, False)
 
 
@@ -202,7 +189,7 @@ def tangent_1_cpu(tile: int) -> None:
 
 @traced
 def tangent_2(x_dot: Any, scale: Any, shrink: Any, total_3: Any, out: Any) -> Any:
-    term = times_slope(over_slope(x_dot, scale), shrink, False)
+    term = times_slope(times_slope(x_dot, scale, False), shrink, False)
     return term + times_slope(total_3, out, False)
 
 
@@ -259,23 +246,25 @@ def tangent_cuda(words: Any) -> None:
         first += cuda.block_count() * cuda.teams_per_block()
 
 
+def settings(length: Any, axis: Any) -> Any:
+    return {"length": length}
+
+
 def gradient_of_x(grad: Any, out: Any, x: Any, frame: Any) -> Any:
     sum_value = ops.sum(frame.full(ops.times_slope(grad, out)), axis=frame.axis, keepdims=True)
     difference = ops.subtract(grad, ops.times_slope(sum_value, out))
-    norm_scale_value = ops.norm_scale(frame.full(x), axis=frame.axis, keepdims=True)
-    sum_value_2 = ops.sum(frame.full(ops.square(ops.divide(x, norm_scale_value))), axis=frame.axis, keepdims=True)
-    root = ops.sqrt(sum_value_2)
-    chosen = ops.where(ops.equal(root, 0), 0, ops.divide(1, root))
-    return ops.over_slope(ops.times_slope(difference, chosen), norm_scale_value)
+    scaled_squares_value = ops.scaled_squares(frame.full(x), axis=frame.axis, keepdims=True)
+    ratio = ops.divide(1, ops.sqrt(scaled_squares_value[1]))
+    chosen = ops.where(ops.equal(scaled_squares_value[1], 0), 0, ratio)
+    return ops.times_slope(ops.times_slope(difference, chosen), scaled_squares_value[0])
 
 
 class L2NormalizeOperation(FusedOp):
     """x over its Euclidean norm. A row of zeros stays zeros, and has gradient 0.
 
-        scale = norm_scale(x)
-        norm = sqrt(sum(square(x / scale)))
-        shrink = 0 if norm == 0 else 1 / norm
-        out = x / scale * shrink
+        scale, squares = scaled_squares(x)
+        shrink = 0 if squares == 0 else 1 / sqrt(squares)
+        out = x * scale * shrink
     """
 
     signature = Signature(
@@ -291,29 +280,30 @@ class L2NormalizeOperation(FusedOp):
             Pass(
                 forward_1,
                 reads=("x",),
-                writes=(Write("peak", reduce="max"),),
+                writes=(Write("plain", reduce="sum"),),
                 cpu=forward_1_cpu,
                 cuda=forward_cuda,
             ),
             Pass(
                 forward_2,
-                reads=("peak",),
-                writes=(Write("scale"),),
+                reads=("plain", "length"),
+                writes=(Write("is_needed"),),
                 cpu=forward_2_cpu,
                 cuda=forward_cuda,
                 per_row=True,
             ),
             Pass(
                 forward_3,
-                reads=("x", "scale"),
+                reads=("x", "plain", "length"),
                 writes=(Write("total", reduce="sum"),),
                 cpu=forward_3_cpu,
                 cuda=forward_cuda,
+                when="is_needed",
             ),
             Pass(
                 forward_4,
-                reads=("total",),
-                writes=(Write("shrink"),),
+                reads=("plain", "length", "total"),
+                writes=(Write("shrink"), Write("scale", needs=("plain", "length"))),
                 cpu=forward_4_cpu,
                 cuda=forward_cuda,
                 per_row=True,
@@ -359,6 +349,7 @@ class L2NormalizeOperation(FusedOp):
             ),
         ),
         saved=("out", "shrink", "scale"),
+        settings=settings,
         rules={
             "x": Rule(gradient_of_x, ("out.grad", "out", "x", ".frame")),
         },

@@ -8,15 +8,27 @@ from typing import Any
 
 from numpy import ndarray as _ndarray
 
-from opsmith import cpu, cuda, host
+from opsmith import cpu, cuda
 from opsmith.annotations import Array, ArrayLike, Pullback
 from opsmith.fused import FusedOp
 from opsmith.program import Kernels, Pass, Rule, Write
-from opsmith.scalar import fma, maximum, over_slope, sqrt, times_slope, traced
+from opsmith.scalar import (
+    abs,
+    fma,
+    logical_and,
+    maximum,
+    over_slope,
+    range_scale,
+    rarely,
+    sqrt,
+    times_slope,
+    traced,
+    where,
+)
 from opsmith.signature import Attr, Input, Output, Signature
 from opsmith.standard import ops
 
-DIGEST = "6f1852ecd65df5cc"
+DIGEST = "0672c1ed10f0c865"
 
 
 @traced
@@ -34,61 +46,148 @@ def forward_1_cpu(tile: int) -> None:
 
 
 @traced
-def forward_2(total_3: Any, length: Any) -> Any:
-    return total_3 / length
+def forward_2(total_6: Any, length: Any) -> Any:
+    plain_centre = total_6 / length
+    return abs(plain_centre) > 1, plain_centre
 
 
 def forward_2_cpu(tile: int) -> None:
     for number in range(cpu.row_count(tile)):
         row = cpu.open_row(tile, number)
         for vector in range(cpu.vector_count(row)):
-            total_3, length = cpu.load(row, vector)
-            cpu.store(row, vector, forward_2(total_3, length))
+            total_6, length = cpu.load(row, vector)
+            cpu.store(row, vector, forward_2(total_6, length))
         cpu.close_row(row)
 
 
 @traced
-def forward_3(x: Any, mean_x: Any) -> Any:
-    rough = x - mean_x
-    return rough, rough * rough
+def forward_3(x: Any, plain_centre: Any) -> Any:
+    plain = x - plain_centre
+    return plain * plain, plain
 
 
 def forward_3_cpu(tile: int) -> None:
     for number in range(cpu.row_count(tile)):
         row = cpu.open_row(tile, number)
         for vector in range(cpu.vector_count(row)):
-            x, mean_x = cpu.load(row, vector)
-            cpu.store(row, vector, forward_3(x, mean_x))
+            x, plain_centre = cpu.load(row, vector)
+            cpu.store(row, vector, forward_3(x, plain_centre))
         cpu.close_row(row)
 
 
 @traced
-def forward_4(total: Any, length: Any, total_2: Any, divisor: Any, eps: Any) -> Any:
-    drift = total / length
-    var_x = maximum(total_2 - drift * total, 0) / divisor
-    return drift, 1 / sqrt(var_x + eps)
+def forward_4(total: Any, length: Any, eps: Any, row_value: Any) -> Any:
+    wanted = range_scale(total / length + eps)
+    factor = where(logical_and(wanted > 1, row_value), 1, wanted)
+    return rarely(factor != 1)
 
 
 def forward_4_cpu(tile: int) -> None:
     for number in range(cpu.row_count(tile)):
         row = cpu.open_row(tile, number)
         for vector in range(cpu.vector_count(row)):
-            total, length, total_2, divisor, eps = cpu.load(row, vector)
-            cpu.store(row, vector, forward_4(total, length, total_2, divisor, eps))
+            total, length, eps, row_value = cpu.load(row, vector)
+            cpu.store(row, vector, forward_4(total, length, eps, row_value))
         cpu.close_row(row)
 
 
 @traced
-def forward_5(x: Any, mean_x: Any, drift: Any, scale: Any, weight: Any, bias: Any) -> Any:
-    return fma((x - mean_x - drift) * scale, weight, bias)
+def forward_5(x: Any, total: Any, length: Any, eps: Any, row_value: Any) -> Any:
+    wanted = range_scale(total / length + eps)
+    factor = where(logical_and(wanted > 1, row_value), 1, wanted)
+    return x * factor
 
 
 def forward_5_cpu(tile: int) -> None:
     for number in range(cpu.row_count(tile)):
         row = cpu.open_row(tile, number)
         for vector in range(cpu.vector_count(row)):
-            x, mean_x, drift, scale, weight, bias = cpu.load(row, vector)
-            cpu.store(row, vector, forward_5(x, mean_x, drift, scale, weight, bias))
+            x, total, length, eps, row_value = cpu.load(row, vector)
+            cpu.store(row, vector, forward_5(x, total, length, eps, row_value))
+        cpu.close_row(row)
+
+
+@traced
+def forward_6(
+    x: Any,
+    total: Any,
+    length: Any,
+    eps: Any,
+    row_value: Any,
+    total_5: Any,
+    plain_centre: Any,
+) -> Any:
+    wanted = range_scale(total / length + eps)
+    factor = where(logical_and(wanted > 1, row_value), 1, wanted)
+    rough_centre = where(rarely(factor != 1), total_5 / length, plain_centre)
+    rough = fma(x, factor, -rough_centre)
+    return rough * rough, rough
+
+
+def forward_6_cpu(tile: int) -> None:
+    for number in range(cpu.row_count(tile)):
+        row = cpu.open_row(tile, number)
+        for vector in range(cpu.vector_count(row)):
+            x, total, length, eps, row_value, total_5, plain_centre = cpu.load(row, vector)
+            cpu.store(row, vector, forward_6(x, total, length, eps, row_value, total_5, plain_centre))
+        cpu.close_row(row)
+
+
+@traced
+def forward_7(
+    total: Any,
+    length: Any,
+    eps: Any,
+    row_value: Any,
+    total_2: Any,
+    total_3: Any,
+    total_4: Any,
+    total_5: Any,
+    plain_centre: Any,
+) -> Any:
+    wanted = range_scale(total / length + eps)
+    factor = where(logical_and(wanted > 1, row_value), 1, wanted)
+    strays = rarely(factor != 1)
+    residue = where(strays, total_3, total_4)
+    offset = residue / length
+    difference = where(strays, total_2, total) - offset * residue
+    squares = maximum(difference, 0)
+    is_flat = logical_and(strays, squares == 0)
+    scale = where(is_flat, 1, factor)
+    rough_centre = where(strays, total_5 / length, plain_centre)
+    centre = where(is_flat, (rough_centre + offset) / factor, rough_centre)
+    shrink = 1 / sqrt(squares / length + eps * scale * scale)
+    return scale, -centre, where(is_flat, 0, offset), shrink
+
+
+def forward_7_cpu(tile: int) -> None:
+    for number in range(cpu.row_count(tile)):
+        row = cpu.open_row(tile, number)
+        for vector in range(cpu.vector_count(row)):
+            total, length, eps, row_value, total_2, total_3, total_4, total_5, plain_centre = cpu.load(row, vector)
+            cpu.store(row, vector, forward_7(total, length, eps, row_value, total_2, total_3, total_4, total_5, plain_centre))
+        cpu.close_row(row)
+
+
+@traced
+def forward_8(
+    x: Any,
+    scale: Any,
+    statistic: Any,
+    drift: Any,
+    shrink: Any,
+    weight: Any,
+    bias: Any,
+) -> Any:
+    return fma((fma(x, scale, statistic) - drift) * shrink, weight, bias)
+
+
+def forward_8_cpu(tile: int) -> None:
+    for number in range(cpu.row_count(tile)):
+        row = cpu.open_row(tile, number)
+        for vector in range(cpu.vector_count(row)):
+            x, scale, statistic, drift, shrink, weight, bias = cpu.load(row, vector)
+            cpu.store(row, vector, forward_8(x, scale, statistic, drift, shrink, weight, bias))
         cpu.close_row(row)
 
 
@@ -119,12 +218,35 @@ def forward_cuda(words: Any) -> None:
             cuda.store(row, forward_5, column, results)
             start += cuda.team_size()
         cuda.close_pass(row, forward_5)
+        start = cuda.first_column(row)
+        while start < cuda.end_column(row, forward_6):
+            column = start + cuda.member()
+            results = cuda.apply(forward_6, cuda.load(row, forward_6, column))
+            cuda.store(row, forward_6, column, results)
+            start += cuda.team_size()
+        cuda.close_pass(row, forward_6)
+        cuda.once(row, forward_7)
+        start = cuda.first_column(row)
+        while start < cuda.end_column(row, forward_8):
+            column = start + cuda.member()
+            results = cuda.apply(forward_8, cuda.load(row, forward_8, column))
+            cuda.store(row, forward_8, column, results)
+            start += cuda.team_size()
+        cuda.close_pass(row, forward_8)
         first += cuda.block_count() * cuda.teams_per_block()
 
 
 @traced
-def backward_1(grad: Any, x: Any, mean_x: Any, drift: Any, scale: Any, weight: Any) -> Any:
-    standard = (x - mean_x - drift) * scale
+def backward_1(
+    grad: Any,
+    x: Any,
+    scale: Any,
+    statistic: Any,
+    drift: Any,
+    shrink: Any,
+    weight: Any,
+) -> Any:
+    standard = (fma(x, scale, statistic) - drift) * shrink
     term = times_slope(grad, weight, False)
     return times_slope(grad, standard, False), grad, term, times_slope(term, standard, False)
 
@@ -133,22 +255,22 @@ def backward_1_cpu(tile: int) -> None:
     for number in range(cpu.row_count(tile)):
         row = cpu.open_row(tile, number)
         for vector in range(cpu.vector_count(row)):
-            grad, x, mean_x, drift, scale, weight = cpu.load(row, vector)
-            cpu.store(row, vector, backward_1(grad, x, mean_x, drift, scale, weight))
+            grad, x, scale, statistic, drift, shrink, weight = cpu.load(row, vector)
+            cpu.store(row, vector, backward_1(grad, x, scale, statistic, drift, shrink, weight))
         cpu.close_row(row)
 
 
 @traced
-def backward_2(total_4: Any, length: Any, total_5: Any) -> Any:
-    return over_slope(total_4, length), over_slope(total_5, length)
+def backward_2(total_7: Any, length: Any, total_8: Any) -> Any:
+    return over_slope(total_7, length), over_slope(total_8, length)
 
 
 def backward_2_cpu(tile: int) -> None:
     for number in range(cpu.row_count(tile)):
         row = cpu.open_row(tile, number)
         for vector in range(cpu.vector_count(row)):
-            total_4, length, total_5 = cpu.load(row, vector)
-            cpu.store(row, vector, backward_2(total_4, length, total_5))
+            total_7, length, total_8 = cpu.load(row, vector)
+            cpu.store(row, vector, backward_2(total_7, length, total_8))
         cpu.close_row(row)
 
 
@@ -156,24 +278,26 @@ def backward_2_cpu(tile: int) -> None:
 def backward_3(
     grad: Any,
     weight: Any,
-    row_value: Any,
     row_value_2: Any,
+    row_value_3: Any,
     x: Any,
-    mean_x: Any,
-    drift: Any,
     scale: Any,
+    statistic: Any,
+    drift: Any,
+    shrink: Any,
 ) -> Any:
-    term = times_slope(row_value_2, (x - mean_x - drift) * scale, False)
-    difference = times_slope(grad, weight, False) - row_value - term
-    return times_slope(difference, scale, False)
+    difference = times_slope(grad, weight, False) - row_value_2
+    term = times_slope(row_value_3, (fma(x, scale, statistic) - drift) * shrink, False)
+    term_2 = times_slope(difference - term, shrink, False)
+    return times_slope(term_2, scale, False)
 
 
 def backward_3_cpu(tile: int) -> None:
     for number in range(cpu.row_count(tile)):
         row = cpu.open_row(tile, number)
         for vector in range(cpu.vector_count(row)):
-            grad, weight, row_value, row_value_2, x, mean_x, drift, scale = cpu.load(row, vector)
-            cpu.store(row, vector, backward_3(grad, weight, row_value, row_value_2, x, mean_x, drift, scale))
+            grad, weight, row_value_2, row_value_3, x, scale, statistic, drift, shrink = cpu.load(row, vector)
+            cpu.store(row, vector, backward_3(grad, weight, row_value_2, row_value_3, x, scale, statistic, drift, shrink))
         cpu.close_row(row)
 
 
@@ -200,32 +324,33 @@ def backward_cuda(words: Any) -> None:
 
 
 @traced
-def tangent_1(x_dot: Any, scale: Any, x: Any, mean_x: Any, drift: Any) -> Any:
-    negated = -times_slope(x_dot, scale, False)
-    term = times_slope(negated, (x - mean_x - drift) * scale, False)
-    return term, negated
+def tangent_1(x_dot: Any, scale: Any, shrink: Any, x: Any, statistic: Any, drift: Any) -> Any:
+    term = times_slope(times_slope(x_dot, scale, False), shrink, False)
+    negated = -term
+    term_2 = times_slope(negated, (fma(x, scale, statistic) - drift) * shrink, False)
+    return term_2, negated
 
 
 def tangent_1_cpu(tile: int) -> None:
     for number in range(cpu.row_count(tile)):
         row = cpu.open_row(tile, number)
         for vector in range(cpu.vector_count(row)):
-            x_dot, scale, x, mean_x, drift = cpu.load(row, vector)
-            cpu.store(row, vector, tangent_1(x_dot, scale, x, mean_x, drift))
+            x_dot, scale, shrink, x, statistic, drift = cpu.load(row, vector)
+            cpu.store(row, vector, tangent_1(x_dot, scale, shrink, x, statistic, drift))
         cpu.close_row(row)
 
 
 @traced
-def tangent_2(total_6: Any, length: Any, total_7: Any) -> Any:
-    return over_slope(total_6, length), over_slope(total_7, length)
+def tangent_2(total_9: Any, length: Any, total_10: Any) -> Any:
+    return over_slope(total_9, length), over_slope(total_10, length)
 
 
 def tangent_2_cpu(tile: int) -> None:
     for number in range(cpu.row_count(tile)):
         row = cpu.open_row(tile, number)
         for vector in range(cpu.vector_count(row)):
-            total_6, length, total_7 = cpu.load(row, vector)
-            cpu.store(row, vector, tangent_2(total_6, length, total_7))
+            total_9, length, total_10 = cpu.load(row, vector)
+            cpu.store(row, vector, tangent_2(total_9, length, total_10))
         cpu.close_row(row)
 
 
@@ -234,27 +359,29 @@ def tangent_3(
     bias_dot: Any,
     weight_dot: Any,
     x: Any,
-    mean_x: Any,
-    drift: Any,
     scale: Any,
-    row_value_3: Any,
-    x_dot: Any,
+    statistic: Any,
+    drift: Any,
+    shrink: Any,
     row_value_4: Any,
+    x_dot: Any,
+    row_value_5: Any,
     weight: Any,
 ) -> Any:
-    standard = (x - mean_x - drift) * scale
+    standard = (fma(x, scale, statistic) - drift) * shrink
     total = bias_dot + times_slope(weight_dot, standard, False)
-    total_2 = times_slope(row_value_3, standard, False) + times_slope(x_dot, scale, False)
-    term = times_slope(total_2 + row_value_4, weight, False)
-    return total + term
+    term = times_slope(times_slope(x_dot, scale, False), shrink, False)
+    total_2 = times_slope(row_value_4, standard, False) + term
+    term_2 = times_slope(total_2 + row_value_5, weight, False)
+    return total + term_2
 
 
 def tangent_3_cpu(tile: int) -> None:
     for number in range(cpu.row_count(tile)):
         row = cpu.open_row(tile, number)
         for vector in range(cpu.vector_count(row)):
-            bias_dot, weight_dot, x, mean_x, drift, scale, row_value_3, x_dot, row_value_4, weight = cpu.load(row, vector)
-            cpu.store(row, vector, tangent_3(bias_dot, weight_dot, x, mean_x, drift, scale, row_value_3, x_dot, row_value_4, weight))
+            bias_dot, weight_dot, x, scale, statistic, drift, shrink, row_value_4, x_dot, row_value_5, weight = cpu.load(row, vector)
+            cpu.store(row, vector, tangent_3(bias_dot, weight_dot, x, scale, statistic, drift, shrink, row_value_4, x_dot, row_value_5, weight))
         cpu.close_row(row)
 
 
@@ -286,6 +413,21 @@ def tangent_cuda(words: Any) -> None:
             start += cuda.team_size()
         cuda.close_pass(row, forward_5)
         start = cuda.first_column(row)
+        while start < cuda.end_column(row, forward_6):
+            column = start + cuda.member()
+            results = cuda.apply(forward_6, cuda.load(row, forward_6, column))
+            cuda.store(row, forward_6, column, results)
+            start += cuda.team_size()
+        cuda.close_pass(row, forward_6)
+        cuda.once(row, forward_7)
+        start = cuda.first_column(row)
+        while start < cuda.end_column(row, forward_8):
+            column = start + cuda.member()
+            results = cuda.apply(forward_8, cuda.load(row, forward_8, column))
+            cuda.store(row, forward_8, column, results)
+            start += cuda.team_size()
+        cuda.close_pass(row, forward_8)
+        start = cuda.first_column(row)
         while start < cuda.end_column(row, tangent_1):
             column = start + cuda.member()
             results = cuda.apply(tangent_1, cuda.load(row, tangent_1, column))
@@ -304,31 +446,32 @@ def tangent_cuda(words: Any) -> None:
 
 
 def settings(length: Any, axis: Any, eps: Any) -> Any:
-    return {"length": length, "divisor": host.maximum(host.subtract(length, 0.0), 0), "eps": eps}
+    return {"length": length, "eps": eps}
 
 
 def gradient_of_x(grad: Any, weight: Any, length: Any, x: Any, eps: Any, frame: Any) -> Any:
     term = ops.times_slope(grad, weight)
     sum_value = ops.sum(frame.full(term), axis=frame.axis, keepdims=True)
     difference = ops.subtract(term, ops.over_slope(sum_value, length))
-    mean_value = ops.mean(frame.full(x), axis=frame.axis, keepdims=True)
-    difference_2 = ops.subtract(x, mean_value)
-    mean_value_2 = ops.mean(frame.full(difference_2), axis=frame.axis, keepdims=True)
-    var_value = ops.var(frame.full(x), axis=frame.axis, keepdims=True)
-    rsqrt_value = ops.rsqrt(ops.add(var_value, eps))
-    product = ops.multiply(ops.subtract(difference_2, mean_value_2), rsqrt_value)
-    sum_value_2 = ops.sum(frame.full(ops.times_slope(term, product)), axis=frame.axis, keepdims=True)
-    term_2 = ops.times_slope(ops.over_slope(sum_value_2, length), product)
-    return ops.times_slope(ops.subtract(difference, term_2), rsqrt_value)
+    spread_value = ops.spread(frame.full(x), axis=frame.axis, eps=eps, keepdims=True)
+    fma_value = ops.fma(x, spread_value[0], ops.negative(spread_value[1]))
+    product = ops.multiply(ops.multiply(eps, spread_value[0]), spread_value[0])
+    total = ops.add(ops.divide(spread_value[3], length), product)
+    rsqrt_value = ops.rsqrt(total)
+    product_2 = ops.multiply(ops.subtract(fma_value, spread_value[2]), rsqrt_value)
+    sum_value_2 = ops.sum(frame.full(ops.times_slope(term, product_2)), axis=frame.axis, keepdims=True)
+    term_2 = ops.times_slope(ops.over_slope(sum_value_2, length), product_2)
+    term_3 = ops.times_slope(ops.subtract(difference, term_2), rsqrt_value)
+    return ops.times_slope(term_3, spread_value[0])
 
 
-def gradient_of_weight(grad: Any, x: Any, eps: Any, frame: Any) -> Any:
-    mean_value = ops.mean(frame.full(x), axis=frame.axis, keepdims=True)
-    difference = ops.subtract(x, mean_value)
-    mean_value_2 = ops.mean(frame.full(difference), axis=frame.axis, keepdims=True)
-    var_value = ops.var(frame.full(x), axis=frame.axis, keepdims=True)
-    product = ops.multiply(ops.subtract(difference, mean_value_2), ops.rsqrt(ops.add(var_value, eps)))
-    return ops.times_slope(grad, product)
+def gradient_of_weight(grad: Any, x: Any, eps: Any, length: Any, frame: Any) -> Any:
+    spread_value = ops.spread(frame.full(x), axis=frame.axis, eps=eps, keepdims=True)
+    fma_value = ops.fma(x, spread_value[0], ops.negative(spread_value[1]))
+    product = ops.multiply(ops.multiply(eps, spread_value[0]), spread_value[0])
+    total = ops.add(ops.divide(spread_value[3], length), product)
+    product_2 = ops.multiply(ops.subtract(fma_value, spread_value[2]), ops.rsqrt(total))
+    return ops.times_slope(grad, product_2)
 
 
 def gradient_of_bias(grad: Any) -> Any:
@@ -338,9 +481,9 @@ def gradient_of_bias(grad: Any) -> Any:
 class LayerNormOperation(FusedOp):
     """Standardises each row, then scales and shifts it. It stays accurate at a large mean.
 
-        rough = x - mean(x)
-        scale = rsqrt(var(x) + eps)
-        standard = (rough - mean(rough)) * scale
+        scale, centre, drift, squares = spread(x, eps=eps)
+        shrink = rsqrt(squares / length() + eps * scale * scale)
+        standard = (fma(x, scale, -centre) - drift) * shrink
         out = fma(standard, weight, bias)
     """
 
@@ -361,60 +504,89 @@ class LayerNormOperation(FusedOp):
             Pass(
                 forward_1,
                 reads=("x",),
-                writes=(Write("total_3", reduce="sum"),),
+                writes=(Write("total_6", reduce="sum"),),
                 cpu=forward_1_cpu,
                 cuda=forward_cuda,
             ),
             Pass(
                 forward_2,
-                reads=("total_3", "length"),
-                writes=(Write("mean_x"),),
+                reads=("total_6", "length"),
+                writes=(Write("row_value"), Write("plain_centre")),
                 cpu=forward_2_cpu,
                 cuda=forward_cuda,
                 per_row=True,
             ),
             Pass(
                 forward_3,
-                reads=("x", "mean_x"),
-                writes=(Write("total", reduce="sum"), Write("total_2", reduce="sum")),
+                reads=("x", "plain_centre"),
+                writes=(Write("total", reduce="sum"), Write("total_4", reduce="sum")),
                 cpu=forward_3_cpu,
                 cuda=forward_cuda,
             ),
             Pass(
                 forward_4,
-                reads=("total", "length", "total_2", "divisor", "eps"),
-                writes=(Write("drift", needs=("total", "length")), Write("scale")),
+                reads=("total", "length", "eps", "row_value"),
+                writes=(Write("strays"),),
                 cpu=forward_4_cpu,
                 cuda=forward_cuda,
                 per_row=True,
             ),
             Pass(
                 forward_5,
-                reads=("x", "mean_x", "drift", "scale", "weight", "bias"),
-                writes=(Write("out"),),
+                reads=("x", "total", "length", "eps", "row_value"),
+                writes=(Write("total_5", reduce="sum"),),
                 cpu=forward_5_cpu,
+                cuda=forward_cuda,
+                when="strays",
+            ),
+            Pass(
+                forward_6,
+                reads=("x", "total", "length", "eps", "row_value", "total_5", "plain_centre"),
+                writes=(Write("total_2", reduce="sum"), Write("total_3", reduce="sum")),
+                cpu=forward_6_cpu,
+                cuda=forward_cuda,
+                when="strays",
+            ),
+            Pass(
+                forward_7,
+                reads=("total", "length", "eps", "row_value", "total_2", "total_3", "total_4", "total_5", "plain_centre"),
+                writes=(
+                    Write("scale", needs=("total", "length", "eps", "row_value", "total_2", "total_3", "total_4")),
+                    Write("statistic"),
+                    Write("drift", needs=("total", "length", "eps", "row_value", "total_2", "total_3", "total_4")),
+                    Write("shrink", needs=("total", "length", "eps", "row_value", "total_2", "total_3", "total_4")),
+                ),
+                cpu=forward_7_cpu,
+                cuda=forward_cuda,
+                per_row=True,
+            ),
+            Pass(
+                forward_8,
+                reads=("x", "scale", "statistic", "drift", "shrink", "weight", "bias"),
+                writes=(Write("out"),),
+                cpu=forward_8_cpu,
                 cuda=forward_cuda,
             ),
         ),
         backward=(
             Pass(
                 backward_1,
-                reads=("out.grad", "x", "mean_x", "drift", "scale", "weight"),
+                reads=("out.grad", "x", "scale", "statistic", "drift", "shrink", "weight"),
                 writes=(
-                    Write("weight.grad", needs=("out.grad", "x", "mean_x", "drift", "scale")),
+                    Write("weight.grad", needs=("out.grad", "x", "scale", "statistic", "drift", "shrink")),
                     Write("bias.grad", needs=("out.grad",)),
-                    Write("total_4", reduce="sum", needs=("out.grad", "weight")),
-                    Write("total_5", reduce="sum"),
+                    Write("total_7", reduce="sum", needs=("out.grad", "weight")),
+                    Write("total_8", reduce="sum"),
                 ),
                 cpu=backward_1_cpu,
                 cuda=backward_cuda,
             ),
             Pass(
                 backward_2,
-                reads=("total_4", "length", "total_5"),
+                reads=("total_7", "length", "total_8"),
                 writes=(
-                    Write("row_value", needs=("total_4", "length")),
-                    Write("row_value_2", needs=("total_5", "length")),
+                    Write("row_value_2", needs=("total_7", "length")),
+                    Write("row_value_3", needs=("total_8", "length")),
                 ),
                 cpu=backward_2_cpu,
                 cuda=backward_cuda,
@@ -422,7 +594,7 @@ class LayerNormOperation(FusedOp):
             ),
             Pass(
                 backward_3,
-                reads=("out.grad", "weight", "row_value", "row_value_2", "x", "mean_x", "drift", "scale"),
+                reads=("out.grad", "weight", "row_value_2", "row_value_3", "x", "scale", "statistic", "drift", "shrink"),
                 writes=(Write("x.grad"),),
                 cpu=backward_3_cpu,
                 cuda=backward_cuda,
@@ -431,20 +603,20 @@ class LayerNormOperation(FusedOp):
         tangent=(
             Pass(
                 tangent_1,
-                reads=("x.dot", "scale", "x", "mean_x", "drift"),
+                reads=("x.dot", "scale", "shrink", "x", "statistic", "drift"),
                 writes=(
-                    Write("total_6", reduce="sum"),
-                    Write("total_7", reduce="sum", needs=("x.dot", "scale")),
+                    Write("total_9", reduce="sum"),
+                    Write("total_10", reduce="sum", needs=("x.dot", "scale", "shrink")),
                 ),
                 cpu=tangent_1_cpu,
                 cuda=tangent_cuda,
             ),
             Pass(
                 tangent_2,
-                reads=("total_6", "length", "total_7"),
+                reads=("total_9", "length", "total_10"),
                 writes=(
-                    Write("row_value_3", needs=("total_6", "length")),
-                    Write("row_value_4", needs=("total_7", "length")),
+                    Write("row_value_4", needs=("total_9", "length")),
+                    Write("row_value_5", needs=("total_10", "length")),
                 ),
                 cpu=tangent_2_cpu,
                 cuda=tangent_cuda,
@@ -452,17 +624,17 @@ class LayerNormOperation(FusedOp):
             ),
             Pass(
                 tangent_3,
-                reads=("bias.dot", "weight.dot", "x", "mean_x", "drift", "scale", "row_value_3", "x.dot", "row_value_4", "weight"),
+                reads=("bias.dot", "weight.dot", "x", "scale", "statistic", "drift", "shrink", "row_value_4", "x.dot", "row_value_5", "weight"),
                 writes=(Write("out.dot"),),
                 cpu=tangent_3_cpu,
                 cuda=tangent_cuda,
             ),
         ),
-        saved=("x", "weight", "mean_x", "drift", "scale"),
+        saved=("x", "weight", "scale", "statistic", "drift", "shrink"),
         settings=settings,
         rules={
             "x": Rule(gradient_of_x, ("out.grad", "weight", "length", "x", "eps", ".frame")),
-            "weight": Rule(gradient_of_weight, ("out.grad", "x", "eps", ".frame")),
+            "weight": Rule(gradient_of_weight, ("out.grad", "x", "eps", "length", ".frame")),
             "bias": Rule(gradient_of_bias, ("out.grad",)),
         },
     )

@@ -4,6 +4,7 @@
 """The `mean` op."""
 
 from collections.abc import Sequence
+from math import inf
 from typing import Any
 
 from numpy import ndarray as _ndarray
@@ -12,11 +13,22 @@ from opsmith import cpu, cuda
 from opsmith.annotations import Array, ArrayLike, Pullback
 from opsmith.fused import FusedOp
 from opsmith.program import Kernels, Pass, Rule, Write
-from opsmith.scalar import over_slope, traced
+from opsmith.scalar import (
+    abs,
+    imag,
+    is_complex,
+    logical_and,
+    logical_not,
+    over_slope,
+    rarely,
+    real,
+    traced,
+    where,
+)
 from opsmith.signature import Attr, Input, Output, Signature
 from opsmith.standard import ops
 
-DIGEST = "d6e0bca936bd7df3"
+DIGEST = "ef541ebda3669cef"
 
 
 @traced
@@ -34,16 +46,48 @@ def forward_1_cpu(tile: int) -> None:
 
 
 @traced
-def forward_2(total: Any, length: Any) -> Any:
-    return total / length
+def forward_2(total: Any) -> Any:
+    condition = where(is_complex(total), abs(imag(total)) < inf, True)
+    isfinite_value = logical_and(abs(real(total)) < inf, condition)
+    return rarely(logical_not(isfinite_value))
 
 
 def forward_2_cpu(tile: int) -> None:
     for number in range(cpu.row_count(tile)):
         row = cpu.open_row(tile, number)
         for vector in range(cpu.vector_count(row)):
-            total, length = cpu.load(row, vector)
-            cpu.store(row, vector, forward_2(total, length))
+            (total,) = cpu.load(row, vector)
+            cpu.store(row, vector, forward_2(total))
+        cpu.close_row(row)
+
+
+@traced
+def forward_3(x: Any) -> Any:
+    return x * 5.421010862427522e-20
+
+
+def forward_3_cpu(tile: int) -> None:
+    for number in range(cpu.row_count(tile)):
+        row = cpu.open_row(tile, number)
+        for vector in range(cpu.vector_count(row)):
+            (x,) = cpu.load(row, vector)
+            cpu.store(row, vector, forward_3(x))
+        cpu.close_row(row)
+
+
+@traced
+def forward_4(total: Any, total_2: Any, length: Any) -> Any:
+    condition = where(is_complex(total), abs(imag(total)) < inf, True)
+    isfinite_value = logical_and(abs(real(total)) < inf, condition)
+    return where(rarely(logical_not(isfinite_value)), total_2 / length * 1.8446744073709552e+19, total / length)
+
+
+def forward_4_cpu(tile: int) -> None:
+    for number in range(cpu.row_count(tile)):
+        row = cpu.open_row(tile, number)
+        for vector in range(cpu.vector_count(row)):
+            total, total_2, length = cpu.load(row, vector)
+            cpu.store(row, vector, forward_4(total, total_2, length))
         cpu.close_row(row)
 
 
@@ -59,6 +103,14 @@ def forward_cuda(words: Any) -> None:
             start += cuda.team_size()
         cuda.close_pass(row, forward_1)
         cuda.once(row, forward_2)
+        start = cuda.first_column(row)
+        while start < cuda.end_column(row, forward_3):
+            column = start + cuda.member()
+            results = cuda.apply(forward_3, cuda.load(row, forward_3, column))
+            cuda.store(row, forward_3, column, results)
+            start += cuda.team_size()
+        cuda.close_pass(row, forward_3)
+        cuda.once(row, forward_4)
         first += cuda.block_count() * cuda.teams_per_block()
 
 
@@ -120,16 +172,16 @@ def tangent_1_cpu(tile: int) -> None:
 
 
 @traced
-def tangent_2(total_2: Any, length: Any) -> Any:
-    return over_slope(total_2, length)
+def tangent_2(total_3: Any, length: Any) -> Any:
+    return over_slope(total_3, length)
 
 
 def tangent_2_cpu(tile: int) -> None:
     for number in range(cpu.row_count(tile)):
         row = cpu.open_row(tile, number)
         for vector in range(cpu.vector_count(row)):
-            total_2, length = cpu.load(row, vector)
-            cpu.store(row, vector, tangent_2(total_2, length))
+            total_3, length = cpu.load(row, vector)
+            cpu.store(row, vector, tangent_2(total_3, length))
         cpu.close_row(row)
 
 
@@ -145,6 +197,14 @@ def tangent_cuda(words: Any) -> None:
             start += cuda.team_size()
         cuda.close_pass(row, forward_1)
         cuda.once(row, forward_2)
+        start = cuda.first_column(row)
+        while start < cuda.end_column(row, forward_3):
+            column = start + cuda.member()
+            results = cuda.apply(forward_3, cuda.load(row, forward_3, column))
+            cuda.store(row, forward_3, column, results)
+            start += cuda.team_size()
+        cuda.close_pass(row, forward_3)
+        cuda.once(row, forward_4)
         start = cuda.first_column(row)
         while start < cuda.end_column(row, tangent_1):
             column = start + cuda.member()
@@ -165,9 +225,9 @@ def gradient_of_x(grad: Any, length: Any) -> Any:
 
 
 class MeanOperation(FusedOp):
-    """The arithmetic mean, which for an empty axis is NaN.
+    """The arithmetic mean, even where the sum would overflow. That of an empty axis is NaN.
 
-        out = sum(x) / length()
+        out = sum(x * 2 ** -64) / length() * 2 ** 64 if rarely(not isfinite(sum(x))) else sum(x) / length()
     """
 
     signature = Signature(
@@ -189,9 +249,25 @@ class MeanOperation(FusedOp):
             ),
             Pass(
                 forward_2,
-                reads=("total", "length"),
-                writes=(Write("out"),),
+                reads=("total",),
+                writes=(Write("is_needed"),),
                 cpu=forward_2_cpu,
+                cuda=forward_cuda,
+                per_row=True,
+            ),
+            Pass(
+                forward_3,
+                reads=("x",),
+                writes=(Write("total_2", reduce="sum"),),
+                cpu=forward_3_cpu,
+                cuda=forward_cuda,
+                when="is_needed",
+            ),
+            Pass(
+                forward_4,
+                reads=("total", "total_2", "length"),
+                writes=(Write("out"),),
+                cpu=forward_4_cpu,
                 cuda=forward_cuda,
                 per_row=True,
             ),
@@ -217,13 +293,13 @@ class MeanOperation(FusedOp):
             Pass(
                 tangent_1,
                 reads=("x.dot",),
-                writes=(Write("total_2", reduce="sum"),),
+                writes=(Write("total_3", reduce="sum"),),
                 cpu=tangent_1_cpu,
                 cuda=tangent_cuda,
             ),
             Pass(
                 tangent_2,
-                reads=("total_2", "length"),
+                reads=("total_3", "length"),
                 writes=(Write("out.dot"),),
                 cpu=tangent_2_cpu,
                 cuda=tangent_cuda,

@@ -4,6 +4,7 @@
 """The `moments` op."""
 
 from collections.abc import Sequence
+from math import inf
 from typing import Any
 
 from numpy import ndarray as _ndarray
@@ -12,11 +13,23 @@ from opsmith import cpu, cuda, host
 from opsmith.annotations import Array, ArrayLike, Pullback
 from opsmith.fused import FusedOp
 from opsmith.program import Kernels, Pass, Rule, Write
-from opsmith.scalar import maximum, over_slope, times_slope, traced
+from opsmith.scalar import (
+    abs,
+    fma,
+    logical_and,
+    logical_not,
+    maximum,
+    over_slope,
+    range_scale,
+    rarely,
+    times_slope,
+    traced,
+    where,
+)
 from opsmith.signature import Attr, Input, Output, Signature
 from opsmith.standard import ops
 
-DIGEST = "345000a5799a093f"
+DIGEST = "b13212afafe809be"
 
 
 @traced
@@ -34,48 +47,153 @@ def forward_1_cpu(tile: int) -> None:
 
 
 @traced
-def forward_2(total_3: Any, length: Any) -> Any:
-    mean_x = total_3 / length
-    return mean_x, mean_x
+def forward_2(total_6: Any) -> Any:
+    return rarely(logical_not(abs(total_6) < inf))
 
 
 def forward_2_cpu(tile: int) -> None:
     for number in range(cpu.row_count(tile)):
         row = cpu.open_row(tile, number)
         for vector in range(cpu.vector_count(row)):
-            total_3, length = cpu.load(row, vector)
-            cpu.store(row, vector, forward_2(total_3, length))
+            (total_6,) = cpu.load(row, vector)
+            cpu.store(row, vector, forward_2(total_6))
         cpu.close_row(row)
 
 
 @traced
-def forward_3(x: Any, mean_x: Any) -> Any:
-    rough = x - mean_x
-    return rough * rough, rough
+def forward_3(x: Any) -> Any:
+    return x * 5.421010862427522e-20
 
 
 def forward_3_cpu(tile: int) -> None:
     for number in range(cpu.row_count(tile)):
         row = cpu.open_row(tile, number)
         for vector in range(cpu.vector_count(row)):
-            x, mean_x = cpu.load(row, vector)
-            cpu.store(row, vector, forward_3(x, mean_x))
+            (x,) = cpu.load(row, vector)
+            cpu.store(row, vector, forward_3(x))
         cpu.close_row(row)
 
 
 @traced
-def forward_4(total: Any, total_2: Any, length: Any, divisor: Any) -> Any:
-    drift = total_2 / length
-    var_x = maximum(total - drift * total_2, 0) / divisor
-    return var_x, drift
+def forward_4(total_6: Any, total_7: Any, length: Any) -> Any:
+    plain_centre = total_6 / length
+    mean_x = where(rarely(logical_not(abs(total_6) < inf)), total_7 / length * 1.8446744073709552e+19, plain_centre)
+    return mean_x, abs(plain_centre) > 1, plain_centre
 
 
 def forward_4_cpu(tile: int) -> None:
     for number in range(cpu.row_count(tile)):
         row = cpu.open_row(tile, number)
         for vector in range(cpu.vector_count(row)):
-            total, total_2, length, divisor = cpu.load(row, vector)
-            cpu.store(row, vector, forward_4(total, total_2, length, divisor))
+            total_6, total_7, length = cpu.load(row, vector)
+            cpu.store(row, vector, forward_4(total_6, total_7, length))
+        cpu.close_row(row)
+
+
+@traced
+def forward_5(x: Any, plain_centre: Any) -> Any:
+    plain = x - plain_centre
+    return plain * plain, plain
+
+
+def forward_5_cpu(tile: int) -> None:
+    for number in range(cpu.row_count(tile)):
+        row = cpu.open_row(tile, number)
+        for vector in range(cpu.vector_count(row)):
+            x, plain_centre = cpu.load(row, vector)
+            cpu.store(row, vector, forward_5(x, plain_centre))
+        cpu.close_row(row)
+
+
+@traced
+def forward_6(total: Any, length: Any, row_value: Any) -> Any:
+    wanted = range_scale(total / length + 0.0)
+    factor = where(logical_and(wanted > 1, row_value), 1, wanted)
+    return rarely(factor != 1)
+
+
+def forward_6_cpu(tile: int) -> None:
+    for number in range(cpu.row_count(tile)):
+        row = cpu.open_row(tile, number)
+        for vector in range(cpu.vector_count(row)):
+            total, length, row_value = cpu.load(row, vector)
+            cpu.store(row, vector, forward_6(total, length, row_value))
+        cpu.close_row(row)
+
+
+@traced
+def forward_7(x: Any, total: Any, length: Any, row_value: Any) -> Any:
+    wanted = range_scale(total / length + 0.0)
+    factor = where(logical_and(wanted > 1, row_value), 1, wanted)
+    return x * factor
+
+
+def forward_7_cpu(tile: int) -> None:
+    for number in range(cpu.row_count(tile)):
+        row = cpu.open_row(tile, number)
+        for vector in range(cpu.vector_count(row)):
+            x, total, length, row_value = cpu.load(row, vector)
+            cpu.store(row, vector, forward_7(x, total, length, row_value))
+        cpu.close_row(row)
+
+
+@traced
+def forward_8(
+    x: Any,
+    total: Any,
+    length: Any,
+    row_value: Any,
+    total_5: Any,
+    plain_centre: Any,
+) -> Any:
+    wanted = range_scale(total / length + 0.0)
+    factor = where(logical_and(wanted > 1, row_value), 1, wanted)
+    rough_centre = where(rarely(factor != 1), total_5 / length, plain_centre)
+    rough = fma(x, factor, -rough_centre)
+    return rough * rough, rough
+
+
+def forward_8_cpu(tile: int) -> None:
+    for number in range(cpu.row_count(tile)):
+        row = cpu.open_row(tile, number)
+        for vector in range(cpu.vector_count(row)):
+            x, total, length, row_value, total_5, plain_centre = cpu.load(row, vector)
+            cpu.store(row, vector, forward_8(x, total, length, row_value, total_5, plain_centre))
+        cpu.close_row(row)
+
+
+@traced
+def forward_9(
+    total: Any,
+    length: Any,
+    row_value: Any,
+    total_2: Any,
+    total_3: Any,
+    total_4: Any,
+    divisor: Any,
+    total_5: Any,
+    plain_centre: Any,
+) -> Any:
+    wanted = range_scale(total / length + 0.0)
+    factor = where(logical_and(wanted > 1, row_value), 1, wanted)
+    strays = rarely(factor != 1)
+    residue = where(strays, total_3, total_4)
+    offset = residue / length
+    difference = where(strays, total_2, total) - offset * residue
+    squares = maximum(difference, 0)
+    is_flat = logical_and(strays, squares == 0)
+    scale = where(is_flat, 1, factor)
+    rough_centre = where(strays, total_5 / length, plain_centre)
+    spread_x = where(is_flat, (rough_centre + offset) / factor, rough_centre)
+    return squares / divisor / scale / scale, scale, -spread_x, where(is_flat, 0, offset)
+
+
+def forward_9_cpu(tile: int) -> None:
+    for number in range(cpu.row_count(tile)):
+        row = cpu.open_row(tile, number)
+        for vector in range(cpu.vector_count(row)):
+            total, length, row_value, total_2, total_3, total_4, divisor, total_5, plain_centre = cpu.load(row, vector)
+            cpu.store(row, vector, forward_9(total, length, row_value, total_2, total_3, total_4, divisor, total_5, plain_centre))
         cpu.close_row(row)
 
 
@@ -99,35 +217,66 @@ def forward_cuda(words: Any) -> None:
             start += cuda.team_size()
         cuda.close_pass(row, forward_3)
         cuda.once(row, forward_4)
+        start = cuda.first_column(row)
+        while start < cuda.end_column(row, forward_5):
+            column = start + cuda.member()
+            results = cuda.apply(forward_5, cuda.load(row, forward_5, column))
+            cuda.store(row, forward_5, column, results)
+            start += cuda.team_size()
+        cuda.close_pass(row, forward_5)
+        cuda.once(row, forward_6)
+        start = cuda.first_column(row)
+        while start < cuda.end_column(row, forward_7):
+            column = start + cuda.member()
+            results = cuda.apply(forward_7, cuda.load(row, forward_7, column))
+            cuda.store(row, forward_7, column, results)
+            start += cuda.team_size()
+        cuda.close_pass(row, forward_7)
+        start = cuda.first_column(row)
+        while start < cuda.end_column(row, forward_8):
+            column = start + cuda.member()
+            results = cuda.apply(forward_8, cuda.load(row, forward_8, column))
+            cuda.store(row, forward_8, column, results)
+            start += cuda.team_size()
+        cuda.close_pass(row, forward_8)
+        cuda.once(row, forward_9)
         first += cuda.block_count() * cuda.teams_per_block()
 
 
 @traced
-def backward_1(grad_variance: Any, setting: Any, grad_mean: Any, length: Any) -> Any:
-    return times_slope(grad_variance, setting, False), over_slope(grad_mean, length)
+def backward_1(grad_variance: Any, setting: Any, scale: Any, grad_mean: Any, length: Any) -> Any:
+    term = over_slope(times_slope(grad_variance, setting, False), scale)
+    return term, over_slope(grad_mean, length)
 
 
 def backward_1_cpu(tile: int) -> None:
     for number in range(cpu.row_count(tile)):
         row = cpu.open_row(tile, number)
         for vector in range(cpu.vector_count(row)):
-            grad_variance, setting, grad_mean, length = cpu.load(row, vector)
-            cpu.store(row, vector, backward_1(grad_variance, setting, grad_mean, length))
+            grad_variance, setting, scale, grad_mean, length = cpu.load(row, vector)
+            cpu.store(row, vector, backward_1(grad_variance, setting, scale, grad_mean, length))
         cpu.close_row(row)
 
 
 @traced
-def backward_2(row_value: Any, x: Any, mean: Any, drift: Any, row_value_2: Any) -> Any:
-    term = times_slope(row_value, x - mean - drift, False)
-    return term + row_value_2
+def backward_2(
+    row_value_2: Any,
+    x: Any,
+    scale: Any,
+    statistic: Any,
+    spread_x: Any,
+    row_value_3: Any,
+) -> Any:
+    term = times_slope(row_value_2, fma(x, scale, statistic) - spread_x, False)
+    return term + row_value_3
 
 
 def backward_2_cpu(tile: int) -> None:
     for number in range(cpu.row_count(tile)):
         row = cpu.open_row(tile, number)
         for vector in range(cpu.vector_count(row)):
-            row_value, x, mean, drift, row_value_2 = cpu.load(row, vector)
-            cpu.store(row, vector, backward_2(row_value, x, mean, drift, row_value_2))
+            row_value_2, x, scale, statistic, spread_x, row_value_3 = cpu.load(row, vector)
+            cpu.store(row, vector, backward_2(row_value_2, x, scale, statistic, spread_x, row_value_3))
         cpu.close_row(row)
 
 
@@ -147,30 +296,32 @@ def backward_cuda(words: Any) -> None:
 
 
 @traced
-def tangent_1(x_dot: Any, x: Any, mean: Any, drift: Any) -> Any:
-    return x_dot, times_slope(x_dot, x - mean - drift, False)
+def tangent_1(x_dot: Any, x: Any, scale: Any, statistic: Any, spread_x: Any) -> Any:
+    term = times_slope(x_dot, fma(x, scale, statistic) - spread_x, False)
+    return x_dot, term
 
 
 def tangent_1_cpu(tile: int) -> None:
     for number in range(cpu.row_count(tile)):
         row = cpu.open_row(tile, number)
         for vector in range(cpu.vector_count(row)):
-            x_dot, x, mean, drift = cpu.load(row, vector)
-            cpu.store(row, vector, tangent_1(x_dot, x, mean, drift))
+            x_dot, x, scale, statistic, spread_x = cpu.load(row, vector)
+            cpu.store(row, vector, tangent_1(x_dot, x, scale, statistic, spread_x))
         cpu.close_row(row)
 
 
 @traced
-def tangent_2(total_4: Any, length: Any, total_5: Any, setting: Any) -> Any:
-    return over_slope(total_4, length), times_slope(total_5, setting, False)
+def tangent_2(total_8: Any, length: Any, total_9: Any, scale: Any, setting: Any) -> Any:
+    term = times_slope(over_slope(total_9, scale), setting, False)
+    return over_slope(total_8, length), term
 
 
 def tangent_2_cpu(tile: int) -> None:
     for number in range(cpu.row_count(tile)):
         row = cpu.open_row(tile, number)
         for vector in range(cpu.vector_count(row)):
-            total_4, length, total_5, setting = cpu.load(row, vector)
-            cpu.store(row, vector, tangent_2(total_4, length, total_5, setting))
+            total_8, length, total_9, scale, setting = cpu.load(row, vector)
+            cpu.store(row, vector, tangent_2(total_8, length, total_9, scale, setting))
         cpu.close_row(row)
 
 
@@ -195,6 +346,29 @@ def tangent_cuda(words: Any) -> None:
         cuda.close_pass(row, forward_3)
         cuda.once(row, forward_4)
         start = cuda.first_column(row)
+        while start < cuda.end_column(row, forward_5):
+            column = start + cuda.member()
+            results = cuda.apply(forward_5, cuda.load(row, forward_5, column))
+            cuda.store(row, forward_5, column, results)
+            start += cuda.team_size()
+        cuda.close_pass(row, forward_5)
+        cuda.once(row, forward_6)
+        start = cuda.first_column(row)
+        while start < cuda.end_column(row, forward_7):
+            column = start + cuda.member()
+            results = cuda.apply(forward_7, cuda.load(row, forward_7, column))
+            cuda.store(row, forward_7, column, results)
+            start += cuda.team_size()
+        cuda.close_pass(row, forward_7)
+        start = cuda.first_column(row)
+        while start < cuda.end_column(row, forward_8):
+            column = start + cuda.member()
+            results = cuda.apply(forward_8, cuda.load(row, forward_8, column))
+            cuda.store(row, forward_8, column, results)
+            start += cuda.team_size()
+        cuda.close_pass(row, forward_8)
+        cuda.once(row, forward_9)
+        start = cuda.first_column(row)
         while start < cuda.end_column(row, tangent_1):
             column = start + cuda.member()
             results = cuda.apply(tangent_1, cuda.load(row, tangent_1, column))
@@ -218,11 +392,11 @@ def gradient_of_x(
     length: Any,
     frame: Any,
 ) -> Any:
-    mean_value = ops.mean(frame.full(x), axis=frame.axis, keepdims=True)
-    difference = ops.subtract(x, mean_value)
-    mean_value_2 = ops.mean(frame.full(difference), axis=frame.axis, keepdims=True)
-    term = ops.times_slope(ops.times_slope(grad_variance, setting), ops.subtract(difference, mean_value_2))
-    return ops.add(term, ops.over_slope(grad_mean, length))
+    spread_value = ops.spread(frame.full(x), axis=frame.axis, keepdims=True)
+    term = ops.over_slope(ops.times_slope(grad_variance, setting), spread_value[0])
+    fma_value = ops.fma(x, spread_value[0], ops.negative(spread_value[1]))
+    term_2 = ops.times_slope(term, ops.subtract(fma_value, spread_value[2]))
+    return ops.add(term_2, ops.over_slope(grad_mean, length))
 
 
 class MomentsOperation(FusedOp):
@@ -245,30 +419,79 @@ class MomentsOperation(FusedOp):
             Pass(
                 forward_1,
                 reads=("x",),
-                writes=(Write("total_3", reduce="sum"),),
+                writes=(Write("total_6", reduce="sum"),),
                 cpu=forward_1_cpu,
                 cuda=forward_cuda,
             ),
             Pass(
                 forward_2,
-                reads=("total_3", "length"),
-                writes=(Write("mean"), Write("mean_x")),
+                reads=("total_6",),
+                writes=(Write("is_needed"),),
                 cpu=forward_2_cpu,
                 cuda=forward_cuda,
                 per_row=True,
             ),
             Pass(
                 forward_3,
-                reads=("x", "mean_x"),
-                writes=(Write("total", reduce="sum"), Write("total_2", reduce="sum")),
+                reads=("x",),
+                writes=(Write("total_7", reduce="sum"),),
                 cpu=forward_3_cpu,
                 cuda=forward_cuda,
+                when="is_needed",
             ),
             Pass(
                 forward_4,
-                reads=("total", "total_2", "length", "divisor"),
-                writes=(Write("variance"), Write("drift", needs=("total_2", "length"))),
+                reads=("total_6", "total_7", "length"),
+                writes=(
+                    Write("mean"),
+                    Write("row_value", needs=("total_6", "length")),
+                    Write("plain_centre", needs=("total_6", "length")),
+                ),
                 cpu=forward_4_cpu,
+                cuda=forward_cuda,
+                per_row=True,
+            ),
+            Pass(
+                forward_5,
+                reads=("x", "plain_centre"),
+                writes=(Write("total", reduce="sum"), Write("total_4", reduce="sum")),
+                cpu=forward_5_cpu,
+                cuda=forward_cuda,
+            ),
+            Pass(
+                forward_6,
+                reads=("total", "length", "row_value"),
+                writes=(Write("strays"),),
+                cpu=forward_6_cpu,
+                cuda=forward_cuda,
+                per_row=True,
+            ),
+            Pass(
+                forward_7,
+                reads=("x", "total", "length", "row_value"),
+                writes=(Write("total_5", reduce="sum"),),
+                cpu=forward_7_cpu,
+                cuda=forward_cuda,
+                when="strays",
+            ),
+            Pass(
+                forward_8,
+                reads=("x", "total", "length", "row_value", "total_5", "plain_centre"),
+                writes=(Write("total_2", reduce="sum"), Write("total_3", reduce="sum")),
+                cpu=forward_8_cpu,
+                cuda=forward_cuda,
+                when="strays",
+            ),
+            Pass(
+                forward_9,
+                reads=("total", "length", "row_value", "total_2", "total_3", "total_4", "divisor", "total_5", "plain_centre"),
+                writes=(
+                    Write("variance", needs=("total", "length", "row_value", "total_2", "total_3", "total_4", "divisor")),
+                    Write("scale", needs=("total", "length", "row_value", "total_2", "total_3", "total_4")),
+                    Write("statistic", needs=("total", "length", "row_value", "total_2", "total_3", "total_4", "total_5", "plain_centre")),
+                    Write("spread_x", needs=("total", "length", "row_value", "total_2", "total_3", "total_4")),
+                ),
+                cpu=forward_9_cpu,
                 cuda=forward_cuda,
                 per_row=True,
             ),
@@ -276,10 +499,10 @@ class MomentsOperation(FusedOp):
         backward=(
             Pass(
                 backward_1,
-                reads=("variance.grad", "setting", "mean.grad", "length"),
+                reads=("variance.grad", "setting", "scale", "mean.grad", "length"),
                 writes=(
-                    Write("row_value", needs=("variance.grad", "setting")),
-                    Write("row_value_2", needs=("mean.grad", "length")),
+                    Write("row_value_2", needs=("variance.grad", "setting", "scale")),
+                    Write("row_value_3", needs=("mean.grad", "length")),
                 ),
                 cpu=backward_1_cpu,
                 cuda=backward_cuda,
@@ -287,7 +510,7 @@ class MomentsOperation(FusedOp):
             ),
             Pass(
                 backward_2,
-                reads=("row_value", "x", "mean", "drift", "row_value_2"),
+                reads=("row_value_2", "x", "scale", "statistic", "spread_x", "row_value_3"),
                 writes=(Write("x.grad"),),
                 cpu=backward_2_cpu,
                 cuda=backward_cuda,
@@ -296,27 +519,27 @@ class MomentsOperation(FusedOp):
         tangent=(
             Pass(
                 tangent_1,
-                reads=("x.dot", "x", "mean", "drift"),
+                reads=("x.dot", "x", "scale", "statistic", "spread_x"),
                 writes=(
-                    Write("total_4", reduce="sum", needs=("x.dot",)),
-                    Write("total_5", reduce="sum"),
+                    Write("total_8", reduce="sum", needs=("x.dot",)),
+                    Write("total_9", reduce="sum"),
                 ),
                 cpu=tangent_1_cpu,
                 cuda=tangent_cuda,
             ),
             Pass(
                 tangent_2,
-                reads=("total_4", "length", "total_5", "setting"),
+                reads=("total_8", "length", "total_9", "scale", "setting"),
                 writes=(
-                    Write("mean.dot", needs=("total_4", "length")),
-                    Write("variance.dot", needs=("total_5", "setting")),
+                    Write("mean.dot", needs=("total_8", "length")),
+                    Write("variance.dot", needs=("total_9", "scale", "setting")),
                 ),
                 cpu=tangent_2_cpu,
                 cuda=tangent_cuda,
                 per_row=True,
             ),
         ),
-        saved=("x", "mean", "drift"),
+        saved=("x", "scale", "statistic", "spread_x"),
         settings=settings,
         rules={
             "x": Rule(gradient_of_x, ("variance.grad", "setting", "x", "mean.grad", "length", ".frame")),

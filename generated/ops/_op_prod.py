@@ -4,6 +4,7 @@
 """The `prod` op."""
 
 from collections.abc import Sequence
+from math import inf
 from typing import Any
 
 from numpy import ndarray as _ndarray
@@ -12,11 +13,35 @@ from opsmith import cpu, cuda
 from opsmith.annotations import Array, ArrayLike, Pullback
 from opsmith.fused import FusedOp
 from opsmith.program import Kernels, Pass, Rule, Write
-from opsmith.scalar import conj, times_slope, traced, where
+from opsmith.scalar import (
+    abs,
+    binary_exponent,
+    conj,
+    exp2,
+    imag,
+    inexact,
+    is_complex,
+    is_inexact,
+    log2,
+    logical_and,
+    logical_not,
+    logical_or,
+    maximum,
+    minimum,
+    range_scale,
+    rarely,
+    real,
+    round,
+    sign,
+    times_exp2,
+    times_slope,
+    traced,
+    where,
+)
 from opsmith.signature import Attr, Input, Output, Signature
 from opsmith.standard import ops
 
-DIGEST = "d2bf9ca18a07dad1"
+DIGEST = "e19df448466cd77d"
 
 
 @traced
@@ -34,16 +59,108 @@ def forward_1_cpu(tile: int) -> None:
 
 
 @traced
-def forward_2(product: Any) -> Any:
-    return product
+def forward_2(plain: Any) -> Any:
+    condition = logical_and(is_inexact(plain), range_scale(abs(plain)) != 1)
+    return rarely(condition)
 
 
 def forward_2_cpu(tile: int) -> None:
     for number in range(cpu.row_count(tile)):
         row = cpu.open_row(tile, number)
         for vector in range(cpu.vector_count(row)):
-            (product,) = cpu.load(row, vector)
-            cpu.store(row, vector, forward_2(product))
+            (plain,) = cpu.load(row, vector)
+            cpu.store(row, vector, forward_2(plain))
+        cpu.close_row(row)
+
+
+@traced
+def forward_3(x: Any) -> Any:
+    condition = where(is_complex(x), abs(imag(x)) < inf, True)
+    condition_2 = logical_not(logical_and(abs(real(x)) < inf, condition))
+    is_special_x = logical_or(x == 0, condition_2)
+    factor = where(is_special_x, 1, x)
+    power = binary_exponent(abs(factor))
+    return where(is_special_x, x, 1), times_exp2(factor, -power), power
+
+
+def forward_3_cpu(tile: int) -> None:
+    for number in range(cpu.row_count(tile)):
+        row = cpu.open_row(tile, number)
+        for vector in range(cpu.vector_count(row)):
+            (x,) = cpu.load(row, vector)
+            cpu.store(row, vector, forward_3(x))
+        cpu.close_row(row)
+
+
+@traced
+def forward_4(plain: Any, product_2: Any) -> Any:
+    condition = logical_and(is_inexact(plain), range_scale(abs(plain)) != 1)
+    strays = rarely(condition)
+    range_scale_value = range_scale(abs(where(strays, product_2, plain)))
+    return rarely(logical_and(strays, range_scale_value != 1))
+
+
+def forward_4_cpu(tile: int) -> None:
+    for number in range(cpu.row_count(tile)):
+        row = cpu.open_row(tile, number)
+        for vector in range(cpu.vector_count(row)):
+            plain, product_2 = cpu.load(row, vector)
+            cpu.store(row, vector, forward_4(plain, product_2))
+        cpu.close_row(row)
+
+
+@traced
+def forward_5(x: Any) -> Any:
+    condition = where(is_complex(x), abs(imag(x)) < inf, True)
+    condition_2 = logical_not(logical_and(abs(real(x)) < inf, condition))
+    factor = where(logical_or(x == 0, condition_2), 1, x)
+    near_one = times_exp2(factor, -binary_exponent(abs(factor)))
+    return sign(near_one), log2(abs(near_one))
+
+
+def forward_5_cpu(tile: int) -> None:
+    for number in range(cpu.row_count(tile)):
+        row = cpu.open_row(tile, number)
+        for vector in range(cpu.vector_count(row)):
+            (x,) = cpu.load(row, vector)
+            cpu.store(row, vector, forward_5(x))
+        cpu.close_row(row)
+
+
+@traced
+def forward_6(
+    plain: Any,
+    product: Any,
+    product_2: Any,
+    product_3: Any,
+    total: Any,
+    total_2: Any,
+) -> Any:
+    condition = is_inexact(plain)
+    condition_2 = logical_and(condition, range_scale(abs(plain)) != 1)
+    strays = rarely(condition_2)
+    special = where(strays, product, 1)
+    rest = where(strays, product_2, plain)
+    condition_3 = logical_and(strays, range_scale(abs(rest)) != 1)
+    still_strays = rarely(condition_3)
+    logarithm = where(still_strays, total, 0)
+    round_value = round(logarithm)
+    moderate = where(still_strays, product_3 * exp2(logarithm - round_value), rest)
+    binary_exponent_value = binary_exponent(abs(moderate))
+    significand = times_exp2(moderate, -binary_exponent_value)
+    exponent = where(strays, total_2, 0) + round_value + binary_exponent_value
+    whole = where(special == 1, times_exp2(significand, exponent), special * significand)
+    chosen = where(condition, where(strays, whole, plain), plain)
+    early = maximum(minimum(exponent, 64), -64)
+    return chosen, rarely(special != 1), significand, times_exp2(significand, early), exponent - early
+
+
+def forward_6_cpu(tile: int) -> None:
+    for number in range(cpu.row_count(tile)):
+        row = cpu.open_row(tile, number)
+        for vector in range(cpu.vector_count(row)):
+            plain, product, product_2, product_3, total, total_2 = cpu.load(row, vector)
+            cpu.store(row, vector, forward_6(plain, product, product_2, product_3, total, total_2))
         cpu.close_row(row)
 
 
@@ -59,60 +176,111 @@ def forward_cuda(words: Any) -> None:
             start += cuda.team_size()
         cuda.close_pass(row, forward_1)
         cuda.once(row, forward_2)
+        start = cuda.first_column(row)
+        while start < cuda.end_column(row, forward_3):
+            column = start + cuda.member()
+            results = cuda.apply(forward_3, cuda.load(row, forward_3, column))
+            cuda.store(row, forward_3, column, results)
+            start += cuda.team_size()
+        cuda.close_pass(row, forward_3)
+        cuda.once(row, forward_4)
+        start = cuda.first_column(row)
+        while start < cuda.end_column(row, forward_5):
+            column = start + cuda.member()
+            results = cuda.apply(forward_5, cuda.load(row, forward_5, column))
+            cuda.store(row, forward_5, column, results)
+            start += cuda.team_size()
+        cuda.close_pass(row, forward_5)
+        cuda.once(row, forward_6)
         first += cuda.block_count() * cuda.teams_per_block()
 
 
 @traced
-def backward_1(x: Any) -> Any:
-    is_zero = x == 0
-    return where(is_zero, x, 0), where(is_zero, x, 1), where(is_zero, 1, x), is_zero
+def backward_1(statistic: Any) -> Any:
+    return statistic
 
 
 def backward_1_cpu(tile: int) -> None:
     for number in range(cpu.row_count(tile)):
         row = cpu.open_row(tile, number)
         for vector in range(cpu.vector_count(row)):
-            (x,) = cpu.load(row, vector)
-            cpu.store(row, vector, backward_1(x))
+            (statistic,) = cpu.load(row, vector)
+            cpu.store(row, vector, backward_1(statistic))
         cpu.close_row(row)
 
 
 @traced
-def backward_2(zeros: Any) -> Any:
-    return zeros == 1, zeros == 2
+def backward_2(x: Any) -> Any:
+    inexact_value = inexact(x)
+    condition = inexact_value == 0
+    condition_2 = where(is_complex(inexact_value), abs(imag(inexact_value)) < inf, True)
+    isfinite_value = logical_and(abs(real(inexact_value)) < inf, condition_2)
+    return where(condition, inexact_value, 0), where(condition, inexact_value, 1), where(isfinite_value, 1, inexact_value), condition, logical_not(isfinite_value)
 
 
 def backward_2_cpu(tile: int) -> None:
     for number in range(cpu.row_count(tile)):
         row = cpu.open_row(tile, number)
         for vector in range(cpu.vector_count(row)):
-            (zeros,) = cpu.load(row, vector)
-            cpu.store(row, vector, backward_2(zeros))
+            (x,) = cpu.load(row, vector)
+            cpu.store(row, vector, backward_2(x))
         cpu.close_row(row)
 
 
 @traced
-def backward_3(
-    grad: Any,
-    x: Any,
-    row_value: Any,
-    row_value_2: Any,
-    total: Any,
-    zero_product: Any,
-    product_2: Any,
-) -> Any:
-    is_zero = x == 0
-    chosen = where(row_value, 1, where(row_value_2, total - x, 0))
-    term = times_slope(where(is_zero, chosen, zero_product), product_2 / where(is_zero, 1, x), False)
-    return times_slope(grad, conj(term), False)
+def backward_3(total_4: Any, total_5: Any) -> Any:
+    inexact_value = inexact(total_4)
+    return inexact_value == 1, inexact_value == 2, inexact(total_5) == 1
 
 
 def backward_3_cpu(tile: int) -> None:
     for number in range(cpu.row_count(tile)):
         row = cpu.open_row(tile, number)
         for vector in range(cpu.vector_count(row)):
-            grad, x, row_value, row_value_2, total, zero_product, product_2 = cpu.load(row, vector)
-            cpu.store(row, vector, backward_3(grad, x, row_value, row_value_2, total, zero_product, product_2))
+            total_4, total_5 = cpu.load(row, vector)
+            cpu.store(row, vector, backward_3(total_4, total_5))
+        cpu.close_row(row)
+
+
+@traced
+def backward_4(
+    grad: Any,
+    statistic: Any,
+    x: Any,
+    row_value: Any,
+    row_value_2: Any,
+    total_3: Any,
+    product_4: Any,
+    product_5: Any,
+    row_value_3: Any,
+    significand: Any,
+    statistic_2: Any,
+    statistic_3: Any,
+) -> Any:
+    inexact_value = inexact(x)
+    chosen = where(row_value_2, total_3 - inexact_value, 0)
+    other_zeros_value = where(inexact_value == 0, where(row_value, 1, chosen), product_4)
+    condition = where(is_complex(inexact_value), abs(imag(inexact_value)) < inf, True)
+    isfinite_value = logical_and(abs(real(inexact_value)) < inf, condition)
+    chosen_2 = where(row_value_3, 1, product_5 * conj(inexact_value))
+    other_specials_value = other_zeros_value * where(isfinite_value, product_5, chosen_2)
+    chosen_3 = where(statistic, other_specials_value, 1)
+    condition_2 = where(is_complex(chosen_3), abs(imag(chosen_3)) == inf, False)
+    isinf_value = logical_or(abs(real(chosen_3)) == inf, condition_2)
+    condition_3 = where(is_complex(x), abs(imag(x)) < inf, True)
+    condition_4 = logical_not(logical_and(abs(real(x)) < inf, condition_3))
+    inexact_value_2 = inexact(where(logical_or(x == 0, condition_4), 1, x))
+    ordinary = times_exp2(statistic_2 / inexact_value_2, statistic_3)
+    chosen_4 = where(isinf_value, significand * conj(inexact_value_2), ordinary)
+    return times_slope(grad, conj(times_slope(chosen_3, chosen_4, False)), False)
+
+
+def backward_4_cpu(tile: int) -> None:
+    for number in range(cpu.row_count(tile)):
+        row = cpu.open_row(tile, number)
+        for vector in range(cpu.vector_count(row)):
+            grad, statistic, x, row_value, row_value_2, total_3, product_4, product_5, row_value_3, significand, statistic_2, statistic_3 = cpu.load(row, vector)
+            cpu.store(row, vector, backward_4(grad, statistic, x, row_value, row_value_2, total_3, product_4, product_5, row_value_3, significand, statistic_2, statistic_3))
         cpu.close_row(row)
 
 
@@ -120,89 +288,125 @@ def backward_cuda(words: Any) -> None:
     first = cuda.block() * cuda.teams_per_block()
     while first < cuda.row_count(words):
         row = cuda.open_row(words, first + cuda.team())
+        cuda.once(row, backward_1)
         start = cuda.first_column(row)
-        while start < cuda.end_column(row, backward_1):
+        while start < cuda.end_column(row, backward_2):
             column = start + cuda.member()
-            results = cuda.apply(backward_1, cuda.load(row, backward_1, column))
-            cuda.store(row, backward_1, column, results)
+            results = cuda.apply(backward_2, cuda.load(row, backward_2, column))
+            cuda.store(row, backward_2, column, results)
             start += cuda.team_size()
-        cuda.close_pass(row, backward_1)
-        cuda.once(row, backward_2)
+        cuda.close_pass(row, backward_2)
+        cuda.once(row, backward_3)
         start = cuda.first_column(row)
-        while start < cuda.end_column(row, backward_3):
+        while start < cuda.end_column(row, backward_4):
             column = start + cuda.member()
-            results = cuda.apply(backward_3, cuda.load(row, backward_3, column))
-            cuda.store(row, backward_3, column, results)
+            results = cuda.apply(backward_4, cuda.load(row, backward_4, column))
+            cuda.store(row, backward_4, column, results)
             start += cuda.team_size()
-        cuda.close_pass(row, backward_3)
+        cuda.close_pass(row, backward_4)
         first += cuda.block_count() * cuda.teams_per_block()
 
 
 @traced
-def tangent_1(x: Any) -> Any:
-    is_zero = x == 0
-    return where(is_zero, x, 0), where(is_zero, x, 1), where(is_zero, 1, x), is_zero
+def tangent_1(statistic: Any) -> Any:
+    return statistic
 
 
 def tangent_1_cpu(tile: int) -> None:
     for number in range(cpu.row_count(tile)):
         row = cpu.open_row(tile, number)
         for vector in range(cpu.vector_count(row)):
-            (x,) = cpu.load(row, vector)
-            cpu.store(row, vector, tangent_1(x))
+            (statistic,) = cpu.load(row, vector)
+            cpu.store(row, vector, tangent_1(statistic))
         cpu.close_row(row)
 
 
 @traced
-def tangent_2(zeros_2: Any) -> Any:
-    return zeros_2 == 1, zeros_2 == 2
+def tangent_2(x: Any) -> Any:
+    inexact_value = inexact(x)
+    condition = inexact_value == 0
+    condition_2 = where(is_complex(inexact_value), abs(imag(inexact_value)) < inf, True)
+    isfinite_value = logical_and(abs(real(inexact_value)) < inf, condition_2)
+    return where(condition, inexact_value, 0), where(condition, inexact_value, 1), where(isfinite_value, 1, inexact_value), condition, logical_not(isfinite_value)
 
 
 def tangent_2_cpu(tile: int) -> None:
     for number in range(cpu.row_count(tile)):
         row = cpu.open_row(tile, number)
         for vector in range(cpu.vector_count(row)):
-            (zeros_2,) = cpu.load(row, vector)
-            cpu.store(row, vector, tangent_2(zeros_2))
+            (x,) = cpu.load(row, vector)
+            cpu.store(row, vector, tangent_2(x))
         cpu.close_row(row)
 
 
 @traced
-def tangent_3(
-    x_dot: Any,
-    x: Any,
-    row_value_3: Any,
-    row_value_4: Any,
-    total_3: Any,
-    zero_product_2: Any,
-    product_3: Any,
-) -> Any:
-    is_zero = x == 0
-    chosen = where(row_value_3, 1, where(row_value_4, total_3 - x, 0))
-    term = times_slope(where(is_zero, chosen, zero_product_2), product_3 / where(is_zero, 1, x), False)
-    return times_slope(x_dot, term, False)
+def tangent_3(total_8: Any, total_9: Any) -> Any:
+    inexact_value = inexact(total_8)
+    return inexact_value == 1, inexact_value == 2, inexact(total_9) == 1
 
 
 def tangent_3_cpu(tile: int) -> None:
     for number in range(cpu.row_count(tile)):
         row = cpu.open_row(tile, number)
         for vector in range(cpu.vector_count(row)):
-            x_dot, x, row_value_3, row_value_4, total_3, zero_product_2, product_3 = cpu.load(row, vector)
-            cpu.store(row, vector, tangent_3(x_dot, x, row_value_3, row_value_4, total_3, zero_product_2, product_3))
+            total_8, total_9 = cpu.load(row, vector)
+            cpu.store(row, vector, tangent_3(total_8, total_9))
         cpu.close_row(row)
 
 
 @traced
-def tangent_4(total_2: Any) -> Any:
-    return total_2
+def tangent_4(
+    x_dot: Any,
+    statistic: Any,
+    x: Any,
+    row_value_4: Any,
+    row_value_5: Any,
+    total_7: Any,
+    product_6: Any,
+    product_7: Any,
+    row_value_6: Any,
+    significand: Any,
+    statistic_2: Any,
+    statistic_3: Any,
+) -> Any:
+    inexact_value = inexact(x)
+    chosen = where(row_value_5, total_7 - inexact_value, 0)
+    other_zeros_value = where(inexact_value == 0, where(row_value_4, 1, chosen), product_6)
+    condition = where(is_complex(inexact_value), abs(imag(inexact_value)) < inf, True)
+    isfinite_value = logical_and(abs(real(inexact_value)) < inf, condition)
+    chosen_2 = where(row_value_6, 1, product_7 * conj(inexact_value))
+    other_specials_value = other_zeros_value * where(isfinite_value, product_7, chosen_2)
+    chosen_3 = where(statistic, other_specials_value, 1)
+    condition_2 = where(is_complex(chosen_3), abs(imag(chosen_3)) == inf, False)
+    isinf_value = logical_or(abs(real(chosen_3)) == inf, condition_2)
+    condition_3 = where(is_complex(x), abs(imag(x)) < inf, True)
+    condition_4 = logical_not(logical_and(abs(real(x)) < inf, condition_3))
+    inexact_value_2 = inexact(where(logical_or(x == 0, condition_4), 1, x))
+    ordinary = times_exp2(statistic_2 / inexact_value_2, statistic_3)
+    chosen_4 = where(isinf_value, significand * conj(inexact_value_2), ordinary)
+    return times_slope(x_dot, times_slope(chosen_3, chosen_4, False), False)
 
 
 def tangent_4_cpu(tile: int) -> None:
     for number in range(cpu.row_count(tile)):
         row = cpu.open_row(tile, number)
         for vector in range(cpu.vector_count(row)):
-            (total_2,) = cpu.load(row, vector)
-            cpu.store(row, vector, tangent_4(total_2))
+            x_dot, statistic, x, row_value_4, row_value_5, total_7, product_6, product_7, row_value_6, significand, statistic_2, statistic_3 = cpu.load(row, vector)
+            cpu.store(row, vector, tangent_4(x_dot, statistic, x, row_value_4, row_value_5, total_7, product_6, product_7, row_value_6, significand, statistic_2, statistic_3))
+        cpu.close_row(row)
+
+
+@traced
+def tangent_5(total_6: Any) -> Any:
+    return total_6
+
+
+def tangent_5_cpu(tile: int) -> None:
+    for number in range(cpu.row_count(tile)):
+        row = cpu.open_row(tile, number)
+        for vector in range(cpu.vector_count(row)):
+            (total_6,) = cpu.load(row, vector)
+            cpu.store(row, vector, tangent_5(total_6))
         cpu.close_row(row)
 
 
@@ -219,39 +423,90 @@ def tangent_cuda(words: Any) -> None:
         cuda.close_pass(row, forward_1)
         cuda.once(row, forward_2)
         start = cuda.first_column(row)
-        while start < cuda.end_column(row, tangent_1):
+        while start < cuda.end_column(row, forward_3):
             column = start + cuda.member()
-            results = cuda.apply(tangent_1, cuda.load(row, tangent_1, column))
-            cuda.store(row, tangent_1, column, results)
+            results = cuda.apply(forward_3, cuda.load(row, forward_3, column))
+            cuda.store(row, forward_3, column, results)
             start += cuda.team_size()
-        cuda.close_pass(row, tangent_1)
-        cuda.once(row, tangent_2)
+        cuda.close_pass(row, forward_3)
+        cuda.once(row, forward_4)
         start = cuda.first_column(row)
-        while start < cuda.end_column(row, tangent_3):
+        while start < cuda.end_column(row, forward_5):
             column = start + cuda.member()
-            results = cuda.apply(tangent_3, cuda.load(row, tangent_3, column))
-            cuda.store(row, tangent_3, column, results)
+            results = cuda.apply(forward_5, cuda.load(row, forward_5, column))
+            cuda.store(row, forward_5, column, results)
             start += cuda.team_size()
-        cuda.close_pass(row, tangent_3)
-        cuda.once(row, tangent_4)
+        cuda.close_pass(row, forward_5)
+        cuda.once(row, forward_6)
+        cuda.once(row, tangent_1)
+        start = cuda.first_column(row)
+        while start < cuda.end_column(row, tangent_2):
+            column = start + cuda.member()
+            results = cuda.apply(tangent_2, cuda.load(row, tangent_2, column))
+            cuda.store(row, tangent_2, column, results)
+            start += cuda.team_size()
+        cuda.close_pass(row, tangent_2)
+        cuda.once(row, tangent_3)
+        start = cuda.first_column(row)
+        while start < cuda.end_column(row, tangent_4):
+            column = start + cuda.member()
+            results = cuda.apply(tangent_4, cuda.load(row, tangent_4, column))
+            cuda.store(row, tangent_4, column, results)
+            start += cuda.team_size()
+        cuda.close_pass(row, tangent_4)
+        cuda.once(row, tangent_5)
         first += cuda.block_count() * cuda.teams_per_block()
 
 
 def gradient_of_x(grad: Any, x: Any, frame: Any) -> Any:
-    condition = ops.equal(x, 0)
-    sum_value = ops.sum(frame.full(condition), axis=frame.axis, keepdims=True)
-    sum_value_2 = ops.sum(frame.full(ops.where(condition, x, 0)), axis=frame.axis, keepdims=True)
-    chosen = ops.where(ops.equal(sum_value, 2), ops.subtract(sum_value_2, x), 0)
-    chosen_2 = ops.where(ops.equal(sum_value, 1), 1, chosen)
-    prod_value = ops.prod(frame.full(ops.where(condition, x, 1)), axis=frame.axis, keepdims=True)
-    chosen_3 = ops.where(condition, 1, x)
-    prod_value_2 = ops.prod(frame.full(chosen_3), axis=frame.axis, keepdims=True)
-    term = ops.times_slope(ops.where(condition, chosen_2, prod_value), ops.divide(prod_value_2, chosen_3))
-    return ops.times_slope(grad, ops.conj(term))
+    unless_special_value = ops.unless_special(x)
+    reduce_prod_value = ops.reduce_prod(frame.full(x), axis=frame.axis, keepdims=True)
+    condition = ops.not_equal(ops.range_scale(ops.abs(reduce_prod_value)), 1)
+    condition_2 = ops.logical_and(ops.is_inexact(reduce_prod_value), condition)
+    condition_3 = ops.rarely(condition_2)
+    binary_exponent_value = ops.binary_exponent(ops.abs(unless_special_value))
+    times_exp2_value = ops.times_exp2(unless_special_value, ops.negative(binary_exponent_value))
+    reduce_prod_value_2 = ops.reduce_prod(frame.full(times_exp2_value), axis=frame.axis, keepdims=True)
+    chosen = ops.where(condition_3, reduce_prod_value_2, reduce_prod_value)
+    condition_4 = ops.not_equal(ops.range_scale(ops.abs(chosen)), 1)
+    condition_5 = ops.rarely(ops.logical_and(condition_3, condition_4))
+    reduce_prod_value_3 = ops.reduce_prod(frame.full(ops.sign(times_exp2_value)), axis=frame.axis, keepdims=True)
+    sum_value = ops.sum(frame.full(ops.log2(ops.abs(times_exp2_value))), axis=frame.axis, keepdims=True)
+    chosen_2 = ops.where(condition_5, sum_value, 0)
+    round_value = ops.round(chosen_2)
+    exp2_value = ops.exp2(ops.subtract(chosen_2, round_value))
+    product = ops.multiply(reduce_prod_value_3, exp2_value)
+    chosen_3 = ops.where(condition_5, product, chosen)
+    binary_exponent_value_2 = ops.binary_exponent(ops.abs(chosen_3))
+    times_exp2_value_2 = ops.times_exp2(chosen_3, ops.negative(binary_exponent_value_2))
+    sum_value_2 = ops.sum(frame.full(binary_exponent_value), axis=frame.axis, keepdims=True)
+    total = ops.add(ops.where(condition_3, sum_value_2, 0), round_value)
+    reduce_prod_value_4 = ops.reduce_prod(frame.full(ops.where(ops.is_special(x), x, 1)), axis=frame.axis, keepdims=True)
+    chosen_4 = ops.where(condition_3, reduce_prod_value_4, 1)
+    other_specials_value = ops.other_specials(frame.full(ops.inexact(x)), axis=frame.axis)
+    chosen_5 = ops.where(ops.rarely(ops.not_equal(chosen_4, 1)), other_specials_value, 1)
+    other_factors_value = ops.other_factors(ops.inexact(unless_special_value), times_exp2_value_2, ops.add(total, binary_exponent_value_2), chosen_5)
+    return ops.times_slope(grad, ops.conj(other_factors_value))
 
 
 class ProdOperation(FusedOp):
-    """The product. Its gradient is right with any number of zeros."""
+    """The product, whatever size its partial products reach. Its gradient is the product of the other factors, even where some are 0 or infinite, or the whole is out of range.
+
+        plain = reduce_prod(x)
+        strays = rarely(is_inexact(plain) and range_scale(abs(plain)) != 1)
+        factor = unless_special(x)
+        power = binary_exponent(abs(factor))
+        near_one = times_exp2(factor, -power)
+        special = reduce_prod(x if is_special(x) else 1) if strays else 1
+        rest = reduce_prod(near_one) if strays else plain
+        still_strays = rarely(strays and range_scale(abs(rest)) != 1)
+        logarithm = sum(log2(abs(near_one))) if still_strays else 0
+        moderate = reduce_prod(sign(near_one)) * exp2(logarithm - round(logarithm)) if still_strays else rest
+        significand = times_exp2(moderate, -binary_exponent(abs(moderate)))
+        exponent = (sum(power) if strays else 0) + round(logarithm) + binary_exponent(abs(moderate))
+        whole = times_exp2(significand, exponent) if special == 1 else special * significand
+        out = (whole if strays else plain) if is_inexact(plain) else plain
+    """
 
     signature = Signature(
         "prod",
@@ -266,15 +521,57 @@ class ProdOperation(FusedOp):
             Pass(
                 forward_1,
                 reads=("x",),
-                writes=(Write("product", reduce="prod"),),
+                writes=(Write("plain", reduce="prod"),),
                 cpu=forward_1_cpu,
                 cuda=forward_cuda,
             ),
             Pass(
                 forward_2,
-                reads=("product",),
-                writes=(Write("out"),),
+                reads=("plain",),
+                writes=(Write("strays"),),
                 cpu=forward_2_cpu,
+                cuda=forward_cuda,
+                per_row=True,
+            ),
+            Pass(
+                forward_3,
+                reads=("x",),
+                writes=(
+                    Write("product", reduce="prod"),
+                    Write("product_2", reduce="prod"),
+                    Write("total_2", reduce="sum"),
+                ),
+                cpu=forward_3_cpu,
+                cuda=forward_cuda,
+                when="strays",
+            ),
+            Pass(
+                forward_4,
+                reads=("plain", "product_2"),
+                writes=(Write("still_strays"),),
+                cpu=forward_4_cpu,
+                cuda=forward_cuda,
+                per_row=True,
+            ),
+            Pass(
+                forward_5,
+                reads=("x",),
+                writes=(Write("product_3", reduce="prod"), Write("total", reduce="sum")),
+                cpu=forward_5_cpu,
+                cuda=forward_cuda,
+                when="still_strays",
+            ),
+            Pass(
+                forward_6,
+                reads=("plain", "product", "product_2", "product_3", "total", "total_2"),
+                writes=(
+                    Write("out"),
+                    Write("statistic", needs=("plain", "product")),
+                    Write("significand", needs=("plain", "product_2", "product_3", "total")),
+                    Write("statistic_2", needs=("plain", "product_2", "product_3", "total", "total_2")),
+                    Write("statistic_3", needs=("plain", "total_2", "product_2", "total", "product_3")),
+                ),
+                cpu=forward_6_cpu,
                 cuda=forward_cuda,
                 per_row=True,
             ),
@@ -282,70 +579,98 @@ class ProdOperation(FusedOp):
         backward=(
             Pass(
                 backward_1,
-                reads=("x",),
-                writes=(
-                    Write("total", reduce="sum"),
-                    Write("zero_product", reduce="prod"),
-                    Write("product_2", reduce="prod"),
-                    Write("zeros", reduce="sum"),
-                ),
+                reads=("statistic",),
+                writes=(Write("is_needed"),),
                 cpu=backward_1_cpu,
-                cuda=backward_cuda,
-            ),
-            Pass(
-                backward_2,
-                reads=("zeros",),
-                writes=(Write("row_value"), Write("row_value_2")),
-                cpu=backward_2_cpu,
                 cuda=backward_cuda,
                 per_row=True,
             ),
             Pass(
+                backward_2,
+                reads=("x",),
+                writes=(
+                    Write("total_3", reduce="sum"),
+                    Write("product_4", reduce="prod"),
+                    Write("product_5", reduce="prod"),
+                    Write("total_4", reduce="sum"),
+                    Write("total_5", reduce="sum"),
+                ),
+                cpu=backward_2_cpu,
+                cuda=backward_cuda,
+                when="is_needed",
+            ),
+            Pass(
                 backward_3,
-                reads=("out.grad", "x", "row_value", "row_value_2", "total", "zero_product", "product_2"),
-                writes=(Write("x.grad"),),
+                reads=("total_4", "total_5"),
+                writes=(
+                    Write("row_value", needs=("total_4",)),
+                    Write("row_value_2", needs=("total_4",)),
+                    Write("row_value_3", needs=("total_5",)),
+                ),
                 cpu=backward_3_cpu,
+                cuda=backward_cuda,
+                per_row=True,
+            ),
+            Pass(
+                backward_4,
+                reads=("out.grad", "statistic", "x", "row_value", "row_value_2", "total_3", "product_4", "product_5", "row_value_3", "significand", "statistic_2", "statistic_3"),
+                writes=(Write("x.grad"),),
+                cpu=backward_4_cpu,
                 cuda=backward_cuda,
             ),
         ),
         tangent=(
             Pass(
                 tangent_1,
-                reads=("x",),
-                writes=(
-                    Write("total_3", reduce="sum"),
-                    Write("zero_product_2", reduce="prod"),
-                    Write("product_3", reduce="prod"),
-                    Write("zeros_2", reduce="sum"),
-                ),
+                reads=("statistic",),
+                writes=(Write("is_needed_2"),),
                 cpu=tangent_1_cpu,
-                cuda=tangent_cuda,
-            ),
-            Pass(
-                tangent_2,
-                reads=("zeros_2",),
-                writes=(Write("row_value_3"), Write("row_value_4")),
-                cpu=tangent_2_cpu,
                 cuda=tangent_cuda,
                 per_row=True,
             ),
             Pass(
+                tangent_2,
+                reads=("x",),
+                writes=(
+                    Write("total_7", reduce="sum"),
+                    Write("product_6", reduce="prod"),
+                    Write("product_7", reduce="prod"),
+                    Write("total_8", reduce="sum"),
+                    Write("total_9", reduce="sum"),
+                ),
+                cpu=tangent_2_cpu,
+                cuda=tangent_cuda,
+                when="is_needed_2",
+            ),
+            Pass(
                 tangent_3,
-                reads=("x.dot", "x", "row_value_3", "row_value_4", "total_3", "zero_product_2", "product_3"),
-                writes=(Write("total_2", reduce="sum"),),
+                reads=("total_8", "total_9"),
+                writes=(
+                    Write("row_value_4", needs=("total_8",)),
+                    Write("row_value_5", needs=("total_8",)),
+                    Write("row_value_6", needs=("total_9",)),
+                ),
                 cpu=tangent_3_cpu,
                 cuda=tangent_cuda,
+                per_row=True,
             ),
             Pass(
                 tangent_4,
-                reads=("total_2",),
-                writes=(Write("out.dot"),),
+                reads=("x.dot", "statistic", "x", "row_value_4", "row_value_5", "total_7", "product_6", "product_7", "row_value_6", "significand", "statistic_2", "statistic_3"),
+                writes=(Write("total_6", reduce="sum"),),
                 cpu=tangent_4_cpu,
+                cuda=tangent_cuda,
+            ),
+            Pass(
+                tangent_5,
+                reads=("total_6",),
+                writes=(Write("out.dot"),),
+                cpu=tangent_5_cpu,
                 cuda=tangent_cuda,
                 per_row=True,
             ),
         ),
-        saved=("x",),
+        saved=("x", "statistic", "significand", "statistic_2", "statistic_3"),
         rules={
             "x": Rule(gradient_of_x, ("out.grad", "x", ".frame")),
         },

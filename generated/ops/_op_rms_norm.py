@@ -12,11 +12,11 @@ from opsmith import cpu, cuda
 from opsmith.annotations import Array, ArrayLike, Pullback
 from opsmith.fused import FusedOp
 from opsmith.program import Kernels, Pass, Rule, Write
-from opsmith.scalar import over_slope, sqrt, times_slope, traced
+from opsmith.scalar import over_slope, range_scale, rarely, sqrt, times_slope, traced, where
 from opsmith.signature import Attr, Input, Output, Signature
 from opsmith.standard import ops
 
-DIGEST = "88705e0ef0d336e7"
+DIGEST = "c176cc6abb9a1819"
 
 
 @traced
@@ -34,30 +34,61 @@ def forward_1_cpu(tile: int) -> None:
 
 
 @traced
-def forward_2(total: Any, length: Any, eps: Any) -> Any:
-    return 1 / sqrt(total / length + eps)
+def forward_2(plain: Any, length: Any, eps: Any) -> Any:
+    return rarely(range_scale(plain / length + eps) != 1)
 
 
 def forward_2_cpu(tile: int) -> None:
     for number in range(cpu.row_count(tile)):
         row = cpu.open_row(tile, number)
         for vector in range(cpu.vector_count(row)):
-            total, length, eps = cpu.load(row, vector)
-            cpu.store(row, vector, forward_2(total, length, eps))
+            plain, length, eps = cpu.load(row, vector)
+            cpu.store(row, vector, forward_2(plain, length, eps))
         cpu.close_row(row)
 
 
 @traced
-def forward_3(x: Any, scale: Any, weight: Any) -> Any:
-    return x * scale * weight
+def forward_3(x: Any, plain: Any, length: Any, eps: Any) -> Any:
+    product = x * range_scale(plain / length + eps)
+    return product * product
 
 
 def forward_3_cpu(tile: int) -> None:
     for number in range(cpu.row_count(tile)):
         row = cpu.open_row(tile, number)
         for vector in range(cpu.vector_count(row)):
-            x, scale, weight = cpu.load(row, vector)
-            cpu.store(row, vector, forward_3(x, scale, weight))
+            x, plain, length, eps = cpu.load(row, vector)
+            cpu.store(row, vector, forward_3(x, plain, length, eps))
+        cpu.close_row(row)
+
+
+@traced
+def forward_4(plain: Any, length: Any, eps: Any, total: Any) -> Any:
+    scale = range_scale(plain / length + eps)
+    ratio = where(rarely(scale != 1), total, plain) / length
+    return scale, 1 / sqrt(ratio + eps * scale * scale)
+
+
+def forward_4_cpu(tile: int) -> None:
+    for number in range(cpu.row_count(tile)):
+        row = cpu.open_row(tile, number)
+        for vector in range(cpu.vector_count(row)):
+            plain, length, eps, total = cpu.load(row, vector)
+            cpu.store(row, vector, forward_4(plain, length, eps, total))
+        cpu.close_row(row)
+
+
+@traced
+def forward_5(x: Any, scale: Any, shrink: Any, weight: Any) -> Any:
+    return x * scale * shrink * weight
+
+
+def forward_5_cpu(tile: int) -> None:
+    for number in range(cpu.row_count(tile)):
+        row = cpu.open_row(tile, number)
+        for vector in range(cpu.vector_count(row)):
+            x, scale, shrink, weight = cpu.load(row, vector)
+            cpu.store(row, vector, forward_5(x, scale, shrink, weight))
         cpu.close_row(row)
 
 
@@ -80,12 +111,20 @@ def forward_cuda(words: Any) -> None:
             cuda.store(row, forward_3, column, results)
             start += cuda.team_size()
         cuda.close_pass(row, forward_3)
+        cuda.once(row, forward_4)
+        start = cuda.first_column(row)
+        while start < cuda.end_column(row, forward_5):
+            column = start + cuda.member()
+            results = cuda.apply(forward_5, cuda.load(row, forward_5, column))
+            cuda.store(row, forward_5, column, results)
+            start += cuda.team_size()
+        cuda.close_pass(row, forward_5)
         first += cuda.block_count() * cuda.teams_per_block()
 
 
 @traced
-def backward_1(grad: Any, x: Any, scale: Any, weight: Any) -> Any:
-    standard = x * scale
+def backward_1(grad: Any, x: Any, scale: Any, shrink: Any, weight: Any) -> Any:
+    standard = x * scale * shrink
     term = times_slope(times_slope(grad, weight, False), standard, False)
     return times_slope(grad, standard, False), term
 
@@ -94,8 +133,8 @@ def backward_1_cpu(tile: int) -> None:
     for number in range(cpu.row_count(tile)):
         row = cpu.open_row(tile, number)
         for vector in range(cpu.vector_count(row)):
-            grad, x, scale, weight = cpu.load(row, vector)
-            cpu.store(row, vector, backward_1(grad, x, scale, weight))
+            grad, x, scale, shrink, weight = cpu.load(row, vector)
+            cpu.store(row, vector, backward_1(grad, x, scale, shrink, weight))
         cpu.close_row(row)
 
 
@@ -114,17 +153,18 @@ def backward_2_cpu(tile: int) -> None:
 
 
 @traced
-def backward_3(grad: Any, weight: Any, row_value: Any, x: Any, scale: Any) -> Any:
-    difference = times_slope(grad, weight, False) - times_slope(row_value, x * scale, False)
-    return times_slope(difference, scale, False)
+def backward_3(grad: Any, weight: Any, row_value: Any, x: Any, scale: Any, shrink: Any) -> Any:
+    term = times_slope(row_value, x * scale * shrink, False)
+    term_2 = times_slope(times_slope(grad, weight, False) - term, shrink, False)
+    return times_slope(term_2, scale, False)
 
 
 def backward_3_cpu(tile: int) -> None:
     for number in range(cpu.row_count(tile)):
         row = cpu.open_row(tile, number)
         for vector in range(cpu.vector_count(row)):
-            grad, weight, row_value, x, scale = cpu.load(row, vector)
-            cpu.store(row, vector, backward_3(grad, weight, row_value, x, scale))
+            grad, weight, row_value, x, scale, shrink = cpu.load(row, vector)
+            cpu.store(row, vector, backward_3(grad, weight, row_value, x, scale, shrink))
         cpu.close_row(row)
 
 
@@ -151,16 +191,17 @@ def backward_cuda(words: Any) -> None:
 
 
 @traced
-def tangent_1(x_dot: Any, scale: Any, x: Any) -> Any:
-    return times_slope(-times_slope(x_dot, scale, False), x * scale, False)
+def tangent_1(x_dot: Any, scale: Any, shrink: Any, x: Any) -> Any:
+    term = times_slope(times_slope(x_dot, scale, False), shrink, False)
+    return times_slope(-term, x * scale * shrink, False)
 
 
 def tangent_1_cpu(tile: int) -> None:
     for number in range(cpu.row_count(tile)):
         row = cpu.open_row(tile, number)
         for vector in range(cpu.vector_count(row)):
-            x_dot, scale, x = cpu.load(row, vector)
-            cpu.store(row, vector, tangent_1(x_dot, scale, x))
+            x_dot, scale, shrink, x = cpu.load(row, vector)
+            cpu.store(row, vector, tangent_1(x_dot, scale, shrink, x))
         cpu.close_row(row)
 
 
@@ -183,12 +224,14 @@ def tangent_3(
     weight_dot: Any,
     x: Any,
     scale: Any,
+    shrink: Any,
     x_dot: Any,
     row_value_2: Any,
     weight: Any,
 ) -> Any:
-    standard = x * scale
-    total = times_slope(x_dot, scale, False) + times_slope(row_value_2, standard, False)
+    standard = x * scale * shrink
+    term = times_slope(times_slope(x_dot, scale, False), shrink, False)
+    total = term + times_slope(row_value_2, standard, False)
     return times_slope(weight_dot, standard, False) + times_slope(total, weight, False)
 
 
@@ -196,8 +239,8 @@ def tangent_3_cpu(tile: int) -> None:
     for number in range(cpu.row_count(tile)):
         row = cpu.open_row(tile, number)
         for vector in range(cpu.vector_count(row)):
-            weight_dot, x, scale, x_dot, row_value_2, weight = cpu.load(row, vector)
-            cpu.store(row, vector, tangent_3(weight_dot, x, scale, x_dot, row_value_2, weight))
+            weight_dot, x, scale, shrink, x_dot, row_value_2, weight = cpu.load(row, vector)
+            cpu.store(row, vector, tangent_3(weight_dot, x, scale, shrink, x_dot, row_value_2, weight))
         cpu.close_row(row)
 
 
@@ -220,6 +263,14 @@ def tangent_cuda(words: Any) -> None:
             cuda.store(row, forward_3, column, results)
             start += cuda.team_size()
         cuda.close_pass(row, forward_3)
+        cuda.once(row, forward_4)
+        start = cuda.first_column(row)
+        while start < cuda.end_column(row, forward_5):
+            column = start + cuda.member()
+            results = cuda.apply(forward_5, cuda.load(row, forward_5, column))
+            cuda.store(row, forward_5, column, results)
+            start += cuda.team_size()
+        cuda.close_pass(row, forward_5)
         start = cuda.first_column(row)
         while start < cuda.end_column(row, tangent_1):
             column = start + cuda.member()
@@ -244,25 +295,31 @@ def settings(length: Any, axis: Any, eps: Any) -> Any:
 
 def gradient_of_x(grad: Any, weight: Any, x: Any, eps: Any, length: Any, frame: Any) -> Any:
     term = ops.times_slope(grad, weight)
-    mean_value = ops.mean(frame.full(ops.multiply(x, x)), axis=frame.axis, keepdims=True)
-    rsqrt_value = ops.rsqrt(ops.add(mean_value, eps))
-    product = ops.multiply(x, rsqrt_value)
-    sum_value = ops.sum(frame.full(ops.times_slope(term, product)), axis=frame.axis, keepdims=True)
-    term_2 = ops.times_slope(ops.over_slope(sum_value, length), product)
-    return ops.times_slope(ops.subtract(term, term_2), rsqrt_value)
+    scaled_squares_value = ops.scaled_squares(frame.full(x), axis=frame.axis, eps=eps, keepdims=True)
+    product = ops.multiply(ops.multiply(eps, scaled_squares_value[0]), scaled_squares_value[0])
+    total = ops.add(ops.divide(scaled_squares_value[1], length), product)
+    rsqrt_value = ops.rsqrt(total)
+    product_2 = ops.multiply(ops.multiply(x, scaled_squares_value[0]), rsqrt_value)
+    sum_value = ops.sum(frame.full(ops.times_slope(term, product_2)), axis=frame.axis, keepdims=True)
+    term_2 = ops.times_slope(ops.over_slope(sum_value, length), product_2)
+    term_3 = ops.times_slope(ops.subtract(term, term_2), rsqrt_value)
+    return ops.times_slope(term_3, scaled_squares_value[0])
 
 
-def gradient_of_weight(grad: Any, x: Any, eps: Any, frame: Any) -> Any:
-    mean_value = ops.mean(frame.full(ops.multiply(x, x)), axis=frame.axis, keepdims=True)
-    product = ops.multiply(x, ops.rsqrt(ops.add(mean_value, eps)))
-    return ops.times_slope(grad, product)
+def gradient_of_weight(grad: Any, x: Any, eps: Any, length: Any, frame: Any) -> Any:
+    scaled_squares_value = ops.scaled_squares(frame.full(x), axis=frame.axis, eps=eps, keepdims=True)
+    product = ops.multiply(ops.multiply(eps, scaled_squares_value[0]), scaled_squares_value[0])
+    total = ops.add(ops.divide(scaled_squares_value[1], length), product)
+    product_2 = ops.multiply(ops.multiply(x, scaled_squares_value[0]), ops.rsqrt(total))
+    return ops.times_slope(grad, product_2)
 
 
 class RmsNormOperation(FusedOp):
     """Divides each row by its root mean square, then scales it.
 
-        scale = rsqrt(mean(x * x) + eps)
-        standard = x * scale
+        scale, squares = scaled_squares(x, eps=eps)
+        shrink = rsqrt(squares / length() + eps * scale * scale)
+        standard = x * scale * shrink
         out = standard * weight
     """
 
@@ -279,32 +336,48 @@ class RmsNormOperation(FusedOp):
             Pass(
                 forward_1,
                 reads=("x",),
-                writes=(Write("total", reduce="sum"),),
+                writes=(Write("plain", reduce="sum"),),
                 cpu=forward_1_cpu,
                 cuda=forward_cuda,
             ),
             Pass(
                 forward_2,
-                reads=("total", "length", "eps"),
-                writes=(Write("scale"),),
+                reads=("plain", "length", "eps"),
+                writes=(Write("is_needed"),),
                 cpu=forward_2_cpu,
                 cuda=forward_cuda,
                 per_row=True,
             ),
             Pass(
                 forward_3,
-                reads=("x", "scale", "weight"),
-                writes=(Write("out"),),
+                reads=("x", "plain", "length", "eps"),
+                writes=(Write("total", reduce="sum"),),
                 cpu=forward_3_cpu,
+                cuda=forward_cuda,
+                when="is_needed",
+            ),
+            Pass(
+                forward_4,
+                reads=("plain", "length", "eps", "total"),
+                writes=(Write("scale", needs=("plain", "length", "eps")), Write("shrink")),
+                cpu=forward_4_cpu,
+                cuda=forward_cuda,
+                per_row=True,
+            ),
+            Pass(
+                forward_5,
+                reads=("x", "scale", "shrink", "weight"),
+                writes=(Write("out"),),
+                cpu=forward_5_cpu,
                 cuda=forward_cuda,
             ),
         ),
         backward=(
             Pass(
                 backward_1,
-                reads=("out.grad", "x", "scale", "weight"),
+                reads=("out.grad", "x", "scale", "shrink", "weight"),
                 writes=(
-                    Write("weight.grad", needs=("out.grad", "x", "scale")),
+                    Write("weight.grad", needs=("out.grad", "x", "scale", "shrink")),
                     Write("total_2", reduce="sum"),
                 ),
                 cpu=backward_1_cpu,
@@ -320,7 +393,7 @@ class RmsNormOperation(FusedOp):
             ),
             Pass(
                 backward_3,
-                reads=("out.grad", "weight", "row_value", "x", "scale"),
+                reads=("out.grad", "weight", "row_value", "x", "scale", "shrink"),
                 writes=(Write("x.grad"),),
                 cpu=backward_3_cpu,
                 cuda=backward_cuda,
@@ -329,7 +402,7 @@ class RmsNormOperation(FusedOp):
         tangent=(
             Pass(
                 tangent_1,
-                reads=("x.dot", "scale", "x"),
+                reads=("x.dot", "scale", "shrink", "x"),
                 writes=(Write("total_3", reduce="sum"),),
                 cpu=tangent_1_cpu,
                 cuda=tangent_cuda,
@@ -344,17 +417,17 @@ class RmsNormOperation(FusedOp):
             ),
             Pass(
                 tangent_3,
-                reads=("weight.dot", "x", "scale", "x.dot", "row_value_2", "weight"),
+                reads=("weight.dot", "x", "scale", "shrink", "x.dot", "row_value_2", "weight"),
                 writes=(Write("out.dot"),),
                 cpu=tangent_3_cpu,
                 cuda=tangent_cuda,
             ),
         ),
-        saved=("x", "weight", "scale"),
+        saved=("x", "weight", "scale", "shrink"),
         settings=settings,
         rules={
             "x": Rule(gradient_of_x, ("out.grad", "weight", "x", "eps", "length", ".frame")),
-            "weight": Rule(gradient_of_weight, ("out.grad", "x", "eps", ".frame")),
+            "weight": Rule(gradient_of_weight, ("out.grad", "x", "eps", "length", ".frame")),
         },
     )
 

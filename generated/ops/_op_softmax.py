@@ -12,11 +12,11 @@ from opsmith import cpu, cuda
 from opsmith.annotations import Array, ArrayLike, Pullback
 from opsmith.fused import FusedOp
 from opsmith.program import Kernels, Pass, Rule, Write
-from opsmith.scalar import exp, recall, times_slope, traced
+from opsmith.scalar import exp, recall, times_slope, traced, where
 from opsmith.signature import Attr, Input, Output, Signature
 from opsmith.standard import ops
 
-DIGEST = "46a8c208f5b486a4"
+DIGEST = "9367127c1becb076"
 
 
 @traced
@@ -106,30 +106,33 @@ def forward_cuda(words: Any) -> None:
 
 
 @traced
-def backward_1(grad: Any, out: Any) -> Any:
-    return times_slope(grad, out, False)
+def backward_1(out: Any, grad: Any) -> Any:
+    condition = out > 0.75
+    term = times_slope(grad, out, False)
+    return where(condition, 0, out), where(condition, 0, term), term
 
 
 def backward_1_cpu(tile: int) -> None:
     for number in range(cpu.row_count(tile)):
         row = cpu.open_row(tile, number)
         for vector in range(cpu.vector_count(row)):
-            grad, out = cpu.load(row, vector)
-            cpu.store(row, vector, backward_1(grad, out))
+            out, grad = cpu.load(row, vector)
+            cpu.store(row, vector, backward_1(out, grad))
         cpu.close_row(row)
 
 
 @traced
-def backward_2(grad: Any, total_2: Any, out: Any) -> Any:
-    return times_slope(grad - total_2, out, False)
+def backward_2(out: Any, grad: Any, total_2: Any, total_3: Any, total_4: Any) -> Any:
+    chosen = where(out > 0.75, times_slope(grad, total_2, False) - total_3, grad - total_4)
+    return times_slope(chosen, out, False)
 
 
 def backward_2_cpu(tile: int) -> None:
     for number in range(cpu.row_count(tile)):
         row = cpu.open_row(tile, number)
         for vector in range(cpu.vector_count(row)):
-            grad, total_2, out = cpu.load(row, vector)
-            cpu.store(row, vector, backward_2(grad, total_2, out))
+            out, grad, total_2, total_3, total_4 = cpu.load(row, vector)
+            cpu.store(row, vector, backward_2(out, grad, total_2, total_3, total_4))
         cpu.close_row(row)
 
 
@@ -155,30 +158,36 @@ def backward_cuda(words: Any) -> None:
 
 
 @traced
-def tangent_1(x_dot: Any, out: Any) -> Any:
-    return -times_slope(x_dot, out, False)
+def tangent_1(out: Any, x_dot: Any) -> Any:
+    condition = out > 0.75
+    term = times_slope(x_dot, out, False)
+    return -where(condition, 0, term), -where(condition, term, 0), where(condition, 0, out)
 
 
 def tangent_1_cpu(tile: int) -> None:
     for number in range(cpu.row_count(tile)):
         row = cpu.open_row(tile, number)
         for vector in range(cpu.vector_count(row)):
-            x_dot, out = cpu.load(row, vector)
-            cpu.store(row, vector, tangent_1(x_dot, out))
+            out, x_dot = cpu.load(row, vector)
+            cpu.store(row, vector, tangent_1(out, x_dot))
         cpu.close_row(row)
 
 
 @traced
-def tangent_2(x_dot: Any, out: Any, total_3: Any) -> Any:
-    return times_slope(x_dot, out, False) + times_slope(total_3, out, False)
+def tangent_2(out: Any, x_dot: Any, total_5: Any, total_6: Any, total_7: Any) -> Any:
+    condition = out > 0.75
+    term = times_slope(x_dot, out, False)
+    term_2 = times_slope(total_5 + where(condition, 0, total_6), out, False)
+    term_3 = times_slope(where(condition, term, 0), total_7, False)
+    return where(condition, 0, term) + term_2 + term_3
 
 
 def tangent_2_cpu(tile: int) -> None:
     for number in range(cpu.row_count(tile)):
         row = cpu.open_row(tile, number)
         for vector in range(cpu.vector_count(row)):
-            x_dot, out, total_3 = cpu.load(row, vector)
-            cpu.store(row, vector, tangent_2(x_dot, out, total_3))
+            out, x_dot, total_5, total_6, total_7 = cpu.load(row, vector)
+            cpu.store(row, vector, tangent_2(out, x_dot, total_5, total_6, total_7))
         cpu.close_row(row)
 
 
@@ -225,9 +234,15 @@ def tangent_cuda(words: Any) -> None:
         first += cuda.block_count() * cuda.teams_per_block()
 
 
-def gradient_of_x(grad: Any, out: Any, frame: Any) -> Any:
-    sum_value = ops.sum(frame.full(ops.times_slope(grad, out)), axis=frame.axis, keepdims=True)
-    return ops.times_slope(ops.subtract(grad, sum_value), out)
+def gradient_of_x(out: Any, grad: Any, frame: Any) -> Any:
+    condition = ops.greater(out, 0.75)
+    sum_value = ops.sum(frame.full(ops.where(condition, 0, out)), axis=frame.axis, keepdims=True)
+    term = ops.times_slope(grad, out)
+    sum_value_2 = ops.sum(frame.full(ops.where(condition, 0, term)), axis=frame.axis, keepdims=True)
+    difference = ops.subtract(ops.times_slope(grad, sum_value), sum_value_2)
+    sum_value_3 = ops.sum(frame.full(term), axis=frame.axis, keepdims=True)
+    chosen = ops.where(condition, difference, ops.subtract(grad, sum_value_3))
+    return ops.times_slope(chosen, out)
 
 
 class SoftmaxOperation(FusedOp):
@@ -280,14 +295,18 @@ class SoftmaxOperation(FusedOp):
         backward=(
             Pass(
                 backward_1,
-                reads=("out.grad", "out"),
-                writes=(Write("total_2", reduce="sum"),),
+                reads=("out", "out.grad"),
+                writes=(
+                    Write("total_2", reduce="sum", needs=("out",)),
+                    Write("total_3", reduce="sum"),
+                    Write("total_4", reduce="sum"),
+                ),
                 cpu=backward_1_cpu,
                 cuda=backward_cuda,
             ),
             Pass(
                 backward_2,
-                reads=("out.grad", "total_2", "out"),
+                reads=("out", "out.grad", "total_2", "total_3", "total_4"),
                 writes=(Write("x.grad"),),
                 cpu=backward_2_cpu,
                 cuda=backward_cuda,
@@ -296,14 +315,18 @@ class SoftmaxOperation(FusedOp):
         tangent=(
             Pass(
                 tangent_1,
-                reads=("x.dot", "out"),
-                writes=(Write("total_3", reduce="sum"),),
+                reads=("out", "x.dot"),
+                writes=(
+                    Write("total_5", reduce="sum"),
+                    Write("total_6", reduce="sum"),
+                    Write("total_7", reduce="sum", needs=("out",)),
+                ),
                 cpu=tangent_1_cpu,
                 cuda=tangent_cuda,
             ),
             Pass(
                 tangent_2,
-                reads=("x.dot", "out", "total_3"),
+                reads=("out", "x.dot", "total_5", "total_6", "total_7"),
                 writes=(Write("out.dot"),),
                 cpu=tangent_2_cpu,
                 cuda=tangent_cuda,
@@ -311,7 +334,7 @@ class SoftmaxOperation(FusedOp):
         ),
         saved=("out",),
         rules={
-            "x": Rule(gradient_of_x, ("out.grad", "out", ".frame")),
+            "x": Rule(gradient_of_x, ("out", "out.grad", ".frame")),
         },
     )
 

@@ -4,7 +4,6 @@
 """The `std` op."""
 
 from collections.abc import Sequence
-from math import inf
 from typing import Any
 
 from numpy import ndarray as _ndarray
@@ -15,13 +14,12 @@ from opsmith.fused import FusedOp
 from opsmith.program import Kernels, Pass, Rule, Write
 from opsmith.scalar import (
     abs,
-    ceil,
-    exp2,
-    log2,
+    fma,
     logical_and,
-    logical_or,
     maximum,
     over_slope,
+    range_scale,
+    rarely,
     sqrt,
     times_slope,
     traced,
@@ -30,12 +28,12 @@ from opsmith.scalar import (
 from opsmith.signature import Attr, Input, Output, Signature
 from opsmith.standard import ops
 
-DIGEST = "399785d5bdf92b96"
+DIGEST = "28338b6e8fe579b7"
 
 
 @traced
 def forward_1(x: Any) -> Any:
-    return abs(x)
+    return x
 
 
 def forward_1_cpu(tile: int) -> None:
@@ -48,78 +46,125 @@ def forward_1_cpu(tile: int) -> None:
 
 
 @traced
-def forward_2(peak: Any) -> Any:
-    condition = logical_or(logical_and(0 < peak, peak < 1e-09), logical_and(1000000000.0 < peak, peak < inf))
-    return where(condition, exp2(ceil(log2(peak)) - (peak > 1)), 1)
+def forward_2(total_6: Any, length: Any) -> Any:
+    plain_centre = total_6 / length
+    return abs(plain_centre) > 1, plain_centre
 
 
 def forward_2_cpu(tile: int) -> None:
     for number in range(cpu.row_count(tile)):
         row = cpu.open_row(tile, number)
         for vector in range(cpu.vector_count(row)):
-            (peak,) = cpu.load(row, vector)
-            cpu.store(row, vector, forward_2(peak))
+            total_6, length = cpu.load(row, vector)
+            cpu.store(row, vector, forward_2(total_6, length))
         cpu.close_row(row)
 
 
 @traced
-def forward_3(x: Any, scale: Any) -> Any:
-    return x / scale
+def forward_3(x: Any, plain_centre: Any) -> Any:
+    plain = x - plain_centre
+    return plain * plain, plain
 
 
 def forward_3_cpu(tile: int) -> None:
     for number in range(cpu.row_count(tile)):
         row = cpu.open_row(tile, number)
         for vector in range(cpu.vector_count(row)):
-            x, scale = cpu.load(row, vector)
-            cpu.store(row, vector, forward_3(x, scale))
+            x, plain_centre = cpu.load(row, vector)
+            cpu.store(row, vector, forward_3(x, plain_centre))
         cpu.close_row(row)
 
 
 @traced
-def forward_4(total_3: Any, length: Any) -> Any:
-    return total_3 / length
+def forward_4(total: Any, length: Any, row_value: Any) -> Any:
+    wanted = range_scale(total / length + 0.0)
+    factor = where(logical_and(wanted > 1, row_value), 1, wanted)
+    return rarely(factor != 1)
 
 
 def forward_4_cpu(tile: int) -> None:
     for number in range(cpu.row_count(tile)):
         row = cpu.open_row(tile, number)
         for vector in range(cpu.vector_count(row)):
-            total_3, length = cpu.load(row, vector)
-            cpu.store(row, vector, forward_4(total_3, length))
+            total, length, row_value = cpu.load(row, vector)
+            cpu.store(row, vector, forward_4(total, length, row_value))
         cpu.close_row(row)
 
 
 @traced
-def forward_5(x: Any, scale: Any, mean_value: Any) -> Any:
-    rough = x / scale - mean_value
-    return rough * rough, rough
+def forward_5(x: Any, total: Any, length: Any, row_value: Any) -> Any:
+    wanted = range_scale(total / length + 0.0)
+    factor = where(logical_and(wanted > 1, row_value), 1, wanted)
+    return x * factor
 
 
 def forward_5_cpu(tile: int) -> None:
     for number in range(cpu.row_count(tile)):
         row = cpu.open_row(tile, number)
         for vector in range(cpu.vector_count(row)):
-            x, scale, mean_value = cpu.load(row, vector)
-            cpu.store(row, vector, forward_5(x, scale, mean_value))
+            x, total, length, row_value = cpu.load(row, vector)
+            cpu.store(row, vector, forward_5(x, total, length, row_value))
         cpu.close_row(row)
 
 
 @traced
-def forward_6(total: Any, total_2: Any, length: Any, divisor: Any, scale: Any) -> Any:
-    drift = total_2 / length
-    variance = maximum(total - drift * total_2, 0) / divisor
-    condition = variance == 0
-    root = sqrt(variance)
-    return where(condition, 0, root * scale), condition, divisor * root, drift
+def forward_6(
+    x: Any,
+    total: Any,
+    length: Any,
+    row_value: Any,
+    total_5: Any,
+    plain_centre: Any,
+) -> Any:
+    wanted = range_scale(total / length + 0.0)
+    factor = where(logical_and(wanted > 1, row_value), 1, wanted)
+    rough_centre = where(rarely(factor != 1), total_5 / length, plain_centre)
+    rough = fma(x, factor, -rough_centre)
+    return rough * rough, rough
 
 
 def forward_6_cpu(tile: int) -> None:
     for number in range(cpu.row_count(tile)):
         row = cpu.open_row(tile, number)
         for vector in range(cpu.vector_count(row)):
-            total, total_2, length, divisor, scale = cpu.load(row, vector)
-            cpu.store(row, vector, forward_6(total, total_2, length, divisor, scale))
+            x, total, length, row_value, total_5, plain_centre = cpu.load(row, vector)
+            cpu.store(row, vector, forward_6(x, total, length, row_value, total_5, plain_centre))
+        cpu.close_row(row)
+
+
+@traced
+def forward_7(
+    total: Any,
+    length: Any,
+    row_value: Any,
+    total_2: Any,
+    total_3: Any,
+    total_4: Any,
+    divisor: Any,
+    total_5: Any,
+    plain_centre: Any,
+) -> Any:
+    wanted = range_scale(total / length + 0.0)
+    factor = where(logical_and(wanted > 1, row_value), 1, wanted)
+    strays = rarely(factor != 1)
+    residue = where(strays, total_3, total_4)
+    offset = residue / length
+    difference = where(strays, total_2, total) - offset * residue
+    squares = maximum(difference, 0)
+    deviation = sqrt(squares / divisor)
+    is_flat = logical_and(strays, squares == 0)
+    scale = where(is_flat, 1, factor)
+    rough_centre = where(strays, total_5 / length, plain_centre)
+    centre = where(is_flat, (rough_centre + offset) / factor, rough_centre)
+    return deviation / scale, deviation == 0, divisor * deviation, scale, -centre, where(is_flat, 0, offset)
+
+
+def forward_7_cpu(tile: int) -> None:
+    for number in range(cpu.row_count(tile)):
+        row = cpu.open_row(tile, number)
+        for vector in range(cpu.vector_count(row)):
+            total, length, row_value, total_2, total_3, total_4, divisor, total_5, plain_centre = cpu.load(row, vector)
+            cpu.store(row, vector, forward_7(total, length, row_value, total_2, total_3, total_4, divisor, total_5, plain_centre))
         cpu.close_row(row)
 
 
@@ -150,7 +195,14 @@ def forward_cuda(words: Any) -> None:
             cuda.store(row, forward_5, column, results)
             start += cuda.team_size()
         cuda.close_pass(row, forward_5)
-        cuda.once(row, forward_6)
+        start = cuda.first_column(row)
+        while start < cuda.end_column(row, forward_6):
+            column = start + cuda.member()
+            results = cuda.apply(forward_6, cuda.load(row, forward_6, column))
+            cuda.store(row, forward_6, column, results)
+            start += cuda.team_size()
+        cuda.close_pass(row, forward_6)
+        cuda.once(row, forward_7)
         first += cuda.block_count() * cuda.teams_per_block()
 
 
@@ -171,13 +223,13 @@ def backward_1_cpu(tile: int) -> None:
 @traced
 def backward_2(
     statistic: Any,
-    row_value: Any,
+    row_value_2: Any,
     x: Any,
     scale: Any,
-    mean_value: Any,
+    statistic_3: Any,
     drift: Any,
 ) -> Any:
-    term = times_slope(row_value, x / scale - mean_value - drift, False)
+    term = times_slope(row_value_2, fma(x, scale, statistic_3) - drift, False)
     return where(statistic, 0, term)
 
 
@@ -185,8 +237,8 @@ def backward_2_cpu(tile: int) -> None:
     for number in range(cpu.row_count(tile)):
         row = cpu.open_row(tile, number)
         for vector in range(cpu.vector_count(row)):
-            statistic, row_value, x, scale, mean_value, drift = cpu.load(row, vector)
-            cpu.store(row, vector, backward_2(statistic, row_value, x, scale, mean_value, drift))
+            statistic, row_value_2, x, scale, statistic_3, drift = cpu.load(row, vector)
+            cpu.store(row, vector, backward_2(statistic, row_value_2, x, scale, statistic_3, drift))
         cpu.close_row(row)
 
 
@@ -206,30 +258,30 @@ def backward_cuda(words: Any) -> None:
 
 
 @traced
-def tangent_1(statistic: Any, x_dot: Any, x: Any, scale: Any, mean_value: Any, drift: Any) -> Any:
-    return times_slope(where(statistic, 0, x_dot), x / scale - mean_value - drift, False)
+def tangent_1(statistic: Any, x_dot: Any, x: Any, scale: Any, statistic_3: Any, drift: Any) -> Any:
+    return times_slope(where(statistic, 0, x_dot), fma(x, scale, statistic_3) - drift, False)
 
 
 def tangent_1_cpu(tile: int) -> None:
     for number in range(cpu.row_count(tile)):
         row = cpu.open_row(tile, number)
         for vector in range(cpu.vector_count(row)):
-            statistic, x_dot, x, scale, mean_value, drift = cpu.load(row, vector)
-            cpu.store(row, vector, tangent_1(statistic, x_dot, x, scale, mean_value, drift))
+            statistic, x_dot, x, scale, statistic_3, drift = cpu.load(row, vector)
+            cpu.store(row, vector, tangent_1(statistic, x_dot, x, scale, statistic_3, drift))
         cpu.close_row(row)
 
 
 @traced
-def tangent_2(total_4: Any, statistic_2: Any) -> Any:
-    return over_slope(total_4, statistic_2)
+def tangent_2(total_7: Any, statistic_2: Any) -> Any:
+    return over_slope(total_7, statistic_2)
 
 
 def tangent_2_cpu(tile: int) -> None:
     for number in range(cpu.row_count(tile)):
         row = cpu.open_row(tile, number)
         for vector in range(cpu.vector_count(row)):
-            total_4, statistic_2 = cpu.load(row, vector)
-            cpu.store(row, vector, tangent_2(total_4, statistic_2))
+            total_7, statistic_2 = cpu.load(row, vector)
+            cpu.store(row, vector, tangent_2(total_7, statistic_2))
         cpu.close_row(row)
 
 
@@ -260,7 +312,14 @@ def tangent_cuda(words: Any) -> None:
             cuda.store(row, forward_5, column, results)
             start += cuda.team_size()
         cuda.close_pass(row, forward_5)
-        cuda.once(row, forward_6)
+        start = cuda.first_column(row)
+        while start < cuda.end_column(row, forward_6):
+            column = start + cuda.member()
+            results = cuda.apply(forward_6, cuda.load(row, forward_6, column))
+            cuda.store(row, forward_6, column, results)
+            start += cuda.team_size()
+        cuda.close_pass(row, forward_6)
+        cuda.once(row, forward_7)
         start = cuda.first_column(row)
         while start < cuda.end_column(row, tangent_1):
             column = start + cuda.member()
@@ -274,28 +333,25 @@ def tangent_cuda(words: Any) -> None:
 
 def settings(length: Any, axis: Any, keepdims: Any, correction: Any) -> Any:
     divisor = host.maximum(host.subtract(length, correction), 0)
-    return {"length": length, "divisor": divisor, "correction": correction}
+    return {"length": length, "divisor": divisor}
 
 
-def gradient_of_x(x: Any, correction: Any, grad: Any, divisor: Any, frame: Any) -> Any:
-    norm_scale_value = ops.norm_scale(frame.full(x), axis=frame.axis, keepdims=True)
-    ratio = ops.divide(x, norm_scale_value)
-    var_value = ops.var(frame.full(ratio), axis=frame.axis, keepdims=True, correction=correction)
-    term = ops.over_slope(grad, ops.multiply(divisor, ops.sqrt(var_value)))
-    mean_value = ops.mean(frame.full(ratio), axis=frame.axis, keepdims=True)
-    difference = ops.subtract(ratio, mean_value)
-    mean_value_2 = ops.mean(frame.full(difference), axis=frame.axis, keepdims=True)
-    term_2 = ops.times_slope(term, ops.subtract(difference, mean_value_2))
-    return ops.where(ops.equal(var_value, 0), 0, term_2)
+def gradient_of_x(x: Any, divisor: Any, grad: Any, frame: Any) -> Any:
+    spread_value = ops.spread(frame.full(x), axis=frame.axis, keepdims=True)
+    root = ops.sqrt(ops.divide(spread_value[3], divisor))
+    term = ops.over_slope(grad, ops.multiply(divisor, root))
+    fma_value = ops.fma(x, spread_value[0], ops.negative(spread_value[1]))
+    term_2 = ops.times_slope(term, ops.subtract(fma_value, spread_value[2]))
+    return ops.where(ops.equal(root, 0), 0, term_2)
 
 
 class StdOperation(FusedOp):
     """The standard deviation. That of a constant has gradient 0.
 
-        scale = norm_scale(x)
-        rough = x / scale - mean(x / scale)
-        variance = var(x / scale, correction=correction)
-        out = 0 if variance == 0 else sqrt(variance) * scale
+        scale, centre, drift, squares = spread(x)
+        divisor = maximum(length() - correction, 0)
+        deviation = sqrt(squares / divisor)
+        out = deviation / scale
     """
 
     signature = Signature(
@@ -315,50 +371,61 @@ class StdOperation(FusedOp):
             Pass(
                 forward_1,
                 reads=("x",),
-                writes=(Write("peak", reduce="max"),),
+                writes=(Write("total_6", reduce="sum"),),
                 cpu=forward_1_cpu,
                 cuda=forward_cuda,
             ),
             Pass(
                 forward_2,
-                reads=("peak",),
-                writes=(Write("scale"),),
+                reads=("total_6", "length"),
+                writes=(Write("row_value"), Write("plain_centre")),
                 cpu=forward_2_cpu,
                 cuda=forward_cuda,
                 per_row=True,
             ),
             Pass(
                 forward_3,
-                reads=("x", "scale"),
-                writes=(Write("total_3", reduce="sum"),),
+                reads=("x", "plain_centre"),
+                writes=(Write("total", reduce="sum"), Write("total_4", reduce="sum")),
                 cpu=forward_3_cpu,
                 cuda=forward_cuda,
             ),
             Pass(
                 forward_4,
-                reads=("total_3", "length"),
-                writes=(Write("mean_value"),),
+                reads=("total", "length", "row_value"),
+                writes=(Write("strays"),),
                 cpu=forward_4_cpu,
                 cuda=forward_cuda,
                 per_row=True,
             ),
             Pass(
                 forward_5,
-                reads=("x", "scale", "mean_value"),
-                writes=(Write("total", reduce="sum"), Write("total_2", reduce="sum")),
+                reads=("x", "total", "length", "row_value"),
+                writes=(Write("total_5", reduce="sum"),),
                 cpu=forward_5_cpu,
                 cuda=forward_cuda,
+                when="strays",
             ),
             Pass(
                 forward_6,
-                reads=("total", "total_2", "length", "divisor", "scale"),
-                writes=(
-                    Write("out"),
-                    Write("statistic", needs=("total", "total_2", "length", "divisor")),
-                    Write("statistic_2", needs=("divisor", "total", "total_2", "length")),
-                    Write("drift", needs=("total_2", "length")),
-                ),
+                reads=("x", "total", "length", "row_value", "total_5", "plain_centre"),
+                writes=(Write("total_2", reduce="sum"), Write("total_3", reduce="sum")),
                 cpu=forward_6_cpu,
+                cuda=forward_cuda,
+                when="strays",
+            ),
+            Pass(
+                forward_7,
+                reads=("total", "length", "row_value", "total_2", "total_3", "total_4", "divisor", "total_5", "plain_centre"),
+                writes=(
+                    Write("out", needs=("total", "length", "row_value", "total_2", "total_3", "total_4", "divisor")),
+                    Write("statistic", needs=("total", "length", "row_value", "total_2", "total_3", "total_4", "divisor")),
+                    Write("statistic_2", needs=("divisor", "total", "length", "row_value", "total_2", "total_3", "total_4")),
+                    Write("scale", needs=("total", "length", "row_value", "total_2", "total_3", "total_4")),
+                    Write("statistic_3", needs=("total", "length", "row_value", "total_2", "total_3", "total_4", "total_5", "plain_centre")),
+                    Write("drift", needs=("total", "length", "row_value", "total_2", "total_3", "total_4")),
+                ),
+                cpu=forward_7_cpu,
                 cuda=forward_cuda,
                 per_row=True,
             ),
@@ -367,14 +434,14 @@ class StdOperation(FusedOp):
             Pass(
                 backward_1,
                 reads=("out.grad", "statistic_2"),
-                writes=(Write("row_value"),),
+                writes=(Write("row_value_2"),),
                 cpu=backward_1_cpu,
                 cuda=backward_cuda,
                 per_row=True,
             ),
             Pass(
                 backward_2,
-                reads=("statistic", "row_value", "x", "scale", "mean_value", "drift"),
+                reads=("statistic", "row_value_2", "x", "scale", "statistic_3", "drift"),
                 writes=(Write("x.grad"),),
                 cpu=backward_2_cpu,
                 cuda=backward_cuda,
@@ -383,24 +450,24 @@ class StdOperation(FusedOp):
         tangent=(
             Pass(
                 tangent_1,
-                reads=("statistic", "x.dot", "x", "scale", "mean_value", "drift"),
-                writes=(Write("total_4", reduce="sum"),),
+                reads=("statistic", "x.dot", "x", "scale", "statistic_3", "drift"),
+                writes=(Write("total_7", reduce="sum"),),
                 cpu=tangent_1_cpu,
                 cuda=tangent_cuda,
             ),
             Pass(
                 tangent_2,
-                reads=("total_4", "statistic_2"),
+                reads=("total_7", "statistic_2"),
                 writes=(Write("out.dot"),),
                 cpu=tangent_2_cpu,
                 cuda=tangent_cuda,
                 per_row=True,
             ),
         ),
-        saved=("x", "statistic", "statistic_2", "scale", "mean_value", "drift"),
+        saved=("x", "statistic", "statistic_2", "scale", "statistic_3", "drift"),
         settings=settings,
         rules={
-            "x": Rule(gradient_of_x, ("x", "correction", "out.grad", "divisor", ".frame")),
+            "x": Rule(gradient_of_x, ("x", "divisor", "out.grad", ".frame")),
         },
     )
 

@@ -4,6 +4,7 @@
 """The `unsorted_segment_prod` op."""
 
 from collections.abc import Sequence
+from math import inf
 from typing import Any
 
 from numpy import ndarray as _ndarray
@@ -13,11 +14,30 @@ from opsmith.annotations import Array, ArrayLike, Pullback
 from opsmith.composite import CompositeOp, Steps
 from opsmith.fused import Stretch
 from opsmith.program import Kernels, Pass, Rule, Write
-from opsmith.scalar import conj, over_slope, times_slope, traced, where
+from opsmith.scalar import (
+    abs,
+    binary_exponent,
+    conj,
+    imag,
+    inexact,
+    is_complex,
+    logical_and,
+    logical_not,
+    logical_or,
+    maximum,
+    minimum,
+    over_slope,
+    range_scale,
+    real,
+    times_exp2,
+    times_slope,
+    traced,
+    where,
+)
 from opsmith.signature import Attr, Input, Output, Signature
 from opsmith.standard import ops
 
-DIGEST = "ab492551e8a6a81a"
+DIGEST = "4b4f7045c754fd05"
 
 
 @traced
@@ -73,16 +93,16 @@ stretch_1 = Stretch1()
 
 
 @traced
-def stretch_2_forward(data: Any, segment_ids: Any) -> Any:
-    return data == 0
+def stretch_2_forward(factor: Any) -> Any:
+    return times_exp2(factor, -binary_exponent(abs(factor)))
 
 
 def stretch_2_forward_cpu(tile: int) -> None:
     for number in range(cpu.row_count(tile)):
         row = cpu.open_row(tile, number)
         for vector in range(cpu.vector_count(row)):
-            data, segment_ids = cpu.load(row, vector)
-            cpu.store(row, vector, stretch_2_forward(data, segment_ids))
+            (factor,) = cpu.load(row, vector)
+            cpu.store(row, vector, stretch_2_forward(factor))
         cpu.close_row(row)
 
 
@@ -100,28 +120,113 @@ def stretch_2_forward_cuda(words: Any) -> None:
         first += cuda.block_count() * cuda.teams_per_block()
 
 
+@traced
+def stretch_2_backward(grad: Any, factor: Any) -> Any:
+    return times_exp2(grad, -binary_exponent(abs(factor)))
+
+
+def stretch_2_backward_cpu(tile: int) -> None:
+    for number in range(cpu.row_count(tile)):
+        row = cpu.open_row(tile, number)
+        for vector in range(cpu.vector_count(row)):
+            grad, factor = cpu.load(row, vector)
+            cpu.store(row, vector, stretch_2_backward(grad, factor))
+        cpu.close_row(row)
+
+
+def stretch_2_backward_cuda(words: Any) -> None:
+    first = cuda.block() * cuda.teams_per_block()
+    while first < cuda.row_count(words):
+        row = cuda.open_row(words, first + cuda.team())
+        start = cuda.first_column(row)
+        while start < cuda.end_column(row, stretch_2_backward):
+            column = start + cuda.member()
+            results = cuda.apply(stretch_2_backward, cuda.load(row, stretch_2_backward, column))
+            cuda.store(row, stretch_2_backward, column, results)
+            start += cuda.team_size()
+        cuda.close_pass(row, stretch_2_backward)
+        first += cuda.block_count() * cuda.teams_per_block()
+
+
+@traced
+def stretch_2_tangent(factor_dot: Any, factor: Any) -> Any:
+    return times_exp2(factor_dot, -binary_exponent(abs(factor)))
+
+
+def stretch_2_tangent_cpu(tile: int) -> None:
+    for number in range(cpu.row_count(tile)):
+        row = cpu.open_row(tile, number)
+        for vector in range(cpu.vector_count(row)):
+            factor_dot, factor = cpu.load(row, vector)
+            cpu.store(row, vector, stretch_2_tangent(factor_dot, factor))
+        cpu.close_row(row)
+
+
+def stretch_2_tangent_cuda(words: Any) -> None:
+    first = cuda.block() * cuda.teams_per_block()
+    while first < cuda.row_count(words):
+        row = cuda.open_row(words, first + cuda.team())
+        start = cuda.first_column(row)
+        while start < cuda.end_column(row, stretch_2_forward):
+            column = start + cuda.member()
+            results = cuda.apply(stretch_2_forward, cuda.load(row, stretch_2_forward, column))
+            cuda.store(row, stretch_2_forward, column, results)
+            start += cuda.team_size()
+        cuda.close_pass(row, stretch_2_forward)
+        start = cuda.first_column(row)
+        while start < cuda.end_column(row, stretch_2_tangent):
+            column = start + cuda.member()
+            results = cuda.apply(stretch_2_tangent, cuda.load(row, stretch_2_tangent, column))
+            cuda.store(row, stretch_2_tangent, column, results)
+            start += cuda.team_size()
+        cuda.close_pass(row, stretch_2_tangent)
+        first += cuda.block_count() * cuda.teams_per_block()
+
+
+def stretch_2_gradient_of_factor(grad: Any, factor: Any) -> Any:
+    negated = ops.negative(ops.binary_exponent(ops.abs(factor)))
+    return ops.times_exp2(grad, negated)
+
+
 class Stretch2(Stretch):
     signature = Signature(
         "unsorted_segment_prod",
-        inputs=(
-            Input("data", differentiable=False),
-            Input("segment_ids", kind="index", differentiable=False),
-        ),
-        attrs=(Attr("num_segments", "any"), Attr("check", "any")),
-        outputs=(Output(index="segment_ids", count="num_segments"),),
+        inputs=(Input("factor"),),
+        outputs=(Output(),),
         families=("int", "float", "complex"),
     )
     kernels = Kernels(
         forward=(
             Pass(
                 stretch_2_forward,
-                reads=("data", "segment_ids"),
-                writes=(Write("out", reduce="sum"),),
+                reads=("factor",),
+                writes=(Write("out"),),
                 cpu=stretch_2_forward_cpu,
                 cuda=stretch_2_forward_cuda,
             ),
         ),
-        predicate=True,
+        backward=(
+            Pass(
+                stretch_2_backward,
+                reads=("out.grad", "factor"),
+                writes=(Write("factor.grad"),),
+                cpu=stretch_2_backward_cpu,
+                cuda=stretch_2_backward_cuda,
+            ),
+        ),
+        tangent=(
+            Pass(
+                stretch_2_tangent,
+                reads=("factor.dot", "factor"),
+                writes=(Write("out.dot"),),
+                cpu=stretch_2_tangent_cpu,
+                cuda=stretch_2_tangent_cuda,
+            ),
+        ),
+        saved=("factor",),
+        rules={
+            "factor": Rule(stretch_2_gradient_of_factor, ("out.grad", "factor")),
+        },
     )
 
 
@@ -129,16 +234,17 @@ stretch_2 = Stretch2()
 
 
 @traced
-def stretch_3_forward(data: Any, segment_ids: Any) -> Any:
-    return where(data == 0, data, 0)
+def stretch_3_forward(plain: Any, values: Any) -> Any:
+    moderate = where(range_scale(abs(plain)) != 1, values, plain)
+    return times_exp2(moderate, -binary_exponent(abs(moderate)))
 
 
 def stretch_3_forward_cpu(tile: int) -> None:
     for number in range(cpu.row_count(tile)):
         row = cpu.open_row(tile, number)
         for vector in range(cpu.vector_count(row)):
-            data, segment_ids = cpu.load(row, vector)
-            cpu.store(row, vector, stretch_3_forward(data, segment_ids))
+            plain, values = cpu.load(row, vector)
+            cpu.store(row, vector, stretch_3_forward(plain, values))
         cpu.close_row(row)
 
 
@@ -157,16 +263,19 @@ def stretch_3_forward_cuda(words: Any) -> None:
 
 
 @traced
-def stretch_3_backward(data: Any, grad: Any, segment_ids: Any) -> Any:
-    return where(data == 0, grad, 0)
+def stretch_3_backward(plain: Any, grad: Any, values: Any) -> Any:
+    strays = range_scale(abs(plain)) != 1
+    binary_exponent_value = binary_exponent(abs(where(strays, values, plain)))
+    times_exp2_value = times_exp2(grad, -binary_exponent_value)
+    return where(strays, 0, times_exp2_value), where(strays, times_exp2_value, 0)
 
 
 def stretch_3_backward_cpu(tile: int) -> None:
     for number in range(cpu.row_count(tile)):
         row = cpu.open_row(tile, number)
         for vector in range(cpu.vector_count(row)):
-            data, grad, segment_ids = cpu.load(row, vector)
-            cpu.store(row, vector, stretch_3_backward(data, grad, segment_ids))
+            plain, grad, values = cpu.load(row, vector)
+            cpu.store(row, vector, stretch_3_backward(plain, grad, values))
         cpu.close_row(row)
 
 
@@ -185,16 +294,19 @@ def stretch_3_backward_cuda(words: Any) -> None:
 
 
 @traced
-def stretch_3_tangent(data: Any, data_dot: Any, segment_ids: Any) -> Any:
-    return where(data == 0, data_dot, 0)
+def stretch_3_tangent(plain: Any, values_dot: Any, plain_dot: Any, values: Any) -> Any:
+    strays = range_scale(abs(plain)) != 1
+    total = where(strays, values_dot, 0) + where(strays, 0, plain_dot)
+    binary_exponent_value = binary_exponent(abs(where(strays, values, plain)))
+    return times_exp2(total, -binary_exponent_value)
 
 
 def stretch_3_tangent_cpu(tile: int) -> None:
     for number in range(cpu.row_count(tile)):
         row = cpu.open_row(tile, number)
         for vector in range(cpu.vector_count(row)):
-            data, data_dot, segment_ids = cpu.load(row, vector)
-            cpu.store(row, vector, stretch_3_tangent(data, data_dot, segment_ids))
+            plain, values_dot, plain_dot, values = cpu.load(row, vector)
+            cpu.store(row, vector, stretch_3_tangent(plain, values_dot, plain_dot, values))
         cpu.close_row(row)
 
 
@@ -219,24 +331,33 @@ def stretch_3_tangent_cuda(words: Any) -> None:
         first += cuda.block_count() * cuda.teams_per_block()
 
 
-def stretch_3_gradient_of_data(data: Any, grad: Any) -> Any:
-    return ops.where(ops.equal(data, 0), grad, 0)
+def stretch_3_gradient_of_plain(plain: Any, grad: Any, values: Any) -> Any:
+    condition = ops.not_equal(ops.range_scale(ops.abs(plain)), 1)
+    binary_exponent_value = ops.binary_exponent(ops.abs(ops.where(condition, values, plain)))
+    times_exp2_value = ops.times_exp2(grad, ops.negative(binary_exponent_value))
+    return ops.where(condition, 0, times_exp2_value)
+
+
+def stretch_3_gradient_of_values(plain: Any, grad: Any, values: Any) -> Any:
+    condition = ops.not_equal(ops.range_scale(ops.abs(plain)), 1)
+    binary_exponent_value = ops.binary_exponent(ops.abs(ops.where(condition, values, plain)))
+    times_exp2_value = ops.times_exp2(grad, ops.negative(binary_exponent_value))
+    return ops.where(condition, times_exp2_value, 0)
 
 
 class Stretch3(Stretch):
     signature = Signature(
         "unsorted_segment_prod",
-        inputs=(Input("data"), Input("segment_ids", kind="index")),
-        attrs=(Attr("num_segments", "any"), Attr("check", "any")),
-        outputs=(Output(index="segment_ids", count="num_segments"),),
+        inputs=(Input("plain"), Input("values")),
+        outputs=(Output(),),
         families=("int", "float", "complex"),
     )
     kernels = Kernels(
         forward=(
             Pass(
                 stretch_3_forward,
-                reads=("data", "segment_ids"),
-                writes=(Write("out", reduce="sum"),),
+                reads=("plain", "values"),
+                writes=(Write("out"),),
                 cpu=stretch_3_forward_cpu,
                 cuda=stretch_3_forward_cuda,
             ),
@@ -244,8 +365,8 @@ class Stretch3(Stretch):
         backward=(
             Pass(
                 stretch_3_backward,
-                reads=("data", "out.grad", "segment_ids"),
-                writes=(Write("data.grad"),),
+                reads=("plain", "out.grad", "values"),
+                writes=(Write("plain.grad"), Write("values.grad")),
                 cpu=stretch_3_backward_cpu,
                 cuda=stretch_3_backward_cuda,
             ),
@@ -253,15 +374,16 @@ class Stretch3(Stretch):
         tangent=(
             Pass(
                 stretch_3_tangent,
-                reads=("data", "data.dot", "segment_ids"),
-                writes=(Write("out.dot", reduce="sum"),),
+                reads=("plain", "values.dot", "plain.dot", "values"),
+                writes=(Write("out.dot"),),
                 cpu=stretch_3_tangent_cpu,
                 cuda=stretch_3_tangent_cuda,
             ),
         ),
-        saved=("data", "segment_ids"),
+        saved=("plain", "values"),
         rules={
-            "data": Rule(stretch_3_gradient_of_data, ("data", "out.grad")),
+            "plain": Rule(stretch_3_gradient_of_plain, ("plain", "out.grad", "values")),
+            "values": Rule(stretch_3_gradient_of_values, ("plain", "out.grad", "values")),
         },
     )
 
@@ -270,16 +392,16 @@ stretch_3 = Stretch3()
 
 
 @traced
-def stretch_4_forward(data: Any) -> Any:
-    return where(data == 0, 1, data)
+def stretch_4_forward(factor: Any, segment_ids: Any) -> Any:
+    return binary_exponent(abs(factor))
 
 
 def stretch_4_forward_cpu(tile: int) -> None:
     for number in range(cpu.row_count(tile)):
         row = cpu.open_row(tile, number)
         for vector in range(cpu.vector_count(row)):
-            (data,) = cpu.load(row, vector)
-            cpu.store(row, vector, stretch_4_forward(data))
+            factor, segment_ids = cpu.load(row, vector)
+            cpu.store(row, vector, stretch_4_forward(factor, segment_ids))
         cpu.close_row(row)
 
 
@@ -298,16 +420,15 @@ def stretch_4_forward_cuda(words: Any) -> None:
 
 
 @traced
-def stretch_4_backward(data: Any, grad: Any) -> Any:
-    return where(data == 0, 0, grad)
+def stretch_4_backward() -> Any:
+    return 0
 
 
 def stretch_4_backward_cpu(tile: int) -> None:
     for number in range(cpu.row_count(tile)):
         row = cpu.open_row(tile, number)
         for vector in range(cpu.vector_count(row)):
-            data, grad = cpu.load(row, vector)
-            cpu.store(row, vector, stretch_4_backward(data, grad))
+            cpu.store(row, vector, stretch_4_backward())
         cpu.close_row(row)
 
 
@@ -326,16 +447,16 @@ def stretch_4_backward_cuda(words: Any) -> None:
 
 
 @traced
-def stretch_4_tangent(data: Any, data_dot: Any) -> Any:
-    return where(data == 0, 0, data_dot)
+def stretch_4_tangent(segment_ids: Any) -> Any:
+    return 0
 
 
 def stretch_4_tangent_cpu(tile: int) -> None:
     for number in range(cpu.row_count(tile)):
         row = cpu.open_row(tile, number)
         for vector in range(cpu.vector_count(row)):
-            data, data_dot = cpu.load(row, vector)
-            cpu.store(row, vector, stretch_4_tangent(data, data_dot))
+            (segment_ids,) = cpu.load(row, vector)
+            cpu.store(row, vector, stretch_4_tangent(segment_ids))
         cpu.close_row(row)
 
 
@@ -360,23 +481,24 @@ def stretch_4_tangent_cuda(words: Any) -> None:
         first += cuda.block_count() * cuda.teams_per_block()
 
 
-def stretch_4_gradient_of_data(data: Any, grad: Any) -> Any:
-    return ops.where(ops.equal(data, 0), 0, grad)
+def stretch_4_gradient_of_factor(grad: Any) -> Any:
+    return ops.zeros_like(grad)
 
 
 class Stretch4(Stretch):
     signature = Signature(
         "unsorted_segment_prod",
-        inputs=(Input("data"),),
-        outputs=(Output(),),
+        inputs=(Input("factor"), Input("segment_ids", kind="index")),
+        attrs=(Attr("num_segments", "any"), Attr("check", "any")),
+        outputs=(Output(index="segment_ids", count="num_segments"),),
         families=("int", "float", "complex"),
     )
     kernels = Kernels(
         forward=(
             Pass(
                 stretch_4_forward,
-                reads=("data",),
-                writes=(Write("out"),),
+                reads=("factor", "segment_ids"),
+                writes=(Write("out", reduce="sum"),),
                 cpu=stretch_4_forward_cpu,
                 cuda=stretch_4_forward_cuda,
             ),
@@ -384,8 +506,8 @@ class Stretch4(Stretch):
         backward=(
             Pass(
                 stretch_4_backward,
-                reads=("data", "out.grad"),
-                writes=(Write("data.grad"),),
+                reads=(),
+                writes=(Write("factor.grad"),),
                 cpu=stretch_4_backward_cpu,
                 cuda=stretch_4_backward_cuda,
             ),
@@ -393,15 +515,15 @@ class Stretch4(Stretch):
         tangent=(
             Pass(
                 stretch_4_tangent,
-                reads=("data", "data.dot"),
-                writes=(Write("out.dot"),),
+                reads=("segment_ids",),
+                writes=(Write("out.dot", reduce="sum"),),
                 cpu=stretch_4_tangent_cpu,
                 cuda=stretch_4_tangent_cuda,
             ),
         ),
-        saved=("data",),
+        saved=("segment_ids",),
         rules={
-            "data": Rule(stretch_4_gradient_of_data, ("data", "out.grad")),
+            "factor": Rule(stretch_4_gradient_of_factor, ("out.grad",)),
         },
     )
 
@@ -410,31 +532,18 @@ stretch_4 = Stretch4()
 
 
 @traced
-def stretch_5_forward(
-    cotangent: Any,
-    data: Any,
-    values: Any,
-    values_2: Any,
-    values_3: Any,
-    out_2: Any,
-    nonzero: Any,
-    segment_ids: Any,
-    segment_ids_2: Any,
-    segment_ids_3: Any,
-    segment_ids_4: Any,
-    segment_ids_5: Any,
-) -> Any:
-    chosen = where(values == 1, 1, where(values == 2, values_2 - data, 0))
-    chosen_2 = where(data == 0, times_slope(chosen, values_3, False), out_2 / nonzero)
-    return times_slope(cotangent, conj(chosen_2), False)
+def stretch_5_forward(plain: Any, values: Any, values_2: Any) -> Any:
+    strays = range_scale(abs(plain)) != 1
+    binary_exponent_value = binary_exponent(abs(where(strays, values_2, plain)))
+    return where(strays, values, 0) + binary_exponent_value
 
 
 def stretch_5_forward_cpu(tile: int) -> None:
     for number in range(cpu.row_count(tile)):
         row = cpu.open_row(tile, number)
         for vector in range(cpu.vector_count(row)):
-            cotangent, data, values, values_2, values_3, out_2, nonzero, segment_ids, segment_ids_2, segment_ids_3, segment_ids_4, segment_ids_5 = cpu.load(row, vector)
-            cpu.store(row, vector, stretch_5_forward(cotangent, data, values, values_2, values_3, out_2, nonzero, segment_ids, segment_ids_2, segment_ids_3, segment_ids_4, segment_ids_5))
+            plain, values, values_2 = cpu.load(row, vector)
+            cpu.store(row, vector, stretch_5_forward(plain, values, values_2))
         cpu.close_row(row)
 
 
@@ -453,42 +562,16 @@ def stretch_5_forward_cuda(words: Any) -> None:
 
 
 @traced
-def stretch_5_backward(
-    grad: Any,
-    data: Any,
-    values: Any,
-    values_2: Any,
-    values_3: Any,
-    out_2: Any,
-    nonzero: Any,
-    segment_ids_2: Any,
-    segment_ids_3: Any,
-    segment_ids_4: Any,
-    segment_ids_5: Any,
-    segment_ids: Any,
-    cotangent: Any,
-) -> Any:
-    is_zero = data == 0
-    condition = values == 1
-    condition_2 = values == 2
-    chosen = where(condition, 1, where(condition_2, values_2 - data, 0))
-    ratio = out_2 / nonzero
-    chosen_2 = where(is_zero, times_slope(chosen, values_3, False), ratio)
-    conj_value = conj(times_slope(grad, conj(cotangent), True))
-    chosen_3 = where(is_zero, conj_value, 0)
-    chosen_4 = where(condition, 0, times_slope(chosen_3, conj(values_3), False))
-    chosen_5 = where(condition_2, chosen_4, 0)
-    chosen_6 = where(is_zero, 0, conj_value)
-    term = times_slope(-chosen_6, conj(ratio / nonzero), False)
-    return times_slope(grad, chosen_2, False), -chosen_5, 0, chosen_5, times_slope(chosen_3, conj(chosen), True), over_slope(chosen_6, conj(nonzero)), term
+def stretch_5_backward(plain: Any, grad: Any) -> Any:
+    return 0, where(range_scale(abs(plain)) != 1, grad, 0), 0
 
 
 def stretch_5_backward_cpu(tile: int) -> None:
     for number in range(cpu.row_count(tile)):
         row = cpu.open_row(tile, number)
         for vector in range(cpu.vector_count(row)):
-            grad, data, values, values_2, values_3, out_2, nonzero, segment_ids_2, segment_ids_3, segment_ids_4, segment_ids_5, segment_ids, cotangent = cpu.load(row, vector)
-            cpu.store(row, vector, stretch_5_backward(grad, data, values, values_2, values_3, out_2, nonzero, segment_ids_2, segment_ids_3, segment_ids_4, segment_ids_5, segment_ids, cotangent))
+            plain, grad = cpu.load(row, vector)
+            cpu.store(row, vector, stretch_5_backward(plain, grad))
         cpu.close_row(row)
 
 
@@ -507,48 +590,16 @@ def stretch_5_backward_cuda(words: Any) -> None:
 
 
 @traced
-def stretch_5_tangent(
-    data: Any,
-    nonzero_dot: Any,
-    out_2: Any,
-    nonzero: Any,
-    out_2_dot: Any,
-    values_3_dot: Any,
-    values: Any,
-    values_2: Any,
-    values_2_dot: Any,
-    data_dot: Any,
-    values_3: Any,
-    cotangent: Any,
-    cotangent_dot: Any,
-    segment_ids_5: Any,
-    segment_ids_4: Any,
-    segment_ids_2: Any,
-    segment_ids_3: Any,
-    segment_ids: Any,
-) -> Any:
-    is_zero = data == 0
-    ratio = out_2 / nonzero
-    term = times_slope(nonzero_dot, ratio / nonzero, False)
-    chosen = where(is_zero, 0, -term + over_slope(out_2_dot, nonzero))
-    condition = values == 1
-    condition_2 = values == 2
-    chosen_2 = where(condition, 1, where(condition_2, values_2 - data, 0))
-    chosen_3 = where(condition_2, values_2_dot + -data_dot, 0)
-    term_2 = times_slope(where(condition, 0, chosen_3), values_3, False)
-    total = times_slope(values_3_dot, chosen_2, True) + term_2
-    term_3 = times_slope(conj(chosen + where(is_zero, total, 0)), cotangent, True)
-    chosen_4 = where(is_zero, times_slope(chosen_2, values_3, False), ratio)
-    term_4 = times_slope(cotangent_dot, conj(chosen_4), False)
-    return term_3 + term_4
+def stretch_5_tangent(plain: Any, values_dot: Any) -> Any:
+    return where(range_scale(abs(plain)) != 1, values_dot, 0)
 
 
 def stretch_5_tangent_cpu(tile: int) -> None:
     for number in range(cpu.row_count(tile)):
         row = cpu.open_row(tile, number)
         for vector in range(cpu.vector_count(row)):
-            data, nonzero_dot, out_2, nonzero, out_2_dot, values_3_dot, values, values_2, values_2_dot, data_dot, values_3, cotangent, cotangent_dot, segment_ids_5, segment_ids_4, segment_ids_2, segment_ids_3, segment_ids = cpu.load(row, vector)
-            cpu.store(row, vector, stretch_5_tangent(data, nonzero_dot, out_2, nonzero, out_2_dot, values_3_dot, values, values_2, values_2_dot, data_dot, values_3, cotangent, cotangent_dot, segment_ids_5, segment_ids_4, segment_ids_2, segment_ids_3, segment_ids))
+            plain, values_dot = cpu.load(row, vector)
+            cpu.store(row, vector, stretch_5_tangent(plain, values_dot))
         cpu.close_row(row)
 
 
@@ -573,110 +624,31 @@ def stretch_5_tangent_cuda(words: Any) -> None:
         first += cuda.block_count() * cuda.teams_per_block()
 
 
-def stretch_5_gradient_of_cotangent(
-    grad: Any,
-    data: Any,
-    values: Any,
-    values_2: Any,
-    values_3: Any,
-    out_2: Any,
-    nonzero: Any,
-) -> Any:
-    chosen = ops.where(ops.equal(values, 2), ops.subtract(values_2, data), 0)
-    term = ops.times_slope(ops.where(ops.equal(values, 1), 1, chosen), values_3)
-    chosen_2 = ops.where(ops.equal(data, 0), term, ops.divide(out_2, nonzero))
-    return ops.times_slope(grad, chosen_2)
-
-
-def stretch_5_gradient_of_data(
-    values: Any,
-    data: Any,
-    grad: Any,
-    cotangent: Any,
-    values_3: Any,
-) -> Any:
-    term = ops.times_slope(grad, ops.conj(cotangent), either=True)
-    chosen = ops.where(ops.equal(data, 0), ops.conj(term), 0)
-    chosen_2 = ops.where(ops.equal(values, 1), 0, ops.times_slope(chosen, ops.conj(values_3)))
-    return ops.negative(ops.where(ops.equal(values, 2), chosen_2, 0))
-
-
-def stretch_5_gradient_of_values(grad: Any) -> Any:
+def stretch_5_gradient_of_plain(grad: Any) -> Any:
     return ops.zeros_like(grad)
 
 
-def stretch_5_gradient_of_values_2(
-    values: Any,
-    data: Any,
-    grad: Any,
-    cotangent: Any,
-    values_3: Any,
-) -> Any:
-    term = ops.times_slope(grad, ops.conj(cotangent), either=True)
-    chosen = ops.where(ops.equal(data, 0), ops.conj(term), 0)
-    chosen_2 = ops.where(ops.equal(values, 1), 0, ops.times_slope(chosen, ops.conj(values_3)))
-    return ops.where(ops.equal(values, 2), chosen_2, 0)
+def stretch_5_gradient_of_values(plain: Any, grad: Any) -> Any:
+    condition = ops.not_equal(ops.range_scale(ops.abs(plain)), 1)
+    return ops.where(condition, grad, 0)
 
 
-def stretch_5_gradient_of_values_3(
-    data: Any,
-    grad: Any,
-    cotangent: Any,
-    values: Any,
-    values_2: Any,
-) -> Any:
-    term = ops.times_slope(grad, ops.conj(cotangent), either=True)
-    chosen = ops.where(ops.equal(data, 0), ops.conj(term), 0)
-    chosen_2 = ops.where(ops.equal(values, 2), ops.subtract(values_2, data), 0)
-    conj_value = ops.conj(ops.where(ops.equal(values, 1), 1, chosen_2))
-    return ops.times_slope(chosen, conj_value, either=True)
-
-
-def stretch_5_gradient_of_out_2(data: Any, grad: Any, cotangent: Any, nonzero: Any) -> Any:
-    term = ops.times_slope(grad, ops.conj(cotangent), either=True)
-    chosen = ops.where(ops.equal(data, 0), 0, ops.conj(term))
-    return ops.over_slope(chosen, ops.conj(nonzero))
-
-
-def stretch_5_gradient_of_nonzero(
-    data: Any,
-    grad: Any,
-    cotangent: Any,
-    out_2: Any,
-    nonzero: Any,
-) -> Any:
-    term = ops.times_slope(grad, ops.conj(cotangent), either=True)
-    chosen = ops.where(ops.equal(data, 0), 0, ops.conj(term))
-    ratio = ops.divide(ops.divide(out_2, nonzero), nonzero)
-    return ops.times_slope(ops.negative(chosen), ops.conj(ratio))
+def stretch_5_gradient_of_values_2(grad: Any) -> Any:
+    return ops.zeros_like(grad)
 
 
 class Stretch5(Stretch):
     signature = Signature(
         "unsorted_segment_prod",
-        inputs=(
-            Input("cotangent", index="segment_ids"),
-            Input("segment_ids", kind="index"),
-            Input("data"),
-            Input("values", families=("bool", "int", "float"), index="segment_ids_2"),
-            Input("segment_ids_2", kind="index"),
-            Input("values_2", index="segment_ids_3"),
-            Input("segment_ids_3", kind="index"),
-            Input("values_3", index="segment_ids_4"),
-            Input("segment_ids_4", kind="index"),
-            Input("out_2", index="segment_ids_5"),
-            Input("segment_ids_5", kind="index"),
-            Input("nonzero"),
-        ),
-        attrs=(Attr("check", "any"),),
+        inputs=(Input("plain"), Input("values", families=("float",)), Input("values_2")),
         outputs=(Output(),),
-        families=("bool", "int", "float", "complex"),
+        families=("int", "float", "complex"),
     )
     kernels = Kernels(
         forward=(
             Pass(
                 stretch_5_forward,
-                reads=("cotangent", "data", "values", "values_2", "values_3", "out_2", "nonzero", "segment_ids", "segment_ids_2", "segment_ids_3", "segment_ids_4", "segment_ids_5"),
+                reads=("plain", "values", "values_2"),
                 writes=(Write("out"),),
                 cpu=stretch_5_forward_cpu,
                 cuda=stretch_5_forward_cuda,
@@ -685,15 +657,11 @@ class Stretch5(Stretch):
         backward=(
             Pass(
                 stretch_5_backward,
-                reads=("out.grad", "data", "values", "values_2", "values_3", "out_2", "nonzero", "segment_ids_2", "segment_ids_3", "segment_ids_4", "segment_ids_5", "segment_ids", "cotangent"),
+                reads=("plain", "out.grad"),
                 writes=(
-                    Write("cotangent.grad", needs=("out.grad", "data", "values", "values_2", "values_3", "out_2", "nonzero", "segment_ids_2", "segment_ids_3", "segment_ids_4", "segment_ids_5", "segment_ids")),
-                    Write("data.grad", needs=("values", "data", "out.grad", "cotangent", "values_3", "segment_ids_2", "segment_ids", "segment_ids_4")),
-                    Write("values.grad", needs=("segment_ids_2",)),
-                    Write("values_2.grad", needs=("values", "data", "out.grad", "cotangent", "values_3", "segment_ids_2", "segment_ids", "segment_ids_4", "segment_ids_3")),
-                    Write("values_3.grad", needs=("data", "out.grad", "cotangent", "values", "values_2", "segment_ids", "segment_ids_2", "segment_ids_3", "segment_ids_4")),
-                    Write("out_2.grad", needs=("data", "out.grad", "cotangent", "nonzero", "segment_ids", "segment_ids_5")),
-                    Write("nonzero.grad", needs=("data", "out.grad", "cotangent", "out_2", "nonzero", "segment_ids", "segment_ids_5")),
+                    Write("plain.grad", needs=()),
+                    Write("values.grad"),
+                    Write("values_2.grad", needs=()),
                 ),
                 cpu=stretch_5_backward_cpu,
                 cuda=stretch_5_backward_cuda,
@@ -702,21 +670,17 @@ class Stretch5(Stretch):
         tangent=(
             Pass(
                 stretch_5_tangent,
-                reads=("data", "nonzero.dot", "out_2", "nonzero", "out_2.dot", "values_3.dot", "values", "values_2", "values_2.dot", "data.dot", "values_3", "cotangent", "cotangent.dot", "segment_ids_5", "segment_ids_4", "segment_ids_2", "segment_ids_3", "segment_ids"),
+                reads=("plain", "values.dot"),
                 writes=(Write("out.dot"),),
                 cpu=stretch_5_tangent_cpu,
                 cuda=stretch_5_tangent_cuda,
             ),
         ),
-        saved=("cotangent", "segment_ids", "data", "values", "segment_ids_2", "values_2", "segment_ids_3", "values_3", "segment_ids_4", "out_2", "segment_ids_5", "nonzero"),
+        saved=("plain",),
         rules={
-            "cotangent": Rule(stretch_5_gradient_of_cotangent, ("out.grad", "data", "values", "values_2", "values_3", "out_2", "nonzero")),
-            "data": Rule(stretch_5_gradient_of_data, ("values", "data", "out.grad", "cotangent", "values_3")),
-            "values": Rule(stretch_5_gradient_of_values, ("out.grad",)),
-            "values_2": Rule(stretch_5_gradient_of_values_2, ("values", "data", "out.grad", "cotangent", "values_3")),
-            "values_3": Rule(stretch_5_gradient_of_values_3, ("data", "out.grad", "cotangent", "values", "values_2")),
-            "out_2": Rule(stretch_5_gradient_of_out_2, ("data", "out.grad", "cotangent", "nonzero")),
-            "nonzero": Rule(stretch_5_gradient_of_nonzero, ("data", "out.grad", "cotangent", "out_2", "nonzero")),
+            "plain": Rule(stretch_5_gradient_of_plain, ("out.grad",)),
+            "values": Rule(stretch_5_gradient_of_values, ("plain", "out.grad")),
+            "values_2": Rule(stretch_5_gradient_of_values_2, ("out.grad",)),
         },
     )
 
@@ -724,16 +688,1119 @@ class Stretch5(Stretch):
 stretch_5 = Stretch5()
 
 
+@traced
+def stretch_6_forward(data: Any, segment_ids: Any) -> Any:
+    return data == 0
+
+
+def stretch_6_forward_cpu(tile: int) -> None:
+    for number in range(cpu.row_count(tile)):
+        row = cpu.open_row(tile, number)
+        for vector in range(cpu.vector_count(row)):
+            data, segment_ids = cpu.load(row, vector)
+            cpu.store(row, vector, stretch_6_forward(data, segment_ids))
+        cpu.close_row(row)
+
+
+def stretch_6_forward_cuda(words: Any) -> None:
+    first = cuda.block() * cuda.teams_per_block()
+    while first < cuda.row_count(words):
+        row = cuda.open_row(words, first + cuda.team())
+        start = cuda.first_column(row)
+        while start < cuda.end_column(row, stretch_6_forward):
+            column = start + cuda.member()
+            results = cuda.apply(stretch_6_forward, cuda.load(row, stretch_6_forward, column))
+            cuda.store(row, stretch_6_forward, column, results)
+            start += cuda.team_size()
+        cuda.close_pass(row, stretch_6_forward)
+        first += cuda.block_count() * cuda.teams_per_block()
+
+
+class Stretch6(Stretch):
+    signature = Signature(
+        "unsorted_segment_prod",
+        inputs=(
+            Input("data", differentiable=False),
+            Input("segment_ids", kind="index", differentiable=False),
+        ),
+        attrs=(Attr("num_segments", "any"), Attr("check", "any")),
+        outputs=(Output(index="segment_ids", count="num_segments"),),
+        families=("int", "float", "complex"),
+    )
+    kernels = Kernels(
+        forward=(
+            Pass(
+                stretch_6_forward,
+                reads=("data", "segment_ids"),
+                writes=(Write("out", reduce="sum"),),
+                cpu=stretch_6_forward_cpu,
+                cuda=stretch_6_forward_cuda,
+            ),
+        ),
+        predicate=True,
+    )
+
+
+stretch_6 = Stretch6()
+
+
+@traced
+def stretch_7_forward(data: Any) -> Any:
+    return where(data == 0, data, 1)
+
+
+def stretch_7_forward_cpu(tile: int) -> None:
+    for number in range(cpu.row_count(tile)):
+        row = cpu.open_row(tile, number)
+        for vector in range(cpu.vector_count(row)):
+            (data,) = cpu.load(row, vector)
+            cpu.store(row, vector, stretch_7_forward(data))
+        cpu.close_row(row)
+
+
+def stretch_7_forward_cuda(words: Any) -> None:
+    first = cuda.block() * cuda.teams_per_block()
+    while first < cuda.row_count(words):
+        row = cuda.open_row(words, first + cuda.team())
+        start = cuda.first_column(row)
+        while start < cuda.end_column(row, stretch_7_forward):
+            column = start + cuda.member()
+            results = cuda.apply(stretch_7_forward, cuda.load(row, stretch_7_forward, column))
+            cuda.store(row, stretch_7_forward, column, results)
+            start += cuda.team_size()
+        cuda.close_pass(row, stretch_7_forward)
+        first += cuda.block_count() * cuda.teams_per_block()
+
+
+@traced
+def stretch_7_backward(data: Any, grad: Any) -> Any:
+    return where(data == 0, grad, 0)
+
+
+def stretch_7_backward_cpu(tile: int) -> None:
+    for number in range(cpu.row_count(tile)):
+        row = cpu.open_row(tile, number)
+        for vector in range(cpu.vector_count(row)):
+            data, grad = cpu.load(row, vector)
+            cpu.store(row, vector, stretch_7_backward(data, grad))
+        cpu.close_row(row)
+
+
+def stretch_7_backward_cuda(words: Any) -> None:
+    first = cuda.block() * cuda.teams_per_block()
+    while first < cuda.row_count(words):
+        row = cuda.open_row(words, first + cuda.team())
+        start = cuda.first_column(row)
+        while start < cuda.end_column(row, stretch_7_backward):
+            column = start + cuda.member()
+            results = cuda.apply(stretch_7_backward, cuda.load(row, stretch_7_backward, column))
+            cuda.store(row, stretch_7_backward, column, results)
+            start += cuda.team_size()
+        cuda.close_pass(row, stretch_7_backward)
+        first += cuda.block_count() * cuda.teams_per_block()
+
+
+@traced
+def stretch_7_tangent(data: Any, data_dot: Any) -> Any:
+    return where(data == 0, data_dot, 0)
+
+
+def stretch_7_tangent_cpu(tile: int) -> None:
+    for number in range(cpu.row_count(tile)):
+        row = cpu.open_row(tile, number)
+        for vector in range(cpu.vector_count(row)):
+            data, data_dot = cpu.load(row, vector)
+            cpu.store(row, vector, stretch_7_tangent(data, data_dot))
+        cpu.close_row(row)
+
+
+def stretch_7_tangent_cuda(words: Any) -> None:
+    first = cuda.block() * cuda.teams_per_block()
+    while first < cuda.row_count(words):
+        row = cuda.open_row(words, first + cuda.team())
+        start = cuda.first_column(row)
+        while start < cuda.end_column(row, stretch_7_forward):
+            column = start + cuda.member()
+            results = cuda.apply(stretch_7_forward, cuda.load(row, stretch_7_forward, column))
+            cuda.store(row, stretch_7_forward, column, results)
+            start += cuda.team_size()
+        cuda.close_pass(row, stretch_7_forward)
+        start = cuda.first_column(row)
+        while start < cuda.end_column(row, stretch_7_tangent):
+            column = start + cuda.member()
+            results = cuda.apply(stretch_7_tangent, cuda.load(row, stretch_7_tangent, column))
+            cuda.store(row, stretch_7_tangent, column, results)
+            start += cuda.team_size()
+        cuda.close_pass(row, stretch_7_tangent)
+        first += cuda.block_count() * cuda.teams_per_block()
+
+
+def stretch_7_gradient_of_data(data: Any, grad: Any) -> Any:
+    return ops.where(ops.equal(data, 0), grad, 0)
+
+
+class Stretch7(Stretch):
+    signature = Signature(
+        "unsorted_segment_prod",
+        inputs=(Input("data"),),
+        outputs=(Output(),),
+        families=("int", "float", "complex"),
+    )
+    kernels = Kernels(
+        forward=(
+            Pass(
+                stretch_7_forward,
+                reads=("data",),
+                writes=(Write("out"),),
+                cpu=stretch_7_forward_cpu,
+                cuda=stretch_7_forward_cuda,
+            ),
+        ),
+        backward=(
+            Pass(
+                stretch_7_backward,
+                reads=("data", "out.grad"),
+                writes=(Write("data.grad"),),
+                cpu=stretch_7_backward_cpu,
+                cuda=stretch_7_backward_cuda,
+            ),
+        ),
+        tangent=(
+            Pass(
+                stretch_7_tangent,
+                reads=("data", "data.dot"),
+                writes=(Write("out.dot"),),
+                cpu=stretch_7_tangent_cpu,
+                cuda=stretch_7_tangent_cuda,
+            ),
+        ),
+        saved=("data",),
+        rules={
+            "data": Rule(stretch_7_gradient_of_data, ("data", "out.grad")),
+        },
+    )
+
+
+stretch_7 = Stretch7()
+
+
+@traced
+def stretch_8_forward(data: Any, segment_ids: Any) -> Any:
+    return where(data == 0, data, 0)
+
+
+def stretch_8_forward_cpu(tile: int) -> None:
+    for number in range(cpu.row_count(tile)):
+        row = cpu.open_row(tile, number)
+        for vector in range(cpu.vector_count(row)):
+            data, segment_ids = cpu.load(row, vector)
+            cpu.store(row, vector, stretch_8_forward(data, segment_ids))
+        cpu.close_row(row)
+
+
+def stretch_8_forward_cuda(words: Any) -> None:
+    first = cuda.block() * cuda.teams_per_block()
+    while first < cuda.row_count(words):
+        row = cuda.open_row(words, first + cuda.team())
+        start = cuda.first_column(row)
+        while start < cuda.end_column(row, stretch_8_forward):
+            column = start + cuda.member()
+            results = cuda.apply(stretch_8_forward, cuda.load(row, stretch_8_forward, column))
+            cuda.store(row, stretch_8_forward, column, results)
+            start += cuda.team_size()
+        cuda.close_pass(row, stretch_8_forward)
+        first += cuda.block_count() * cuda.teams_per_block()
+
+
+@traced
+def stretch_8_backward(data: Any, grad: Any, segment_ids: Any) -> Any:
+    return where(data == 0, grad, 0)
+
+
+def stretch_8_backward_cpu(tile: int) -> None:
+    for number in range(cpu.row_count(tile)):
+        row = cpu.open_row(tile, number)
+        for vector in range(cpu.vector_count(row)):
+            data, grad, segment_ids = cpu.load(row, vector)
+            cpu.store(row, vector, stretch_8_backward(data, grad, segment_ids))
+        cpu.close_row(row)
+
+
+def stretch_8_backward_cuda(words: Any) -> None:
+    first = cuda.block() * cuda.teams_per_block()
+    while first < cuda.row_count(words):
+        row = cuda.open_row(words, first + cuda.team())
+        start = cuda.first_column(row)
+        while start < cuda.end_column(row, stretch_8_backward):
+            column = start + cuda.member()
+            results = cuda.apply(stretch_8_backward, cuda.load(row, stretch_8_backward, column))
+            cuda.store(row, stretch_8_backward, column, results)
+            start += cuda.team_size()
+        cuda.close_pass(row, stretch_8_backward)
+        first += cuda.block_count() * cuda.teams_per_block()
+
+
+@traced
+def stretch_8_tangent(data: Any, data_dot: Any, segment_ids: Any) -> Any:
+    return where(data == 0, data_dot, 0)
+
+
+def stretch_8_tangent_cpu(tile: int) -> None:
+    for number in range(cpu.row_count(tile)):
+        row = cpu.open_row(tile, number)
+        for vector in range(cpu.vector_count(row)):
+            data, data_dot, segment_ids = cpu.load(row, vector)
+            cpu.store(row, vector, stretch_8_tangent(data, data_dot, segment_ids))
+        cpu.close_row(row)
+
+
+def stretch_8_tangent_cuda(words: Any) -> None:
+    first = cuda.block() * cuda.teams_per_block()
+    while first < cuda.row_count(words):
+        row = cuda.open_row(words, first + cuda.team())
+        start = cuda.first_column(row)
+        while start < cuda.end_column(row, stretch_8_forward):
+            column = start + cuda.member()
+            results = cuda.apply(stretch_8_forward, cuda.load(row, stretch_8_forward, column))
+            cuda.store(row, stretch_8_forward, column, results)
+            start += cuda.team_size()
+        cuda.close_pass(row, stretch_8_forward)
+        start = cuda.first_column(row)
+        while start < cuda.end_column(row, stretch_8_tangent):
+            column = start + cuda.member()
+            results = cuda.apply(stretch_8_tangent, cuda.load(row, stretch_8_tangent, column))
+            cuda.store(row, stretch_8_tangent, column, results)
+            start += cuda.team_size()
+        cuda.close_pass(row, stretch_8_tangent)
+        first += cuda.block_count() * cuda.teams_per_block()
+
+
+def stretch_8_gradient_of_data(data: Any, grad: Any) -> Any:
+    return ops.where(ops.equal(data, 0), grad, 0)
+
+
+class Stretch8(Stretch):
+    signature = Signature(
+        "unsorted_segment_prod",
+        inputs=(Input("data"), Input("segment_ids", kind="index")),
+        attrs=(Attr("num_segments", "any"), Attr("check", "any")),
+        outputs=(Output(index="segment_ids", count="num_segments"),),
+        families=("int", "float", "complex"),
+    )
+    kernels = Kernels(
+        forward=(
+            Pass(
+                stretch_8_forward,
+                reads=("data", "segment_ids"),
+                writes=(Write("out", reduce="sum"),),
+                cpu=stretch_8_forward_cpu,
+                cuda=stretch_8_forward_cuda,
+            ),
+        ),
+        backward=(
+            Pass(
+                stretch_8_backward,
+                reads=("data", "out.grad", "segment_ids"),
+                writes=(Write("data.grad"),),
+                cpu=stretch_8_backward_cpu,
+                cuda=stretch_8_backward_cuda,
+            ),
+        ),
+        tangent=(
+            Pass(
+                stretch_8_tangent,
+                reads=("data", "data.dot", "segment_ids"),
+                writes=(Write("out.dot", reduce="sum"),),
+                cpu=stretch_8_tangent_cpu,
+                cuda=stretch_8_tangent_cuda,
+            ),
+        ),
+        saved=("data", "segment_ids"),
+        rules={
+            "data": Rule(stretch_8_gradient_of_data, ("data", "out.grad")),
+        },
+    )
+
+
+stretch_8 = Stretch8()
+
+
+@traced
+def stretch_9_forward(data: Any, segment_ids: Any) -> Any:
+    condition = where(is_complex(data), abs(imag(data)) < inf, True)
+    isfinite_data = logical_and(abs(real(data)) < inf, condition)
+    return logical_not(isfinite_data)
+
+
+def stretch_9_forward_cpu(tile: int) -> None:
+    for number in range(cpu.row_count(tile)):
+        row = cpu.open_row(tile, number)
+        for vector in range(cpu.vector_count(row)):
+            data, segment_ids = cpu.load(row, vector)
+            cpu.store(row, vector, stretch_9_forward(data, segment_ids))
+        cpu.close_row(row)
+
+
+def stretch_9_forward_cuda(words: Any) -> None:
+    first = cuda.block() * cuda.teams_per_block()
+    while first < cuda.row_count(words):
+        row = cuda.open_row(words, first + cuda.team())
+        start = cuda.first_column(row)
+        while start < cuda.end_column(row, stretch_9_forward):
+            column = start + cuda.member()
+            results = cuda.apply(stretch_9_forward, cuda.load(row, stretch_9_forward, column))
+            cuda.store(row, stretch_9_forward, column, results)
+            start += cuda.team_size()
+        cuda.close_pass(row, stretch_9_forward)
+        first += cuda.block_count() * cuda.teams_per_block()
+
+
+class Stretch9(Stretch):
+    signature = Signature(
+        "unsorted_segment_prod",
+        inputs=(
+            Input("data", differentiable=False),
+            Input("segment_ids", kind="index", differentiable=False),
+        ),
+        attrs=(Attr("num_segments", "any"), Attr("check", "any")),
+        outputs=(Output(index="segment_ids", count="num_segments"),),
+        families=("int", "float", "complex"),
+    )
+    kernels = Kernels(
+        forward=(
+            Pass(
+                stretch_9_forward,
+                reads=("data", "segment_ids"),
+                writes=(Write("out", reduce="sum"),),
+                cpu=stretch_9_forward_cpu,
+                cuda=stretch_9_forward_cuda,
+            ),
+        ),
+        predicate=True,
+    )
+
+
+stretch_9 = Stretch9()
+
+
+@traced
+def stretch_10_forward(data: Any) -> Any:
+    condition = where(is_complex(data), abs(imag(data)) < inf, True)
+    isfinite_data = logical_and(abs(real(data)) < inf, condition)
+    return where(isfinite_data, 1, data)
+
+
+def stretch_10_forward_cpu(tile: int) -> None:
+    for number in range(cpu.row_count(tile)):
+        row = cpu.open_row(tile, number)
+        for vector in range(cpu.vector_count(row)):
+            (data,) = cpu.load(row, vector)
+            cpu.store(row, vector, stretch_10_forward(data))
+        cpu.close_row(row)
+
+
+def stretch_10_forward_cuda(words: Any) -> None:
+    first = cuda.block() * cuda.teams_per_block()
+    while first < cuda.row_count(words):
+        row = cuda.open_row(words, first + cuda.team())
+        start = cuda.first_column(row)
+        while start < cuda.end_column(row, stretch_10_forward):
+            column = start + cuda.member()
+            results = cuda.apply(stretch_10_forward, cuda.load(row, stretch_10_forward, column))
+            cuda.store(row, stretch_10_forward, column, results)
+            start += cuda.team_size()
+        cuda.close_pass(row, stretch_10_forward)
+        first += cuda.block_count() * cuda.teams_per_block()
+
+
+@traced
+def stretch_10_backward(data: Any, grad: Any) -> Any:
+    condition = where(is_complex(data), abs(imag(data)) < inf, True)
+    isfinite_data = logical_and(abs(real(data)) < inf, condition)
+    return where(isfinite_data, 0, grad)
+
+
+def stretch_10_backward_cpu(tile: int) -> None:
+    for number in range(cpu.row_count(tile)):
+        row = cpu.open_row(tile, number)
+        for vector in range(cpu.vector_count(row)):
+            data, grad = cpu.load(row, vector)
+            cpu.store(row, vector, stretch_10_backward(data, grad))
+        cpu.close_row(row)
+
+
+def stretch_10_backward_cuda(words: Any) -> None:
+    first = cuda.block() * cuda.teams_per_block()
+    while first < cuda.row_count(words):
+        row = cuda.open_row(words, first + cuda.team())
+        start = cuda.first_column(row)
+        while start < cuda.end_column(row, stretch_10_backward):
+            column = start + cuda.member()
+            results = cuda.apply(stretch_10_backward, cuda.load(row, stretch_10_backward, column))
+            cuda.store(row, stretch_10_backward, column, results)
+            start += cuda.team_size()
+        cuda.close_pass(row, stretch_10_backward)
+        first += cuda.block_count() * cuda.teams_per_block()
+
+
+@traced
+def stretch_10_tangent(data: Any, data_dot: Any) -> Any:
+    condition = where(is_complex(data), abs(imag(data)) < inf, True)
+    isfinite_data = logical_and(abs(real(data)) < inf, condition)
+    return where(isfinite_data, 0, data_dot)
+
+
+def stretch_10_tangent_cpu(tile: int) -> None:
+    for number in range(cpu.row_count(tile)):
+        row = cpu.open_row(tile, number)
+        for vector in range(cpu.vector_count(row)):
+            data, data_dot = cpu.load(row, vector)
+            cpu.store(row, vector, stretch_10_tangent(data, data_dot))
+        cpu.close_row(row)
+
+
+def stretch_10_tangent_cuda(words: Any) -> None:
+    first = cuda.block() * cuda.teams_per_block()
+    while first < cuda.row_count(words):
+        row = cuda.open_row(words, first + cuda.team())
+        start = cuda.first_column(row)
+        while start < cuda.end_column(row, stretch_10_forward):
+            column = start + cuda.member()
+            results = cuda.apply(stretch_10_forward, cuda.load(row, stretch_10_forward, column))
+            cuda.store(row, stretch_10_forward, column, results)
+            start += cuda.team_size()
+        cuda.close_pass(row, stretch_10_forward)
+        start = cuda.first_column(row)
+        while start < cuda.end_column(row, stretch_10_tangent):
+            column = start + cuda.member()
+            results = cuda.apply(stretch_10_tangent, cuda.load(row, stretch_10_tangent, column))
+            cuda.store(row, stretch_10_tangent, column, results)
+            start += cuda.team_size()
+        cuda.close_pass(row, stretch_10_tangent)
+        first += cuda.block_count() * cuda.teams_per_block()
+
+
+def stretch_10_gradient_of_data(data: Any, grad: Any) -> Any:
+    return ops.where(ops.isfinite(data), 0, grad)
+
+
+class Stretch10(Stretch):
+    signature = Signature(
+        "unsorted_segment_prod",
+        inputs=(Input("data"),),
+        outputs=(Output(),),
+        families=("int", "float", "complex"),
+    )
+    kernels = Kernels(
+        forward=(
+            Pass(
+                stretch_10_forward,
+                reads=("data",),
+                writes=(Write("out"),),
+                cpu=stretch_10_forward_cpu,
+                cuda=stretch_10_forward_cuda,
+            ),
+        ),
+        backward=(
+            Pass(
+                stretch_10_backward,
+                reads=("data", "out.grad"),
+                writes=(Write("data.grad"),),
+                cpu=stretch_10_backward_cpu,
+                cuda=stretch_10_backward_cuda,
+            ),
+        ),
+        tangent=(
+            Pass(
+                stretch_10_tangent,
+                reads=("data", "data.dot"),
+                writes=(Write("out.dot"),),
+                cpu=stretch_10_tangent_cpu,
+                cuda=stretch_10_tangent_cuda,
+            ),
+        ),
+        saved=("data",),
+        rules={
+            "data": Rule(stretch_10_gradient_of_data, ("data", "out.grad")),
+        },
+    )
+
+
+stretch_10 = Stretch10()
+
+
+@traced
+def stretch_11_forward(
+    cotangent: Any,
+    data: Any,
+    values: Any,
+    values_3: Any,
+    values_2: Any,
+    values_5: Any,
+    values_4: Any,
+    significand: Any,
+    factor: Any,
+    exponent: Any,
+    segment_ids: Any,
+    segment_ids_4: Any,
+    segment_ids_6: Any,
+    segment_ids_5: Any,
+    segment_ids_8: Any,
+    segment_ids_7: Any,
+    segment_ids_2: Any,
+    segment_ids_3: Any,
+) -> Any:
+    inexact_value = inexact(data)
+    inexact_value_2 = inexact(values)
+    chosen = where(inexact_value_2 == 2, inexact(values_3) - inexact_value, 0)
+    zeros = where(inexact_value == 0, where(inexact_value_2 == 1, 1, chosen), inexact(values_2))
+    condition = where(is_complex(inexact_value), abs(imag(inexact_value)) < inf, True)
+    isfinite_value = logical_and(abs(real(inexact_value)) < inf, condition)
+    inexact_value_3 = inexact(values_5)
+    chosen_2 = where(inexact(values_4) == 1, 1, inexact_value_3 * conj(inexact_value))
+    infinities = where(isfinite_value, inexact_value_3, chosen_2)
+    product = zeros * infinities
+    condition_2 = where(is_complex(product), abs(imag(product)) == inf, False)
+    isinf_value = logical_or(abs(real(product)) == inf, condition_2)
+    inexact_value_4 = inexact(factor)
+    early = maximum(minimum(exponent, 64), -64)
+    ratio = times_exp2(significand, early) / inexact_value_4
+    chosen_3 = where(isinf_value, significand * conj(inexact_value_4), times_exp2(ratio, exponent - early))
+    return times_slope(cotangent, conj(times_slope(product, chosen_3, False)), False)
+
+
+def stretch_11_forward_cpu(tile: int) -> None:
+    for number in range(cpu.row_count(tile)):
+        row = cpu.open_row(tile, number)
+        for vector in range(cpu.vector_count(row)):
+            cotangent, data, values, values_3, values_2, values_5, values_4, significand, factor, exponent, segment_ids, segment_ids_4, segment_ids_6, segment_ids_5, segment_ids_8, segment_ids_7, segment_ids_2, segment_ids_3 = cpu.load(row, vector)
+            cpu.store(row, vector, stretch_11_forward(cotangent, data, values, values_3, values_2, values_5, values_4, significand, factor, exponent, segment_ids, segment_ids_4, segment_ids_6, segment_ids_5, segment_ids_8, segment_ids_7, segment_ids_2, segment_ids_3))
+        cpu.close_row(row)
+
+
+def stretch_11_forward_cuda(words: Any) -> None:
+    first = cuda.block() * cuda.teams_per_block()
+    while first < cuda.row_count(words):
+        row = cuda.open_row(words, first + cuda.team())
+        start = cuda.first_column(row)
+        while start < cuda.end_column(row, stretch_11_forward):
+            column = start + cuda.member()
+            results = cuda.apply(stretch_11_forward, cuda.load(row, stretch_11_forward, column))
+            cuda.store(row, stretch_11_forward, column, results)
+            start += cuda.team_size()
+        cuda.close_pass(row, stretch_11_forward)
+        first += cuda.block_count() * cuda.teams_per_block()
+
+
+@traced
+def stretch_11_backward(
+    grad: Any,
+    data: Any,
+    values: Any,
+    values_3: Any,
+    values_2: Any,
+    values_5: Any,
+    values_4: Any,
+    significand: Any,
+    factor: Any,
+    exponent: Any,
+    segment_ids_4: Any,
+    segment_ids_6: Any,
+    segment_ids_5: Any,
+    segment_ids_8: Any,
+    segment_ids_7: Any,
+    segment_ids_2: Any,
+    segment_ids_3: Any,
+    segment_ids: Any,
+    cotangent: Any,
+) -> Any:
+    inexact_value = inexact(data)
+    condition = inexact_value == 0
+    inexact_value_2 = inexact(values)
+    condition_2 = inexact_value_2 == 1
+    condition_3 = inexact_value_2 == 2
+    chosen = where(condition_3, inexact(values_3) - inexact_value, 0)
+    zeros = where(condition, where(condition_2, 1, chosen), inexact(values_2))
+    condition_4 = where(is_complex(inexact_value), abs(imag(inexact_value)) < inf, True)
+    isfinite_value = logical_and(abs(real(inexact_value)) < inf, condition_4)
+    inexact_value_3 = inexact(values_5)
+    condition_5 = inexact(values_4) == 1
+    chosen_2 = where(condition_5, 1, inexact_value_3 * conj(inexact_value))
+    infinities = where(isfinite_value, inexact_value_3, chosen_2)
+    product = zeros * infinities
+    condition_6 = where(is_complex(product), abs(imag(product)) == inf, False)
+    isinf_value = logical_or(abs(real(product)) == inf, condition_6)
+    inexact_value_4 = inexact(factor)
+    conj_value = conj(inexact_value_4)
+    early = maximum(minimum(exponent, 64), -64)
+    ratio = times_exp2(significand, early) / inexact_value_4
+    difference = exponent - early
+    chosen_3 = where(isinf_value, significand * conj_value, times_exp2(ratio, difference))
+    term = times_slope(grad, times_slope(product, chosen_3, False), False)
+    conj_value_2 = conj(times_slope(grad, conj(cotangent), True))
+    term_2 = times_slope(conj_value_2, conj(product), True)
+    times_exp2_value = times_exp2(where(isinf_value, 0, term_2), difference)
+    term_3 = times_slope(-times_exp2_value, conj(ratio / inexact_value_4), False)
+    chosen_4 = where(isinf_value, term_2, 0)
+    term_4 = times_slope(chosen_4, conj(significand), False)
+    times_exp2_value_2 = times_exp2(over_slope(times_exp2_value, conj_value), early)
+    term_5 = times_slope(chosen_4, inexact_value_4, False)
+    term_6 = times_slope(conj_value_2, conj(chosen_3), False)
+    term_7 = times_slope(term_6, conj(zeros), False)
+    chosen_5 = where(condition_5, 0, where(isfinite_value, 0, term_7))
+    term_8 = times_slope(chosen_5, conj(inexact_value_3), False)
+    term_9 = times_slope(term_6, conj(infinities), False)
+    chosen_6 = where(condition_2, 0, where(condition, term_9, 0))
+    chosen_7 = where(condition_3, chosen_6, 0)
+    total = where(isfinite_value, term_7, 0) + times_slope(chosen_5, inexact_value, False)
+    return term, term_3 + conj(term_4), times_exp2_value_2 + term_5, 0, conj(term_8) + -chosen_7, 0, where(condition, 0, term_9), chosen_7, 0, total
+
+
+def stretch_11_backward_cpu(tile: int) -> None:
+    for number in range(cpu.row_count(tile)):
+        row = cpu.open_row(tile, number)
+        for vector in range(cpu.vector_count(row)):
+            grad, data, values, values_3, values_2, values_5, values_4, significand, factor, exponent, segment_ids_4, segment_ids_6, segment_ids_5, segment_ids_8, segment_ids_7, segment_ids_2, segment_ids_3, segment_ids, cotangent = cpu.load(row, vector)
+            cpu.store(row, vector, stretch_11_backward(grad, data, values, values_3, values_2, values_5, values_4, significand, factor, exponent, segment_ids_4, segment_ids_6, segment_ids_5, segment_ids_8, segment_ids_7, segment_ids_2, segment_ids_3, segment_ids, cotangent))
+        cpu.close_row(row)
+
+
+def stretch_11_backward_cuda(words: Any) -> None:
+    first = cuda.block() * cuda.teams_per_block()
+    while first < cuda.row_count(words):
+        row = cuda.open_row(words, first + cuda.team())
+        start = cuda.first_column(row)
+        while start < cuda.end_column(row, stretch_11_backward):
+            column = start + cuda.member()
+            results = cuda.apply(stretch_11_backward, cuda.load(row, stretch_11_backward, column))
+            cuda.store(row, stretch_11_backward, column, results)
+            start += cuda.team_size()
+        cuda.close_pass(row, stretch_11_backward)
+        first += cuda.block_count() * cuda.teams_per_block()
+
+
+@traced
+def stretch_11_tangent(
+    data: Any,
+    values_2_dot: Any,
+    values: Any,
+    values_3_dot: Any,
+    data_dot: Any,
+    values_5: Any,
+    values_4: Any,
+    values_5_dot: Any,
+    values_3: Any,
+    values_2: Any,
+    significand: Any,
+    factor: Any,
+    exponent: Any,
+    significand_dot: Any,
+    factor_dot: Any,
+    cotangent: Any,
+    cotangent_dot: Any,
+    segment_ids_5: Any,
+    segment_ids_4: Any,
+    segment_ids_6: Any,
+    segment_ids_8: Any,
+    segment_ids_7: Any,
+    segment_ids_2: Any,
+    segment_ids_3: Any,
+    segment_ids: Any,
+) -> Any:
+    inexact_value = inexact(data)
+    condition = inexact_value == 0
+    inexact_value_2 = inexact(values)
+    condition_2 = inexact_value_2 == 1
+    condition_3 = inexact_value_2 == 2
+    chosen = where(condition_3, values_3_dot + -data_dot, 0)
+    chosen_2 = where(condition, where(condition_2, 0, chosen), 0)
+    condition_4 = where(is_complex(inexact_value), abs(imag(inexact_value)) < inf, True)
+    isfinite_value = logical_and(abs(real(inexact_value)) < inf, condition_4)
+    inexact_value_3 = inexact(values_5)
+    condition_5 = inexact(values_4) == 1
+    conj_value = conj(inexact_value)
+    chosen_3 = where(condition_5, 1, inexact_value_3 * conj_value)
+    infinities = where(isfinite_value, inexact_value_3, chosen_3)
+    term = times_slope(where(condition, 0, values_2_dot) + chosen_2, infinities, False)
+    term_2 = times_slope(conj(data_dot), inexact_value_3, False)
+    total = times_slope(values_5_dot, conj_value, False) + term_2
+    chosen_4 = where(isfinite_value, 0, where(condition_5, 0, total))
+    total_2 = where(isfinite_value, values_5_dot, 0) + chosen_4
+    chosen_5 = where(condition_3, inexact(values_3) - inexact_value, 0)
+    zeros = where(condition, where(condition_2, 1, chosen_5), inexact(values_2))
+    product = zeros * infinities
+    condition_6 = where(is_complex(product), abs(imag(product)) == inf, False)
+    isinf_value = logical_or(abs(real(product)) == inf, condition_6)
+    inexact_value_4 = inexact(factor)
+    conj_value_2 = conj(inexact_value_4)
+    early = maximum(minimum(exponent, 64), -64)
+    ratio = times_exp2(significand, early) / inexact_value_4
+    difference = exponent - early
+    chosen_6 = where(isinf_value, significand * conj_value_2, times_exp2(ratio, difference))
+    term_3 = times_slope(term + times_slope(total_2, zeros, False), chosen_6, False)
+    term_4 = times_slope(significand_dot, conj_value_2, False)
+    term_5 = times_slope(conj(factor_dot), significand, False)
+    term_6 = over_slope(times_exp2(significand_dot, early), inexact_value_4)
+    term_7 = times_slope(factor_dot, ratio / inexact_value_4, False)
+    chosen_7 = where(isinf_value, 0, times_exp2(term_6 + -term_7, difference))
+    total_3 = where(isinf_value, term_4 + term_5, 0) + chosen_7
+    conj_value_3 = conj(term_3 + times_slope(total_3, product, True))
+    term_8 = times_slope(cotangent_dot, conj(times_slope(product, chosen_6, False)), False)
+    return times_slope(conj_value_3, cotangent, True) + term_8
+
+
+def stretch_11_tangent_cpu(tile: int) -> None:
+    for number in range(cpu.row_count(tile)):
+        row = cpu.open_row(tile, number)
+        for vector in range(cpu.vector_count(row)):
+            data, values_2_dot, values, values_3_dot, data_dot, values_5, values_4, values_5_dot, values_3, values_2, significand, factor, exponent, significand_dot, factor_dot, cotangent, cotangent_dot, segment_ids_5, segment_ids_4, segment_ids_6, segment_ids_8, segment_ids_7, segment_ids_2, segment_ids_3, segment_ids = cpu.load(row, vector)
+            cpu.store(row, vector, stretch_11_tangent(data, values_2_dot, values, values_3_dot, data_dot, values_5, values_4, values_5_dot, values_3, values_2, significand, factor, exponent, significand_dot, factor_dot, cotangent, cotangent_dot, segment_ids_5, segment_ids_4, segment_ids_6, segment_ids_8, segment_ids_7, segment_ids_2, segment_ids_3, segment_ids))
+        cpu.close_row(row)
+
+
+def stretch_11_tangent_cuda(words: Any) -> None:
+    first = cuda.block() * cuda.teams_per_block()
+    while first < cuda.row_count(words):
+        row = cuda.open_row(words, first + cuda.team())
+        start = cuda.first_column(row)
+        while start < cuda.end_column(row, stretch_11_forward):
+            column = start + cuda.member()
+            results = cuda.apply(stretch_11_forward, cuda.load(row, stretch_11_forward, column))
+            cuda.store(row, stretch_11_forward, column, results)
+            start += cuda.team_size()
+        cuda.close_pass(row, stretch_11_forward)
+        start = cuda.first_column(row)
+        while start < cuda.end_column(row, stretch_11_tangent):
+            column = start + cuda.member()
+            results = cuda.apply(stretch_11_tangent, cuda.load(row, stretch_11_tangent, column))
+            cuda.store(row, stretch_11_tangent, column, results)
+            start += cuda.team_size()
+        cuda.close_pass(row, stretch_11_tangent)
+        first += cuda.block_count() * cuda.teams_per_block()
+
+
+def stretch_11_gradient_of_cotangent(
+    grad: Any,
+    factor: Any,
+    significand: Any,
+    exponent: Any,
+    data: Any,
+    values: Any,
+    values_2: Any,
+    values_3: Any,
+    values_4: Any,
+    values_5: Any,
+) -> Any:
+    inexact_value = ops.inexact(data)
+    other_zeros_value = ops.other_zeros(inexact_value, ops.inexact(values), ops.inexact(values_2), ops.inexact(values_3))
+    other_infinities_value = ops.other_infinities(inexact_value, ops.inexact(values_4), ops.inexact(values_5))
+    product = ops.multiply(other_zeros_value, other_infinities_value)
+    other_factors_value = ops.other_factors(ops.inexact(factor), significand, exponent, product)
+    return ops.times_slope(grad, other_factors_value)
+
+
+def stretch_11_gradient_of_factor(
+    data: Any,
+    values: Any,
+    values_2: Any,
+    values_3: Any,
+    values_4: Any,
+    values_5: Any,
+    grad: Any,
+    cotangent: Any,
+    exponent: Any,
+    significand: Any,
+    factor: Any,
+) -> Any:
+    inexact_value = ops.inexact(data)
+    other_zeros_value = ops.other_zeros(inexact_value, ops.inexact(values), ops.inexact(values_2), ops.inexact(values_3))
+    other_infinities_value = ops.other_infinities(inexact_value, ops.inexact(values_4), ops.inexact(values_5))
+    product = ops.multiply(other_zeros_value, other_infinities_value)
+    condition = ops.isinf(product)
+    term = ops.times_slope(grad, ops.conj(cotangent), either=True)
+    term_2 = ops.times_slope(ops.conj(term), ops.conj(product), either=True)
+    maximum_value = ops.maximum(ops.minimum(exponent, 64), -64)
+    times_exp2_value = ops.times_exp2(ops.where(condition, 0, term_2), ops.subtract(exponent, maximum_value))
+    inexact_value_2 = ops.inexact(factor)
+    ratio = ops.divide(ops.times_exp2(significand, maximum_value), inexact_value_2)
+    term_3 = ops.times_slope(ops.negative(times_exp2_value), ops.conj(ops.divide(ratio, inexact_value_2)))
+    term_4 = ops.times_slope(ops.where(condition, term_2, 0), ops.conj(significand))
+    return ops.add(term_3, ops.conj(term_4))
+
+
+def stretch_11_gradient_of_significand(
+    data: Any,
+    values: Any,
+    values_2: Any,
+    values_3: Any,
+    values_4: Any,
+    values_5: Any,
+    grad: Any,
+    cotangent: Any,
+    exponent: Any,
+    factor: Any,
+) -> Any:
+    inexact_value = ops.inexact(data)
+    other_zeros_value = ops.other_zeros(inexact_value, ops.inexact(values), ops.inexact(values_2), ops.inexact(values_3))
+    other_infinities_value = ops.other_infinities(inexact_value, ops.inexact(values_4), ops.inexact(values_5))
+    product = ops.multiply(other_zeros_value, other_infinities_value)
+    condition = ops.isinf(product)
+    term = ops.times_slope(grad, ops.conj(cotangent), either=True)
+    term_2 = ops.times_slope(ops.conj(term), ops.conj(product), either=True)
+    maximum_value = ops.maximum(ops.minimum(exponent, 64), -64)
+    times_exp2_value = ops.times_exp2(ops.where(condition, 0, term_2), ops.subtract(exponent, maximum_value))
+    inexact_value_2 = ops.inexact(factor)
+    term_3 = ops.over_slope(times_exp2_value, ops.conj(inexact_value_2))
+    term_4 = ops.times_slope(ops.where(condition, term_2, 0), inexact_value_2)
+    return ops.add(ops.times_exp2(term_3, maximum_value), term_4)
+
+
+def stretch_11_gradient_of_exponent(grad: Any) -> Any:
+    return ops.zeros_like(grad)
+
+
+def stretch_11_gradient_of_data(
+    values_4: Any,
+    data: Any,
+    grad: Any,
+    cotangent: Any,
+    values: Any,
+    values_2: Any,
+    values_3: Any,
+    values_5: Any,
+    significand: Any,
+    factor: Any,
+    exponent: Any,
+) -> Any:
+    inexact_value = ops.inexact(values_4)
+    inexact_value_2 = ops.inexact(data)
+    term = ops.times_slope(grad, ops.conj(cotangent), either=True)
+    inexact_value_3 = ops.inexact(values)
+    other_zeros_value = ops.other_zeros(inexact_value_2, inexact_value_3, ops.inexact(values_2), ops.inexact(values_3))
+    inexact_value_4 = ops.inexact(values_5)
+    other_infinities_value = ops.other_infinities(inexact_value_2, inexact_value, inexact_value_4)
+    product = ops.multiply(other_zeros_value, other_infinities_value)
+    inexact_value_5 = ops.inexact(factor)
+    product_2 = ops.multiply(significand, ops.conj(inexact_value_5))
+    maximum_value = ops.maximum(ops.minimum(exponent, 64), -64)
+    ratio = ops.divide(ops.times_exp2(significand, maximum_value), inexact_value_5)
+    times_exp2_value = ops.times_exp2(ratio, ops.subtract(exponent, maximum_value))
+    chosen = ops.where(ops.isinf(product), product_2, times_exp2_value)
+    term_2 = ops.times_slope(ops.conj(term), ops.conj(chosen))
+    term_3 = ops.times_slope(term_2, ops.conj(other_zeros_value))
+    chosen_2 = ops.where(ops.isfinite(inexact_value_2), 0, term_3)
+    chosen_3 = ops.where(ops.equal(inexact_value, 1), 0, chosen_2)
+    term_4 = ops.times_slope(chosen_3, ops.conj(inexact_value_4))
+    term_5 = ops.times_slope(term_2, ops.conj(other_infinities_value))
+    chosen_4 = ops.where(ops.equal(inexact_value_2, 0), term_5, 0)
+    chosen_5 = ops.where(ops.equal(inexact_value_3, 1), 0, chosen_4)
+    chosen_6 = ops.where(ops.equal(inexact_value_3, 2), chosen_5, 0)
+    return ops.add(ops.conj(term_4), ops.negative(chosen_6))
+
+
+def stretch_11_gradient_of_values(grad: Any) -> Any:
+    return ops.zeros_like(grad)
+
+
+def stretch_11_gradient_of_values_2(
+    data: Any,
+    grad: Any,
+    cotangent: Any,
+    values: Any,
+    values_2: Any,
+    values_3: Any,
+    values_4: Any,
+    values_5: Any,
+    significand: Any,
+    factor: Any,
+    exponent: Any,
+) -> Any:
+    inexact_value = ops.inexact(data)
+    term = ops.times_slope(grad, ops.conj(cotangent), either=True)
+    other_zeros_value = ops.other_zeros(inexact_value, ops.inexact(values), ops.inexact(values_2), ops.inexact(values_3))
+    other_infinities_value = ops.other_infinities(inexact_value, ops.inexact(values_4), ops.inexact(values_5))
+    product = ops.multiply(other_zeros_value, other_infinities_value)
+    inexact_value_2 = ops.inexact(factor)
+    product_2 = ops.multiply(significand, ops.conj(inexact_value_2))
+    maximum_value = ops.maximum(ops.minimum(exponent, 64), -64)
+    ratio = ops.divide(ops.times_exp2(significand, maximum_value), inexact_value_2)
+    times_exp2_value = ops.times_exp2(ratio, ops.subtract(exponent, maximum_value))
+    chosen = ops.where(ops.isinf(product), product_2, times_exp2_value)
+    term_2 = ops.times_slope(ops.conj(term), ops.conj(chosen))
+    term_3 = ops.times_slope(term_2, ops.conj(other_infinities_value))
+    return ops.where(ops.equal(inexact_value, 0), 0, term_3)
+
+
+def stretch_11_gradient_of_values_3(
+    values: Any,
+    data: Any,
+    grad: Any,
+    cotangent: Any,
+    values_2: Any,
+    values_3: Any,
+    values_4: Any,
+    values_5: Any,
+    significand: Any,
+    factor: Any,
+    exponent: Any,
+) -> Any:
+    inexact_value = ops.inexact(values)
+    inexact_value_2 = ops.inexact(data)
+    term = ops.times_slope(grad, ops.conj(cotangent), either=True)
+    other_zeros_value = ops.other_zeros(inexact_value_2, inexact_value, ops.inexact(values_2), ops.inexact(values_3))
+    other_infinities_value = ops.other_infinities(inexact_value_2, ops.inexact(values_4), ops.inexact(values_5))
+    product = ops.multiply(other_zeros_value, other_infinities_value)
+    inexact_value_3 = ops.inexact(factor)
+    product_2 = ops.multiply(significand, ops.conj(inexact_value_3))
+    maximum_value = ops.maximum(ops.minimum(exponent, 64), -64)
+    ratio = ops.divide(ops.times_exp2(significand, maximum_value), inexact_value_3)
+    times_exp2_value = ops.times_exp2(ratio, ops.subtract(exponent, maximum_value))
+    chosen = ops.where(ops.isinf(product), product_2, times_exp2_value)
+    term_2 = ops.times_slope(ops.conj(term), ops.conj(chosen))
+    term_3 = ops.times_slope(term_2, ops.conj(other_infinities_value))
+    chosen_2 = ops.where(ops.equal(inexact_value_2, 0), term_3, 0)
+    chosen_3 = ops.where(ops.equal(inexact_value, 1), 0, chosen_2)
+    return ops.where(ops.equal(inexact_value, 2), chosen_3, 0)
+
+
+def stretch_11_gradient_of_values_4(grad: Any) -> Any:
+    return ops.zeros_like(grad)
+
+
+def stretch_11_gradient_of_values_5(
+    data: Any,
+    grad: Any,
+    cotangent: Any,
+    values: Any,
+    values_2: Any,
+    values_3: Any,
+    values_4: Any,
+    values_5: Any,
+    significand: Any,
+    factor: Any,
+    exponent: Any,
+) -> Any:
+    inexact_value = ops.inexact(data)
+    condition = ops.isfinite(inexact_value)
+    term = ops.times_slope(grad, ops.conj(cotangent), either=True)
+    other_zeros_value = ops.other_zeros(inexact_value, ops.inexact(values), ops.inexact(values_2), ops.inexact(values_3))
+    inexact_value_2 = ops.inexact(values_4)
+    other_infinities_value = ops.other_infinities(inexact_value, inexact_value_2, ops.inexact(values_5))
+    product = ops.multiply(other_zeros_value, other_infinities_value)
+    inexact_value_3 = ops.inexact(factor)
+    product_2 = ops.multiply(significand, ops.conj(inexact_value_3))
+    maximum_value = ops.maximum(ops.minimum(exponent, 64), -64)
+    ratio = ops.divide(ops.times_exp2(significand, maximum_value), inexact_value_3)
+    times_exp2_value = ops.times_exp2(ratio, ops.subtract(exponent, maximum_value))
+    chosen = ops.where(ops.isinf(product), product_2, times_exp2_value)
+    term_2 = ops.times_slope(ops.conj(term), ops.conj(chosen))
+    term_3 = ops.times_slope(term_2, ops.conj(other_zeros_value))
+    chosen_2 = ops.where(ops.equal(inexact_value_2, 1), 0, ops.where(condition, 0, term_3))
+    return ops.add(ops.where(condition, term_3, 0), ops.times_slope(chosen_2, inexact_value))
+
+
+class Stretch11(Stretch):
+    signature = Signature(
+        "unsorted_segment_prod",
+        inputs=(
+            Input("cotangent", index="segment_ids"),
+            Input("segment_ids", kind="index"),
+            Input("factor"),
+            Input("significand", index="segment_ids_2"),
+            Input("segment_ids_2", kind="index"),
+            Input("exponent", families=("float",), index="segment_ids_3"),
+            Input("segment_ids_3", kind="index"),
+            Input("data"),
+            Input("values", families=("bool", "int", "float"), index="segment_ids_4"),
+            Input("segment_ids_4", kind="index"),
+            Input("values_2", index="segment_ids_5"),
+            Input("segment_ids_5", kind="index"),
+            Input("values_3", index="segment_ids_6"),
+            Input("segment_ids_6", kind="index"),
+            Input("values_4", families=("bool", "int", "float"), index="segment_ids_7"),
+            Input("segment_ids_7", kind="index"),
+            Input("values_5", index="segment_ids_8"),
+            Input("segment_ids_8", kind="index"),
+        ),
+        attrs=(Attr("check", "any"),),
+        outputs=(Output(),),
+        families=("bool", "int", "float", "complex"),
+    )
+    kernels = Kernels(
+        forward=(
+            Pass(
+                stretch_11_forward,
+                reads=("cotangent", "data", "values", "values_3", "values_2", "values_5", "values_4", "significand", "factor", "exponent", "segment_ids", "segment_ids_4", "segment_ids_6", "segment_ids_5", "segment_ids_8", "segment_ids_7", "segment_ids_2", "segment_ids_3"),
+                writes=(Write("out"),),
+                cpu=stretch_11_forward_cpu,
+                cuda=stretch_11_forward_cuda,
+            ),
+        ),
+        backward=(
+            Pass(
+                stretch_11_backward,
+                reads=("out.grad", "data", "values", "values_3", "values_2", "values_5", "values_4", "significand", "factor", "exponent", "segment_ids_4", "segment_ids_6", "segment_ids_5", "segment_ids_8", "segment_ids_7", "segment_ids_2", "segment_ids_3", "segment_ids", "cotangent"),
+                writes=(
+                    Write("cotangent.grad", needs=("out.grad", "data", "values", "values_3", "values_2", "values_5", "values_4", "significand", "factor", "exponent", "segment_ids_4", "segment_ids_6", "segment_ids_5", "segment_ids_8", "segment_ids_7", "segment_ids_2", "segment_ids_3", "segment_ids")),
+                    Write("factor.grad"),
+                    Write("significand.grad", needs=("data", "values", "values_3", "values_2", "values_5", "values_4", "out.grad", "cotangent", "exponent", "factor", "segment_ids_4", "segment_ids_6", "segment_ids_5", "segment_ids_8", "segment_ids_7", "segment_ids", "segment_ids_3", "segment_ids_2")),
+                    Write("exponent.grad", needs=("segment_ids_3",)),
+                    Write("data.grad"),
+                    Write("values.grad", needs=("segment_ids_4",)),
+                    Write("values_2.grad"),
+                    Write("values_3.grad"),
+                    Write("values_4.grad", needs=("segment_ids_7",)),
+                    Write("values_5.grad"),
+                ),
+                cpu=stretch_11_backward_cpu,
+                cuda=stretch_11_backward_cuda,
+            ),
+        ),
+        tangent=(
+            Pass(
+                stretch_11_tangent,
+                reads=("data", "values_2.dot", "values", "values_3.dot", "data.dot", "values_5", "values_4", "values_5.dot", "values_3", "values_2", "significand", "factor", "exponent", "significand.dot", "factor.dot", "cotangent", "cotangent.dot", "segment_ids_5", "segment_ids_4", "segment_ids_6", "segment_ids_8", "segment_ids_7", "segment_ids_2", "segment_ids_3", "segment_ids"),
+                writes=(Write("out.dot"),),
+                cpu=stretch_11_tangent_cpu,
+                cuda=stretch_11_tangent_cuda,
+            ),
+        ),
+        saved=("cotangent", "segment_ids", "factor", "significand", "segment_ids_2", "exponent", "segment_ids_3", "data", "values", "segment_ids_4", "values_2", "segment_ids_5", "values_3", "segment_ids_6", "values_4", "segment_ids_7", "values_5", "segment_ids_8"),
+        rules={
+            "cotangent": Rule(stretch_11_gradient_of_cotangent, ("out.grad", "factor", "significand", "exponent", "data", "values", "values_2", "values_3", "values_4", "values_5")),
+            "factor": Rule(stretch_11_gradient_of_factor, ("data", "values", "values_2", "values_3", "values_4", "values_5", "out.grad", "cotangent", "exponent", "significand", "factor")),
+            "significand": Rule(stretch_11_gradient_of_significand, ("data", "values", "values_2", "values_3", "values_4", "values_5", "out.grad", "cotangent", "exponent", "factor")),
+            "exponent": Rule(stretch_11_gradient_of_exponent, ("out.grad",)),
+            "data": Rule(stretch_11_gradient_of_data, ("values_4", "data", "out.grad", "cotangent", "values", "values_2", "values_3", "values_5", "significand", "factor", "exponent")),
+            "values": Rule(stretch_11_gradient_of_values, ("out.grad",)),
+            "values_2": Rule(stretch_11_gradient_of_values_2, ("data", "out.grad", "cotangent", "values", "values_2", "values_3", "values_4", "values_5", "significand", "factor", "exponent")),
+            "values_3": Rule(stretch_11_gradient_of_values_3, ("values", "data", "out.grad", "cotangent", "values_2", "values_3", "values_4", "values_5", "significand", "factor", "exponent")),
+            "values_4": Rule(stretch_11_gradient_of_values_4, ("out.grad",)),
+            "values_5": Rule(stretch_11_gradient_of_values_5, ("data", "out.grad", "cotangent", "values", "values_2", "values_3", "values_4", "values_5", "significand", "factor", "exponent")),
+        },
+    )
+
+
+stretch_11 = Stretch11()
+
+
 def forward(data: Any, segment_ids: Any, num_segments: Any, check: Any) -> Any:
     return stretch_1(data, segment_ids, num_segments, check)
 
 
-def gradient_of_data(grad: Any, segment_ids: Any, data: Any, num_segments: Any, out: Any) -> Any:
-    stretch_value = stretch_2(data, segment_ids, num_segments, False)
-    stretch_value_2 = stretch_3(data, segment_ids, num_segments, False)
-    stretch_value_3 = stretch_4(data)
-    unsorted_segment_prod_value = ops.unsorted_segment_prod(stretch_value_3, segment_ids, num_segments=num_segments, check=False)
-    return stretch_5(grad, segment_ids, data, stretch_value, segment_ids, stretch_value_2, segment_ids, unsorted_segment_prod_value, segment_ids, out, segment_ids, stretch_value_3, False)
+def gradient_of_data(grad: Any, segment_ids: Any, data: Any, num_segments: Any) -> Any:
+    unless_special_value = ops.unless_special(data)
+    unsorted_segment_prod_value = ops.unsorted_segment_prod(unless_special_value, segment_ids, num_segments=num_segments, check=False)
+    unsorted_segment_prod_value_2 = ops.unsorted_segment_prod(stretch_2(unless_special_value), segment_ids, num_segments=num_segments, check=False)
+    stretch_value = stretch_3(unsorted_segment_prod_value, unsorted_segment_prod_value_2)
+    stretch_value_2 = stretch_4(unless_special_value, segment_ids, num_segments, False)
+    stretch_value_3 = stretch_5(unsorted_segment_prod_value, stretch_value_2, unsorted_segment_prod_value_2)
+    stretch_value_4 = stretch_6(data, segment_ids, num_segments, False)
+    unsorted_segment_prod_value_3 = ops.unsorted_segment_prod(stretch_7(data), segment_ids, num_segments=num_segments, check=False)
+    stretch_value_5 = stretch_8(data, segment_ids, num_segments, False)
+    stretch_value_6 = stretch_9(data, segment_ids, num_segments, False)
+    unsorted_segment_prod_value_4 = ops.unsorted_segment_prod(stretch_10(data), segment_ids, num_segments=num_segments, check=False)
+    return stretch_11(grad, segment_ids, unless_special_value, stretch_value, segment_ids, stretch_value_3, segment_ids, data, stretch_value_4, segment_ids, unsorted_segment_prod_value_3, segment_ids, stretch_value_5, segment_ids, stretch_value_6, segment_ids, unsorted_segment_prod_value_4, segment_ids, False)
 
 
 class UnsortedSegmentProdOperation(CompositeOp):
@@ -749,7 +1816,7 @@ class UnsortedSegmentProdOperation(CompositeOp):
     steps = Steps(
         forward,
         rules={
-            "data": Rule(gradient_of_data, ("out.grad", "segment_ids", "data", "num_segments", "out")),
+            "data": Rule(gradient_of_data, ("out.grad", "segment_ids", "data", "num_segments")),
         },
     )
 

@@ -17,7 +17,7 @@ from opsmith.scalar import exp, over_slope, times_slope, traced, where
 from opsmith.signature import Attr, Input, Output, Signature
 from opsmith.standard import ops
 
-DIGEST = "f521109253ef5721"
+DIGEST = "e41f4e3c883c1f3b"
 
 
 @traced
@@ -378,16 +378,16 @@ stretch_2 = Stretch2()
 
 
 @traced
-def stretch_3_forward(cotangent: Any, out_2: Any, segment_ids: Any) -> Any:
-    return times_slope(cotangent, out_2, False)
+def stretch_3_forward(out_2: Any, cotangent: Any, segment_ids: Any) -> Any:
+    return where(out_2 > 0.75, cotangent, 0)
 
 
 def stretch_3_forward_cpu(tile: int) -> None:
     for number in range(cpu.row_count(tile)):
         row = cpu.open_row(tile, number)
         for vector in range(cpu.vector_count(row)):
-            cotangent, out_2, segment_ids = cpu.load(row, vector)
-            cpu.store(row, vector, stretch_3_forward(cotangent, out_2, segment_ids))
+            out_2, cotangent, segment_ids = cpu.load(row, vector)
+            cpu.store(row, vector, stretch_3_forward(out_2, cotangent, segment_ids))
         cpu.close_row(row)
 
 
@@ -406,16 +406,16 @@ def stretch_3_forward_cuda(words: Any) -> None:
 
 
 @traced
-def stretch_3_backward(grad: Any, out_2: Any, segment_ids: Any, cotangent: Any) -> Any:
-    return times_slope(grad, out_2, False), times_slope(grad, cotangent, True)
+def stretch_3_backward(out_2: Any, grad: Any, segment_ids: Any) -> Any:
+    return 0, where(out_2 > 0.75, grad, 0)
 
 
 def stretch_3_backward_cpu(tile: int) -> None:
     for number in range(cpu.row_count(tile)):
         row = cpu.open_row(tile, number)
         for vector in range(cpu.vector_count(row)):
-            grad, out_2, segment_ids, cotangent = cpu.load(row, vector)
-            cpu.store(row, vector, stretch_3_backward(grad, out_2, segment_ids, cotangent))
+            out_2, grad, segment_ids = cpu.load(row, vector)
+            cpu.store(row, vector, stretch_3_backward(out_2, grad, segment_ids))
         cpu.close_row(row)
 
 
@@ -434,22 +434,16 @@ def stretch_3_backward_cuda(words: Any) -> None:
 
 
 @traced
-def stretch_3_tangent(
-    out_2_dot: Any,
-    cotangent: Any,
-    cotangent_dot: Any,
-    out_2: Any,
-    segment_ids: Any,
-) -> Any:
-    return times_slope(out_2_dot, cotangent, True) + times_slope(cotangent_dot, out_2, False)
+def stretch_3_tangent(out_2: Any, cotangent_dot: Any, segment_ids: Any) -> Any:
+    return where(out_2 > 0.75, cotangent_dot, 0)
 
 
 def stretch_3_tangent_cpu(tile: int) -> None:
     for number in range(cpu.row_count(tile)):
         row = cpu.open_row(tile, number)
         for vector in range(cpu.vector_count(row)):
-            out_2_dot, cotangent, cotangent_dot, out_2, segment_ids = cpu.load(row, vector)
-            cpu.store(row, vector, stretch_3_tangent(out_2_dot, cotangent, cotangent_dot, out_2, segment_ids))
+            out_2, cotangent_dot, segment_ids = cpu.load(row, vector)
+            cpu.store(row, vector, stretch_3_tangent(out_2, cotangent_dot, segment_ids))
         cpu.close_row(row)
 
 
@@ -474,18 +468,18 @@ def stretch_3_tangent_cuda(words: Any) -> None:
         first += cuda.block_count() * cuda.teams_per_block()
 
 
-def stretch_3_gradient_of_cotangent(grad: Any, out_2: Any) -> Any:
-    return ops.times_slope(grad, out_2)
+def stretch_3_gradient_of_out_2(grad: Any) -> Any:
+    return ops.zeros_like(grad)
 
 
-def stretch_3_gradient_of_out_2(grad: Any, cotangent: Any) -> Any:
-    return ops.times_slope(grad, cotangent, either=True)
+def stretch_3_gradient_of_cotangent(out_2: Any, grad: Any) -> Any:
+    return ops.where(ops.greater(out_2, 0.75), grad, 0)
 
 
 class Stretch3(Stretch):
     signature = Signature(
         "unsorted_segment_softmax",
-        inputs=(Input("cotangent"), Input("out_2"), Input("segment_ids", kind="index")),
+        inputs=(Input("out_2"), Input("cotangent"), Input("segment_ids", kind="index")),
         attrs=(Attr("num_segments", "any"), Attr("check", "any")),
         outputs=(Output(index="segment_ids", count="num_segments"),),
         families=("float",),
@@ -494,7 +488,7 @@ class Stretch3(Stretch):
         forward=(
             Pass(
                 stretch_3_forward,
-                reads=("cotangent", "out_2", "segment_ids"),
+                reads=("out_2", "cotangent", "segment_ids"),
                 writes=(Write("out", reduce="sum"),),
                 cpu=stretch_3_forward_cpu,
                 cuda=stretch_3_forward_cuda,
@@ -503,11 +497,8 @@ class Stretch3(Stretch):
         backward=(
             Pass(
                 stretch_3_backward,
-                reads=("out.grad", "out_2", "segment_ids", "cotangent"),
-                writes=(
-                    Write("cotangent.grad", needs=("out.grad", "out_2", "segment_ids")),
-                    Write("out_2.grad", needs=("out.grad", "cotangent", "segment_ids")),
-                ),
+                reads=("out_2", "out.grad", "segment_ids"),
+                writes=(Write("out_2.grad", needs=()), Write("cotangent.grad")),
                 cpu=stretch_3_backward_cpu,
                 cuda=stretch_3_backward_cuda,
             ),
@@ -515,16 +506,16 @@ class Stretch3(Stretch):
         tangent=(
             Pass(
                 stretch_3_tangent,
-                reads=("out_2.dot", "cotangent", "cotangent.dot", "out_2", "segment_ids"),
+                reads=("out_2", "cotangent.dot", "segment_ids"),
                 writes=(Write("out.dot", reduce="sum"),),
                 cpu=stretch_3_tangent_cpu,
                 cuda=stretch_3_tangent_cuda,
             ),
         ),
-        saved=("cotangent", "out_2", "segment_ids"),
+        saved=("out_2", "segment_ids"),
         rules={
-            "cotangent": Rule(stretch_3_gradient_of_cotangent, ("out.grad", "out_2")),
-            "out_2": Rule(stretch_3_gradient_of_out_2, ("out.grad", "cotangent")),
+            "out_2": Rule(stretch_3_gradient_of_out_2, ("out.grad",)),
+            "cotangent": Rule(stretch_3_gradient_of_cotangent, ("out_2", "out.grad")),
         },
     )
 
@@ -533,17 +524,22 @@ stretch_3 = Stretch3()
 
 
 @traced
-def stretch_4_forward(out_2: Any, cotangent: Any, values: Any, segment_ids: Any) -> Any:
-    term = times_slope(cotangent - values, out_2, False)
-    return where(out_2 == 0, 0, term)
+def stretch_4_forward(
+    cotangent: Any,
+    values: Any,
+    out_2: Any,
+    segment_ids: Any,
+    segment_ids_2: Any,
+) -> Any:
+    return times_slope(cotangent - values, out_2, False)
 
 
 def stretch_4_forward_cpu(tile: int) -> None:
     for number in range(cpu.row_count(tile)):
         row = cpu.open_row(tile, number)
         for vector in range(cpu.vector_count(row)):
-            out_2, cotangent, values, segment_ids = cpu.load(row, vector)
-            cpu.store(row, vector, stretch_4_forward(out_2, cotangent, values, segment_ids))
+            cotangent, values, out_2, segment_ids, segment_ids_2 = cpu.load(row, vector)
+            cpu.store(row, vector, stretch_4_forward(cotangent, values, out_2, segment_ids, segment_ids_2))
         cpu.close_row(row)
 
 
@@ -562,19 +558,24 @@ def stretch_4_forward_cuda(words: Any) -> None:
 
 
 @traced
-def stretch_4_backward(out_2: Any, grad: Any, cotangent: Any, values: Any, segment_ids: Any) -> Any:
-    chosen = where(out_2 == 0, 0, grad)
-    term = times_slope(chosen, cotangent - values, True)
-    term_2 = times_slope(chosen, out_2, False)
-    return term, term_2, -term_2
+def stretch_4_backward(
+    grad: Any,
+    out_2: Any,
+    segment_ids_2: Any,
+    segment_ids: Any,
+    cotangent: Any,
+    values: Any,
+) -> Any:
+    term = times_slope(grad, out_2, False)
+    return term, -term, times_slope(grad, cotangent - values, True)
 
 
 def stretch_4_backward_cpu(tile: int) -> None:
     for number in range(cpu.row_count(tile)):
         row = cpu.open_row(tile, number)
         for vector in range(cpu.vector_count(row)):
-            out_2, grad, cotangent, values, segment_ids = cpu.load(row, vector)
-            cpu.store(row, vector, stretch_4_backward(out_2, grad, cotangent, values, segment_ids))
+            grad, out_2, segment_ids_2, segment_ids, cotangent, values = cpu.load(row, vector)
+            cpu.store(row, vector, stretch_4_backward(grad, out_2, segment_ids_2, segment_ids, cotangent, values))
         cpu.close_row(row)
 
 
@@ -594,25 +595,26 @@ def stretch_4_backward_cuda(words: Any) -> None:
 
 @traced
 def stretch_4_tangent(
-    out_2: Any,
-    cotangent_dot: Any,
-    values_dot: Any,
     out_2_dot: Any,
     cotangent: Any,
     values: Any,
+    cotangent_dot: Any,
+    values_dot: Any,
+    out_2: Any,
     segment_ids: Any,
+    segment_ids_2: Any,
 ) -> Any:
-    term = times_slope(cotangent_dot + -values_dot, out_2, False)
-    term_2 = times_slope(out_2_dot, cotangent - values, True)
-    return where(out_2 == 0, 0, term + term_2)
+    term = times_slope(out_2_dot, cotangent - values, True)
+    term_2 = times_slope(cotangent_dot + -values_dot, out_2, False)
+    return term + term_2
 
 
 def stretch_4_tangent_cpu(tile: int) -> None:
     for number in range(cpu.row_count(tile)):
         row = cpu.open_row(tile, number)
         for vector in range(cpu.vector_count(row)):
-            out_2, cotangent_dot, values_dot, out_2_dot, cotangent, values, segment_ids = cpu.load(row, vector)
-            cpu.store(row, vector, stretch_4_tangent(out_2, cotangent_dot, values_dot, out_2_dot, cotangent, values, segment_ids))
+            out_2_dot, cotangent, values, cotangent_dot, values_dot, out_2, segment_ids, segment_ids_2 = cpu.load(row, vector)
+            cpu.store(row, vector, stretch_4_tangent(out_2_dot, cotangent, values, cotangent_dot, values_dot, out_2, segment_ids, segment_ids_2))
         cpu.close_row(row)
 
 
@@ -637,38 +639,38 @@ def stretch_4_tangent_cuda(words: Any) -> None:
         first += cuda.block_count() * cuda.teams_per_block()
 
 
-def stretch_4_gradient_of_out_2(out_2: Any, grad: Any, cotangent: Any, values: Any) -> Any:
-    return ops.times_slope(ops.where(ops.equal(out_2, 0), 0, grad), ops.subtract(cotangent, values), either=True)
+def stretch_4_gradient_of_cotangent(grad: Any, out_2: Any) -> Any:
+    return ops.times_slope(grad, out_2)
 
 
-def stretch_4_gradient_of_cotangent(out_2: Any, grad: Any) -> Any:
-    return ops.times_slope(ops.where(ops.equal(out_2, 0), 0, grad), out_2)
+def stretch_4_gradient_of_values(grad: Any, out_2: Any) -> Any:
+    return ops.negative(ops.times_slope(grad, out_2))
 
 
-def stretch_4_gradient_of_values(out_2: Any, grad: Any) -> Any:
-    term = ops.times_slope(ops.where(ops.equal(out_2, 0), 0, grad), out_2)
-    return ops.negative(term)
+def stretch_4_gradient_of_out_2(grad: Any, cotangent: Any, values: Any) -> Any:
+    return ops.times_slope(grad, ops.subtract(cotangent, values), either=True)
 
 
 class Stretch4(Stretch):
     signature = Signature(
         "unsorted_segment_softmax",
         inputs=(
-            Input("out_2"),
             Input("cotangent"),
             Input("values", index="segment_ids"),
             Input("segment_ids", kind="index"),
+            Input("out_2"),
+            Input("segment_ids_2", kind="index"),
         ),
-        attrs=(Attr("check", "any"),),
-        outputs=(Output(),),
+        attrs=(Attr("num_segments", "any"), Attr("check", "any")),
+        outputs=(Output(index="segment_ids_2", count="num_segments"),),
         families=("float",),
     )
     kernels = Kernels(
         forward=(
             Pass(
                 stretch_4_forward,
-                reads=("out_2", "cotangent", "values", "segment_ids"),
-                writes=(Write("out"),),
+                reads=("cotangent", "values", "out_2", "segment_ids", "segment_ids_2"),
+                writes=(Write("out", reduce="sum"),),
                 cpu=stretch_4_forward_cpu,
                 cuda=stretch_4_forward_cuda,
             ),
@@ -676,11 +678,11 @@ class Stretch4(Stretch):
         backward=(
             Pass(
                 stretch_4_backward,
-                reads=("out_2", "out.grad", "cotangent", "values", "segment_ids"),
+                reads=("out.grad", "out_2", "segment_ids_2", "segment_ids", "cotangent", "values"),
                 writes=(
-                    Write("out_2.grad"),
-                    Write("cotangent.grad", needs=("out_2", "out.grad")),
-                    Write("values.grad", needs=("out_2", "out.grad", "segment_ids")),
+                    Write("cotangent.grad", needs=("out.grad", "out_2", "segment_ids_2")),
+                    Write("values.grad", needs=("out.grad", "out_2", "segment_ids_2", "segment_ids")),
+                    Write("out_2.grad", needs=("out.grad", "cotangent", "values", "segment_ids_2", "segment_ids")),
                 ),
                 cpu=stretch_4_backward_cpu,
                 cuda=stretch_4_backward_cuda,
@@ -689,22 +691,232 @@ class Stretch4(Stretch):
         tangent=(
             Pass(
                 stretch_4_tangent,
-                reads=("out_2", "cotangent.dot", "values.dot", "out_2.dot", "cotangent", "values", "segment_ids"),
-                writes=(Write("out.dot"),),
+                reads=("out_2.dot", "cotangent", "values", "cotangent.dot", "values.dot", "out_2", "segment_ids", "segment_ids_2"),
+                writes=(Write("out.dot", reduce="sum"),),
                 cpu=stretch_4_tangent_cpu,
                 cuda=stretch_4_tangent_cuda,
             ),
         ),
-        saved=("out_2", "cotangent", "values", "segment_ids"),
+        saved=("cotangent", "values", "segment_ids", "out_2", "segment_ids_2"),
         rules={
-            "out_2": Rule(stretch_4_gradient_of_out_2, ("out_2", "out.grad", "cotangent", "values")),
-            "cotangent": Rule(stretch_4_gradient_of_cotangent, ("out_2", "out.grad")),
-            "values": Rule(stretch_4_gradient_of_values, ("out_2", "out.grad")),
+            "cotangent": Rule(stretch_4_gradient_of_cotangent, ("out.grad", "out_2")),
+            "values": Rule(stretch_4_gradient_of_values, ("out.grad", "out_2")),
+            "out_2": Rule(stretch_4_gradient_of_out_2, ("out.grad", "cotangent", "values")),
         },
     )
 
 
 stretch_4 = Stretch4()
+
+
+@traced
+def stretch_5_forward(
+    out_2: Any,
+    cotangent: Any,
+    values: Any,
+    values_2: Any,
+    segment_ids: Any,
+    segment_ids_2: Any,
+) -> Any:
+    term = times_slope(cotangent - values - values_2, out_2, False)
+    return where(out_2 == 0, 0, term)
+
+
+def stretch_5_forward_cpu(tile: int) -> None:
+    for number in range(cpu.row_count(tile)):
+        row = cpu.open_row(tile, number)
+        for vector in range(cpu.vector_count(row)):
+            out_2, cotangent, values, values_2, segment_ids, segment_ids_2 = cpu.load(row, vector)
+            cpu.store(row, vector, stretch_5_forward(out_2, cotangent, values, values_2, segment_ids, segment_ids_2))
+        cpu.close_row(row)
+
+
+def stretch_5_forward_cuda(words: Any) -> None:
+    first = cuda.block() * cuda.teams_per_block()
+    while first < cuda.row_count(words):
+        row = cuda.open_row(words, first + cuda.team())
+        start = cuda.first_column(row)
+        while start < cuda.end_column(row, stretch_5_forward):
+            column = start + cuda.member()
+            results = cuda.apply(stretch_5_forward, cuda.load(row, stretch_5_forward, column))
+            cuda.store(row, stretch_5_forward, column, results)
+            start += cuda.team_size()
+        cuda.close_pass(row, stretch_5_forward)
+        first += cuda.block_count() * cuda.teams_per_block()
+
+
+@traced
+def stretch_5_backward(
+    out_2: Any,
+    grad: Any,
+    cotangent: Any,
+    values: Any,
+    values_2: Any,
+    segment_ids: Any,
+    segment_ids_2: Any,
+) -> Any:
+    chosen = where(out_2 == 0, 0, grad)
+    term = times_slope(chosen, cotangent - values - values_2, True)
+    term_2 = times_slope(chosen, out_2, False)
+    negated = -term_2
+    return term, term_2, negated, negated
+
+
+def stretch_5_backward_cpu(tile: int) -> None:
+    for number in range(cpu.row_count(tile)):
+        row = cpu.open_row(tile, number)
+        for vector in range(cpu.vector_count(row)):
+            out_2, grad, cotangent, values, values_2, segment_ids, segment_ids_2 = cpu.load(row, vector)
+            cpu.store(row, vector, stretch_5_backward(out_2, grad, cotangent, values, values_2, segment_ids, segment_ids_2))
+        cpu.close_row(row)
+
+
+def stretch_5_backward_cuda(words: Any) -> None:
+    first = cuda.block() * cuda.teams_per_block()
+    while first < cuda.row_count(words):
+        row = cuda.open_row(words, first + cuda.team())
+        start = cuda.first_column(row)
+        while start < cuda.end_column(row, stretch_5_backward):
+            column = start + cuda.member()
+            results = cuda.apply(stretch_5_backward, cuda.load(row, stretch_5_backward, column))
+            cuda.store(row, stretch_5_backward, column, results)
+            start += cuda.team_size()
+        cuda.close_pass(row, stretch_5_backward)
+        first += cuda.block_count() * cuda.teams_per_block()
+
+
+@traced
+def stretch_5_tangent(
+    out_2: Any,
+    cotangent_dot: Any,
+    values_dot: Any,
+    values_2_dot: Any,
+    out_2_dot: Any,
+    cotangent: Any,
+    values: Any,
+    values_2: Any,
+    segment_ids: Any,
+    segment_ids_2: Any,
+) -> Any:
+    term = times_slope(cotangent_dot + -(values_dot + values_2_dot), out_2, False)
+    term_2 = times_slope(out_2_dot, cotangent - values - values_2, True)
+    return where(out_2 == 0, 0, term + term_2)
+
+
+def stretch_5_tangent_cpu(tile: int) -> None:
+    for number in range(cpu.row_count(tile)):
+        row = cpu.open_row(tile, number)
+        for vector in range(cpu.vector_count(row)):
+            out_2, cotangent_dot, values_dot, values_2_dot, out_2_dot, cotangent, values, values_2, segment_ids, segment_ids_2 = cpu.load(row, vector)
+            cpu.store(row, vector, stretch_5_tangent(out_2, cotangent_dot, values_dot, values_2_dot, out_2_dot, cotangent, values, values_2, segment_ids, segment_ids_2))
+        cpu.close_row(row)
+
+
+def stretch_5_tangent_cuda(words: Any) -> None:
+    first = cuda.block() * cuda.teams_per_block()
+    while first < cuda.row_count(words):
+        row = cuda.open_row(words, first + cuda.team())
+        start = cuda.first_column(row)
+        while start < cuda.end_column(row, stretch_5_forward):
+            column = start + cuda.member()
+            results = cuda.apply(stretch_5_forward, cuda.load(row, stretch_5_forward, column))
+            cuda.store(row, stretch_5_forward, column, results)
+            start += cuda.team_size()
+        cuda.close_pass(row, stretch_5_forward)
+        start = cuda.first_column(row)
+        while start < cuda.end_column(row, stretch_5_tangent):
+            column = start + cuda.member()
+            results = cuda.apply(stretch_5_tangent, cuda.load(row, stretch_5_tangent, column))
+            cuda.store(row, stretch_5_tangent, column, results)
+            start += cuda.team_size()
+        cuda.close_pass(row, stretch_5_tangent)
+        first += cuda.block_count() * cuda.teams_per_block()
+
+
+def stretch_5_gradient_of_out_2(
+    out_2: Any,
+    grad: Any,
+    cotangent: Any,
+    values: Any,
+    values_2: Any,
+) -> Any:
+    difference = ops.subtract(ops.subtract(cotangent, values), values_2)
+    return ops.times_slope(ops.where(ops.equal(out_2, 0), 0, grad), difference, either=True)
+
+
+def stretch_5_gradient_of_cotangent(out_2: Any, grad: Any) -> Any:
+    return ops.times_slope(ops.where(ops.equal(out_2, 0), 0, grad), out_2)
+
+
+def stretch_5_gradient_of_values(out_2: Any, grad: Any) -> Any:
+    term = ops.times_slope(ops.where(ops.equal(out_2, 0), 0, grad), out_2)
+    return ops.negative(term)
+
+
+def stretch_5_gradient_of_values_2(out_2: Any, grad: Any) -> Any:
+    term = ops.times_slope(ops.where(ops.equal(out_2, 0), 0, grad), out_2)
+    return ops.negative(term)
+
+
+class Stretch5(Stretch):
+    signature = Signature(
+        "unsorted_segment_softmax",
+        inputs=(
+            Input("out_2"),
+            Input("cotangent"),
+            Input("values", index="segment_ids"),
+            Input("segment_ids", kind="index"),
+            Input("values_2", index="segment_ids_2"),
+            Input("segment_ids_2", kind="index"),
+        ),
+        attrs=(Attr("check", "any"),),
+        outputs=(Output(),),
+        families=("float",),
+    )
+    kernels = Kernels(
+        forward=(
+            Pass(
+                stretch_5_forward,
+                reads=("out_2", "cotangent", "values", "values_2", "segment_ids", "segment_ids_2"),
+                writes=(Write("out"),),
+                cpu=stretch_5_forward_cpu,
+                cuda=stretch_5_forward_cuda,
+            ),
+        ),
+        backward=(
+            Pass(
+                stretch_5_backward,
+                reads=("out_2", "out.grad", "cotangent", "values", "values_2", "segment_ids", "segment_ids_2"),
+                writes=(
+                    Write("out_2.grad"),
+                    Write("cotangent.grad", needs=("out_2", "out.grad")),
+                    Write("values.grad", needs=("out_2", "out.grad", "segment_ids")),
+                    Write("values_2.grad", needs=("out_2", "out.grad", "segment_ids_2")),
+                ),
+                cpu=stretch_5_backward_cpu,
+                cuda=stretch_5_backward_cuda,
+            ),
+        ),
+        tangent=(
+            Pass(
+                stretch_5_tangent,
+                reads=("out_2", "cotangent.dot", "values.dot", "values_2.dot", "out_2.dot", "cotangent", "values", "values_2", "segment_ids", "segment_ids_2"),
+                writes=(Write("out.dot"),),
+                cpu=stretch_5_tangent_cpu,
+                cuda=stretch_5_tangent_cuda,
+            ),
+        ),
+        saved=("out_2", "cotangent", "values", "segment_ids", "values_2", "segment_ids_2"),
+        rules={
+            "out_2": Rule(stretch_5_gradient_of_out_2, ("out_2", "out.grad", "cotangent", "values", "values_2")),
+            "cotangent": Rule(stretch_5_gradient_of_cotangent, ("out_2", "out.grad")),
+            "values": Rule(stretch_5_gradient_of_values, ("out_2", "out.grad")),
+            "values_2": Rule(stretch_5_gradient_of_values_2, ("out_2", "out.grad")),
+        },
+    )
+
+
+stretch_5 = Stretch5()
 
 
 def forward(data: Any, segment_ids: Any, num_segments: Any, check: Any) -> Any:
@@ -714,8 +926,9 @@ def forward(data: Any, segment_ids: Any, num_segments: Any, check: Any) -> Any:
 
 
 def gradient_of_data(out: Any, grad: Any, segment_ids: Any, num_segments: Any) -> Any:
-    stretch_value = stretch_3(grad, out, segment_ids, num_segments, False)
-    return stretch_4(out, grad, stretch_value, segment_ids, False)
+    stretch_value = stretch_3(out, grad, segment_ids, num_segments, False)
+    stretch_value_2 = stretch_4(grad, stretch_value, segment_ids, out, segment_ids, num_segments, False)
+    return stretch_5(out, grad, stretch_value, segment_ids, stretch_value_2, segment_ids, False)
 
 
 class UnsortedSegmentSoftmaxOperation(CompositeOp):

@@ -12,11 +12,22 @@ from opsmith import cpu, cuda, host
 from opsmith.annotations import Array, ArrayLike, Pullback
 from opsmith.fused import FusedOp
 from opsmith.program import Kernels, Pass, Rule, Write
-from opsmith.scalar import maximum, times_slope, traced
+from opsmith.scalar import (
+    abs,
+    fma,
+    logical_and,
+    maximum,
+    over_slope,
+    range_scale,
+    rarely,
+    times_slope,
+    traced,
+    where,
+)
 from opsmith.signature import Attr, Input, Output, Signature
 from opsmith.standard import ops
 
-DIGEST = "f5733fd753fac087"
+DIGEST = "96a1b70d8cc5c425"
 
 
 @traced
@@ -34,47 +45,124 @@ def forward_1_cpu(tile: int) -> None:
 
 
 @traced
-def forward_2(total_3: Any, length: Any) -> Any:
-    return total_3 / length
+def forward_2(total_6: Any, length: Any) -> Any:
+    plain_centre = total_6 / length
+    return abs(plain_centre) > 1, plain_centre
 
 
 def forward_2_cpu(tile: int) -> None:
     for number in range(cpu.row_count(tile)):
         row = cpu.open_row(tile, number)
         for vector in range(cpu.vector_count(row)):
-            total_3, length = cpu.load(row, vector)
-            cpu.store(row, vector, forward_2(total_3, length))
+            total_6, length = cpu.load(row, vector)
+            cpu.store(row, vector, forward_2(total_6, length))
         cpu.close_row(row)
 
 
 @traced
-def forward_3(x: Any, mean_x: Any) -> Any:
-    rough = x - mean_x
-    return rough * rough, rough
+def forward_3(x: Any, plain_centre: Any) -> Any:
+    plain = x - plain_centre
+    return plain * plain, plain
 
 
 def forward_3_cpu(tile: int) -> None:
     for number in range(cpu.row_count(tile)):
         row = cpu.open_row(tile, number)
         for vector in range(cpu.vector_count(row)):
-            x, mean_x = cpu.load(row, vector)
-            cpu.store(row, vector, forward_3(x, mean_x))
+            x, plain_centre = cpu.load(row, vector)
+            cpu.store(row, vector, forward_3(x, plain_centre))
         cpu.close_row(row)
 
 
 @traced
-def forward_4(total: Any, total_2: Any, length: Any, divisor: Any) -> Any:
-    drift = total_2 / length
-    ratio = maximum(total - drift * total_2, 0) / divisor
-    return ratio, drift
+def forward_4(total: Any, length: Any, row_value: Any) -> Any:
+    wanted = range_scale(total / length + 0.0)
+    factor = where(logical_and(wanted > 1, row_value), 1, wanted)
+    return rarely(factor != 1)
 
 
 def forward_4_cpu(tile: int) -> None:
     for number in range(cpu.row_count(tile)):
         row = cpu.open_row(tile, number)
         for vector in range(cpu.vector_count(row)):
-            total, total_2, length, divisor = cpu.load(row, vector)
-            cpu.store(row, vector, forward_4(total, total_2, length, divisor))
+            total, length, row_value = cpu.load(row, vector)
+            cpu.store(row, vector, forward_4(total, length, row_value))
+        cpu.close_row(row)
+
+
+@traced
+def forward_5(x: Any, total: Any, length: Any, row_value: Any) -> Any:
+    wanted = range_scale(total / length + 0.0)
+    factor = where(logical_and(wanted > 1, row_value), 1, wanted)
+    return x * factor
+
+
+def forward_5_cpu(tile: int) -> None:
+    for number in range(cpu.row_count(tile)):
+        row = cpu.open_row(tile, number)
+        for vector in range(cpu.vector_count(row)):
+            x, total, length, row_value = cpu.load(row, vector)
+            cpu.store(row, vector, forward_5(x, total, length, row_value))
+        cpu.close_row(row)
+
+
+@traced
+def forward_6(
+    x: Any,
+    total: Any,
+    length: Any,
+    row_value: Any,
+    total_5: Any,
+    plain_centre: Any,
+) -> Any:
+    wanted = range_scale(total / length + 0.0)
+    factor = where(logical_and(wanted > 1, row_value), 1, wanted)
+    rough_centre = where(rarely(factor != 1), total_5 / length, plain_centre)
+    rough = fma(x, factor, -rough_centre)
+    return rough * rough, rough
+
+
+def forward_6_cpu(tile: int) -> None:
+    for number in range(cpu.row_count(tile)):
+        row = cpu.open_row(tile, number)
+        for vector in range(cpu.vector_count(row)):
+            x, total, length, row_value, total_5, plain_centre = cpu.load(row, vector)
+            cpu.store(row, vector, forward_6(x, total, length, row_value, total_5, plain_centre))
+        cpu.close_row(row)
+
+
+@traced
+def forward_7(
+    total: Any,
+    length: Any,
+    row_value: Any,
+    total_2: Any,
+    total_3: Any,
+    total_4: Any,
+    divisor: Any,
+    total_5: Any,
+    plain_centre: Any,
+) -> Any:
+    wanted = range_scale(total / length + 0.0)
+    factor = where(logical_and(wanted > 1, row_value), 1, wanted)
+    strays = rarely(factor != 1)
+    residue = where(strays, total_3, total_4)
+    offset = residue / length
+    difference = where(strays, total_2, total) - offset * residue
+    squares = maximum(difference, 0)
+    is_flat = logical_and(strays, squares == 0)
+    scale = where(is_flat, 1, factor)
+    rough_centre = where(strays, total_5 / length, plain_centre)
+    centre = where(is_flat, (rough_centre + offset) / factor, rough_centre)
+    return squares / divisor / scale / scale, scale, -centre, where(is_flat, 0, offset)
+
+
+def forward_7_cpu(tile: int) -> None:
+    for number in range(cpu.row_count(tile)):
+        row = cpu.open_row(tile, number)
+        for vector in range(cpu.vector_count(row)):
+            total, length, row_value, total_2, total_3, total_4, divisor, total_5, plain_centre = cpu.load(row, vector)
+            cpu.store(row, vector, forward_7(total, length, row_value, total_2, total_3, total_4, divisor, total_5, plain_centre))
         cpu.close_row(row)
 
 
@@ -98,34 +186,49 @@ def forward_cuda(words: Any) -> None:
             start += cuda.team_size()
         cuda.close_pass(row, forward_3)
         cuda.once(row, forward_4)
+        start = cuda.first_column(row)
+        while start < cuda.end_column(row, forward_5):
+            column = start + cuda.member()
+            results = cuda.apply(forward_5, cuda.load(row, forward_5, column))
+            cuda.store(row, forward_5, column, results)
+            start += cuda.team_size()
+        cuda.close_pass(row, forward_5)
+        start = cuda.first_column(row)
+        while start < cuda.end_column(row, forward_6):
+            column = start + cuda.member()
+            results = cuda.apply(forward_6, cuda.load(row, forward_6, column))
+            cuda.store(row, forward_6, column, results)
+            start += cuda.team_size()
+        cuda.close_pass(row, forward_6)
+        cuda.once(row, forward_7)
         first += cuda.block_count() * cuda.teams_per_block()
 
 
 @traced
-def backward_1(grad: Any, setting: Any) -> Any:
-    return times_slope(grad, setting, False)
+def backward_1(grad: Any, setting: Any, scale: Any) -> Any:
+    return over_slope(times_slope(grad, setting, False), scale)
 
 
 def backward_1_cpu(tile: int) -> None:
     for number in range(cpu.row_count(tile)):
         row = cpu.open_row(tile, number)
         for vector in range(cpu.vector_count(row)):
-            grad, setting = cpu.load(row, vector)
-            cpu.store(row, vector, backward_1(grad, setting))
+            grad, setting, scale = cpu.load(row, vector)
+            cpu.store(row, vector, backward_1(grad, setting, scale))
         cpu.close_row(row)
 
 
 @traced
-def backward_2(row_value: Any, x: Any, mean_x: Any, drift: Any) -> Any:
-    return times_slope(row_value, x - mean_x - drift, False)
+def backward_2(row_value_2: Any, x: Any, scale: Any, statistic: Any, drift: Any) -> Any:
+    return times_slope(row_value_2, fma(x, scale, statistic) - drift, False)
 
 
 def backward_2_cpu(tile: int) -> None:
     for number in range(cpu.row_count(tile)):
         row = cpu.open_row(tile, number)
         for vector in range(cpu.vector_count(row)):
-            row_value, x, mean_x, drift = cpu.load(row, vector)
-            cpu.store(row, vector, backward_2(row_value, x, mean_x, drift))
+            row_value_2, x, scale, statistic, drift = cpu.load(row, vector)
+            cpu.store(row, vector, backward_2(row_value_2, x, scale, statistic, drift))
         cpu.close_row(row)
 
 
@@ -145,30 +248,30 @@ def backward_cuda(words: Any) -> None:
 
 
 @traced
-def tangent_1(x_dot: Any, x: Any, mean_x: Any, drift: Any) -> Any:
-    return times_slope(x_dot, x - mean_x - drift, False)
+def tangent_1(x_dot: Any, x: Any, scale: Any, statistic: Any, drift: Any) -> Any:
+    return times_slope(x_dot, fma(x, scale, statistic) - drift, False)
 
 
 def tangent_1_cpu(tile: int) -> None:
     for number in range(cpu.row_count(tile)):
         row = cpu.open_row(tile, number)
         for vector in range(cpu.vector_count(row)):
-            x_dot, x, mean_x, drift = cpu.load(row, vector)
-            cpu.store(row, vector, tangent_1(x_dot, x, mean_x, drift))
+            x_dot, x, scale, statistic, drift = cpu.load(row, vector)
+            cpu.store(row, vector, tangent_1(x_dot, x, scale, statistic, drift))
         cpu.close_row(row)
 
 
 @traced
-def tangent_2(total_4: Any, setting: Any) -> Any:
-    return times_slope(total_4, setting, False)
+def tangent_2(total_7: Any, scale: Any, setting: Any) -> Any:
+    return times_slope(over_slope(total_7, scale), setting, False)
 
 
 def tangent_2_cpu(tile: int) -> None:
     for number in range(cpu.row_count(tile)):
         row = cpu.open_row(tile, number)
         for vector in range(cpu.vector_count(row)):
-            total_4, setting = cpu.load(row, vector)
-            cpu.store(row, vector, tangent_2(total_4, setting))
+            total_7, scale, setting = cpu.load(row, vector)
+            cpu.store(row, vector, tangent_2(total_7, scale, setting))
         cpu.close_row(row)
 
 
@@ -193,6 +296,21 @@ def tangent_cuda(words: Any) -> None:
         cuda.close_pass(row, forward_3)
         cuda.once(row, forward_4)
         start = cuda.first_column(row)
+        while start < cuda.end_column(row, forward_5):
+            column = start + cuda.member()
+            results = cuda.apply(forward_5, cuda.load(row, forward_5, column))
+            cuda.store(row, forward_5, column, results)
+            start += cuda.team_size()
+        cuda.close_pass(row, forward_5)
+        start = cuda.first_column(row)
+        while start < cuda.end_column(row, forward_6):
+            column = start + cuda.member()
+            results = cuda.apply(forward_6, cuda.load(row, forward_6, column))
+            cuda.store(row, forward_6, column, results)
+            start += cuda.team_size()
+        cuda.close_pass(row, forward_6)
+        cuda.once(row, forward_7)
+        start = cuda.first_column(row)
         while start < cuda.end_column(row, tangent_1):
             column = start + cuda.member()
             results = cuda.apply(tangent_1, cuda.load(row, tangent_1, column))
@@ -209,19 +327,18 @@ def settings(length: Any, axis: Any, keepdims: Any, correction: Any) -> Any:
 
 
 def gradient_of_x(grad: Any, setting: Any, x: Any, frame: Any) -> Any:
-    mean_value = ops.mean(frame.full(x), axis=frame.axis, keepdims=True)
-    difference = ops.subtract(x, mean_value)
-    mean_value_2 = ops.mean(frame.full(difference), axis=frame.axis, keepdims=True)
-    return ops.times_slope(ops.times_slope(grad, setting), ops.subtract(difference, mean_value_2))
+    spread_value = ops.spread(frame.full(x), axis=frame.axis, keepdims=True)
+    term = ops.over_slope(ops.times_slope(grad, setting), spread_value[0])
+    fma_value = ops.fma(x, spread_value[0], ops.negative(spread_value[1]))
+    return ops.times_slope(term, ops.subtract(fma_value, spread_value[2]))
 
 
 class VarOperation(FusedOp):
     """The variance, with `length - correction` as its divisor. It stays accurate at a large mean.
 
-        rough = x - mean(x)
-        drift = mean(rough)
+        scale, centre, drift, squares = spread(x)
         divisor = maximum(length() - correction, 0)
-        out = maximum(sum(rough * rough) - drift * sum(rough), 0) / divisor
+        out = squares / divisor / scale / scale
     """
 
     signature = Signature(
@@ -241,30 +358,59 @@ class VarOperation(FusedOp):
             Pass(
                 forward_1,
                 reads=("x",),
-                writes=(Write("total_3", reduce="sum"),),
+                writes=(Write("total_6", reduce="sum"),),
                 cpu=forward_1_cpu,
                 cuda=forward_cuda,
             ),
             Pass(
                 forward_2,
-                reads=("total_3", "length"),
-                writes=(Write("mean_x"),),
+                reads=("total_6", "length"),
+                writes=(Write("row_value"), Write("plain_centre")),
                 cpu=forward_2_cpu,
                 cuda=forward_cuda,
                 per_row=True,
             ),
             Pass(
                 forward_3,
-                reads=("x", "mean_x"),
-                writes=(Write("total", reduce="sum"), Write("total_2", reduce="sum")),
+                reads=("x", "plain_centre"),
+                writes=(Write("total", reduce="sum"), Write("total_4", reduce="sum")),
                 cpu=forward_3_cpu,
                 cuda=forward_cuda,
             ),
             Pass(
                 forward_4,
-                reads=("total", "total_2", "length", "divisor"),
-                writes=(Write("out"), Write("drift", needs=("total_2", "length"))),
+                reads=("total", "length", "row_value"),
+                writes=(Write("strays"),),
                 cpu=forward_4_cpu,
+                cuda=forward_cuda,
+                per_row=True,
+            ),
+            Pass(
+                forward_5,
+                reads=("x", "total", "length", "row_value"),
+                writes=(Write("total_5", reduce="sum"),),
+                cpu=forward_5_cpu,
+                cuda=forward_cuda,
+                when="strays",
+            ),
+            Pass(
+                forward_6,
+                reads=("x", "total", "length", "row_value", "total_5", "plain_centre"),
+                writes=(Write("total_2", reduce="sum"), Write("total_3", reduce="sum")),
+                cpu=forward_6_cpu,
+                cuda=forward_cuda,
+                when="strays",
+            ),
+            Pass(
+                forward_7,
+                reads=("total", "length", "row_value", "total_2", "total_3", "total_4", "divisor", "total_5", "plain_centre"),
+                writes=(
+                    Write("out", needs=("total", "length", "row_value", "total_2", "total_3", "total_4", "divisor")),
+                    Write("scale", needs=("total", "length", "row_value", "total_2", "total_3", "total_4")),
+                    Write("statistic", needs=("total", "length", "row_value", "total_2", "total_3", "total_4", "total_5", "plain_centre")),
+                    Write("drift", needs=("total", "length", "row_value", "total_2", "total_3", "total_4")),
+                ),
+                cpu=forward_7_cpu,
                 cuda=forward_cuda,
                 per_row=True,
             ),
@@ -272,15 +418,15 @@ class VarOperation(FusedOp):
         backward=(
             Pass(
                 backward_1,
-                reads=("out.grad", "setting"),
-                writes=(Write("row_value"),),
+                reads=("out.grad", "setting", "scale"),
+                writes=(Write("row_value_2"),),
                 cpu=backward_1_cpu,
                 cuda=backward_cuda,
                 per_row=True,
             ),
             Pass(
                 backward_2,
-                reads=("row_value", "x", "mean_x", "drift"),
+                reads=("row_value_2", "x", "scale", "statistic", "drift"),
                 writes=(Write("x.grad"),),
                 cpu=backward_2_cpu,
                 cuda=backward_cuda,
@@ -289,21 +435,21 @@ class VarOperation(FusedOp):
         tangent=(
             Pass(
                 tangent_1,
-                reads=("x.dot", "x", "mean_x", "drift"),
-                writes=(Write("total_4", reduce="sum"),),
+                reads=("x.dot", "x", "scale", "statistic", "drift"),
+                writes=(Write("total_7", reduce="sum"),),
                 cpu=tangent_1_cpu,
                 cuda=tangent_cuda,
             ),
             Pass(
                 tangent_2,
-                reads=("total_4", "setting"),
+                reads=("total_7", "scale", "setting"),
                 writes=(Write("out.dot"),),
                 cpu=tangent_2_cpu,
                 cuda=tangent_cuda,
                 per_row=True,
             ),
         ),
-        saved=("x", "mean_x", "drift"),
+        saved=("x", "scale", "statistic", "drift"),
         settings=settings,
         rules={
             "x": Rule(gradient_of_x, ("out.grad", "setting", "x", ".frame")),

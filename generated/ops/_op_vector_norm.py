@@ -4,7 +4,6 @@
 """The `vector_norm` op."""
 
 from collections.abc import Sequence
-from math import inf
 from typing import Any
 
 from numpy import ndarray as _ndarray
@@ -14,16 +13,11 @@ from opsmith.annotations import Array, ArrayLike, Pullback
 from opsmith.fused import FusedOp
 from opsmith.program import Kernels, Pass, Rule, Write
 from opsmith.scalar import (
-    abs,
-    ceil,
     conj,
-    exp2,
     imag,
     is_complex,
-    log2,
-    logical_and,
-    logical_or,
-    maximum,
+    range_scale,
+    rarely,
     real,
     sqrt,
     times_slope,
@@ -33,13 +27,15 @@ from opsmith.scalar import (
 from opsmith.signature import Attr, Input, Output, Signature
 from opsmith.standard import ops
 
-DIGEST = "eff7e1a5b05d8348"
+DIGEST = "d243178ed8834c5d"
 
 
 @traced
 def forward_1(x: Any) -> Any:
-    magnitude = abs(real(x))
-    return where(is_complex(x), maximum(magnitude, abs(imag(x))), magnitude)
+    real_value = real(x)
+    square_value = real_value * real_value
+    imag_value = imag(x)
+    return where(is_complex(x), square_value + imag_value * imag_value, square_value)
 
 
 def forward_1_cpu(tile: int) -> None:
@@ -52,50 +48,51 @@ def forward_1_cpu(tile: int) -> None:
 
 
 @traced
-def forward_2(peak: Any) -> Any:
-    condition = logical_or(logical_and(0 < peak, peak < 1e-09), logical_and(1000000000.0 < peak, peak < inf))
-    return where(condition, exp2(ceil(log2(peak)) - (peak > 1)), 1)
+def forward_2(plain: Any, length: Any) -> Any:
+    return rarely(range_scale(plain / length + 0.0) != 1)
 
 
 def forward_2_cpu(tile: int) -> None:
     for number in range(cpu.row_count(tile)):
         row = cpu.open_row(tile, number)
         for vector in range(cpu.vector_count(row)):
-            (peak,) = cpu.load(row, vector)
-            cpu.store(row, vector, forward_2(peak))
+            plain, length = cpu.load(row, vector)
+            cpu.store(row, vector, forward_2(plain, length))
         cpu.close_row(row)
 
 
 @traced
-def forward_3(x: Any, scale: Any) -> Any:
-    ratio = x / scale
-    real_value = real(ratio)
+def forward_3(x: Any, plain: Any, length: Any) -> Any:
+    product = x * range_scale(plain / length + 0.0)
+    real_value = real(product)
     square_value = real_value * real_value
-    imag_value = imag(ratio)
-    return where(is_complex(ratio), square_value + imag_value * imag_value, square_value)
+    imag_value = imag(product)
+    return where(is_complex(product), square_value + imag_value * imag_value, square_value)
 
 
 def forward_3_cpu(tile: int) -> None:
     for number in range(cpu.row_count(tile)):
         row = cpu.open_row(tile, number)
         for vector in range(cpu.vector_count(row)):
-            x, scale = cpu.load(row, vector)
-            cpu.store(row, vector, forward_3(x, scale))
+            x, plain, length = cpu.load(row, vector)
+            cpu.store(row, vector, forward_3(x, plain, length))
         cpu.close_row(row)
 
 
 @traced
-def forward_4(total: Any, scale: Any) -> Any:
-    product = sqrt(total) * scale
-    return product, product == 0
+def forward_4(plain: Any, length: Any, total: Any) -> Any:
+    scale = range_scale(plain / length + 0.0)
+    root = sqrt(where(rarely(scale != 1), total, plain))
+    ratio = root / scale
+    return ratio, ratio == 0
 
 
 def forward_4_cpu(tile: int) -> None:
     for number in range(cpu.row_count(tile)):
         row = cpu.open_row(tile, number)
         for vector in range(cpu.vector_count(row)):
-            total, scale = cpu.load(row, vector)
-            cpu.store(row, vector, forward_4(total, scale))
+            plain, length, total = cpu.load(row, vector)
+            cpu.store(row, vector, forward_4(plain, length, total))
         cpu.close_row(row)
 
 
@@ -209,6 +206,10 @@ def tangent_cuda(words: Any) -> None:
         first += cuda.block_count() * cuda.teams_per_block()
 
 
+def settings(length: Any, axis: Any, keepdims: Any) -> Any:
+    return {"length": length}
+
+
 def gradient_of_x(out: Any, grad: Any, x: Any) -> Any:
     return ops.where(ops.equal(out, 0), 0, ops.times_slope(grad, ops.divide(x, out)))
 
@@ -216,8 +217,8 @@ def gradient_of_x(out: Any, grad: Any, x: Any) -> Any:
 class VectorNormOperation(FusedOp):
     """The Euclidean norm, without overflow or underflow on the way. Its gradient at 0 is 0.
 
-        scale = norm_scale(x)
-        out = sqrt(sum(squared_modulus(x / scale))) * scale
+        scale, squares = scaled_squares(x)
+        out = sqrt(squares) / scale
     """
 
     signature = Signature(
@@ -233,28 +234,29 @@ class VectorNormOperation(FusedOp):
             Pass(
                 forward_1,
                 reads=("x",),
-                writes=(Write("peak", reduce="max"),),
+                writes=(Write("plain", reduce="sum"),),
                 cpu=forward_1_cpu,
                 cuda=forward_cuda,
             ),
             Pass(
                 forward_2,
-                reads=("peak",),
-                writes=(Write("scale"),),
+                reads=("plain", "length"),
+                writes=(Write("is_needed"),),
                 cpu=forward_2_cpu,
                 cuda=forward_cuda,
                 per_row=True,
             ),
             Pass(
                 forward_3,
-                reads=("x", "scale"),
+                reads=("x", "plain", "length"),
                 writes=(Write("total", reduce="sum"),),
                 cpu=forward_3_cpu,
                 cuda=forward_cuda,
+                when="is_needed",
             ),
             Pass(
                 forward_4,
-                reads=("total", "scale"),
+                reads=("plain", "length", "total"),
                 writes=(Write("out"), Write("statistic")),
                 cpu=forward_4_cpu,
                 cuda=forward_cuda,
@@ -288,6 +290,7 @@ class VectorNormOperation(FusedOp):
             ),
         ),
         saved=("x", "statistic", "out"),
+        settings=settings,
         rules={
             "x": Rule(gradient_of_x, ("out", "out.grad", "x")),
         },

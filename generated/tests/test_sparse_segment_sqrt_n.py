@@ -19,6 +19,7 @@ CASES = [
             "indices": Indices((9,), 3),
             "segment_ids": Indices((9,), 3, ascending=True),
         },
+        precision="float32",
     ),
     Case(
         {
@@ -27,6 +28,7 @@ CASES = [
             "segment_ids": Indices((9,), 3, ascending=True),
         },
         attrs={"num_segments": 4},
+        precision="float32",
     ),
     Case(
         {
@@ -35,8 +37,12 @@ CASES = [
             "segment_ids": Indices((9,), 3, ascending=True),
         },
         attrs={"num_segments": 7},
+        precision="float32",
     ),
-    Case({"data": Uniform((3, 2), -3, 3), "indices": [2, 0, 2], "segment_ids": [0, 0, 2]}),
+    Case(
+        {"data": Uniform((3, 2), -3, 3), "indices": [2, 0, 2], "segment_ids": [0, 0, 2]},
+        precision="float32",
+    ),
 ]
 FAMILIES = ["float"]
 

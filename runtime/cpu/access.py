@@ -22,6 +22,9 @@ class Access:
     stream: bool = False
     fetches_ahead: bool = False
     in_blocks: bool = False  # Whether a sum adds a few terms in their own dtype before widening.
+    whole: bool = (
+        False  # Whether a row is all of a total's terms, so that it replaces what is there.
+    )
     value: Any = None  # Of a static.
 
     @property

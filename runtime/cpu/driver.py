@@ -47,6 +47,16 @@ claim_words = stack_words(table.MAX_CHUNKS)
 
 
 @native
+def is_due(record_address: int, slots_address: int, thread: int) -> int:
+    record = words(record_address)
+    if record[table.WHEN_SLOT] == 0:
+        return 1
+    address = words(slots_address)[record[table.WHEN_SLOT]] + record[table.WHEN_OFFSET]
+    flag: int = words(address + thread * record[table.WHEN_THREAD_STRIDE])[0]
+    return flag & 0xFF
+
+
+@native
 def run_chunk(stage_address: int, slots_address: int, chunk: int, thread: int) -> None:
     stage, slots = words(stage_address), words(slots_address)
     origin, extent, within, tile = per_dimension(), per_dimension(), per_dimension(), tile_words()
@@ -71,7 +81,7 @@ def run_chunk(stage_address: int, slots_address: int, chunk: int, thread: int) -
                 tile[table.ROWS] = (starts[number + 1] - starts[number]) >> 3
             for level in range(rank):
                 within[level] = 0
-            level = 0
+            level = 0 if is_due(address_of(call, 0), slots_address, thread) else rank
             while level < rank:
                 operand = words(address_of(order, rank))
                 for place in range(call[table.OPERANDS]):
@@ -178,11 +188,12 @@ def execute(plan_address: int, slots_address: int) -> None:
     team = call_address(pool[TEAM_SIZE]) & C_INT if plan[table.BORROWS_TEAM] else 0
     shared = pool[THREADS] > 1 and team != 1
     for _ in range(plan[table.STAGES]):
-        if stage[table.CHUNKS] > 1 and shared and atomic_swap(pool, BUSY, 1) == 0:
+        chunks = stage[table.CHUNKS] if is_due(address_of(stage, 0), slots_address, 0) else 0
+        if chunks > 1 and shared and atomic_swap(pool, BUSY, 1) == 0:
             share_stage(plan[table.POOL], address_of(stage, 0), slots_address, team)
             atomic_swap(pool, BUSY, 0)
         else:
-            for chunk in range(stage[table.CHUNKS]):
+            for chunk in range(chunks):
                 run_chunk(address_of(stage, 0), slots_address, chunk, 0)
         if words(slots_address)[0]:
             return

@@ -27,7 +27,7 @@ def fetching_ahead(
             (call.cost, number, position, read.place)
             for number, call in enumerate(calls if large and cut and not buffer.index else ())
             for position, read in enumerate(call.reads)
-            if read.buffer.name == buffer.name and read.place
+            if read.buffer.name == buffer.name and read.place and not call.when
         ]
         if not readers:
             continue

@@ -41,13 +41,20 @@ class Planner:
         self.stages: list[Stage] = []
         external = [*filter(None, job.arguments), *job.results]
         self.workspace = Workspace(slot=1 + len(external))
-        steps = [*job.steps, *self._copy_steps()]
-        self._full_passes = sum(not step.source.per_row for step in job.steps)
+        self._tests = {step.when.name for step in job.steps if step.when}
+        steps = [*map(self._testing_all_rows, job.steps), *self._copy_steps()]
+        self._full_passes = _usual_full_passes(job.steps)
         self._places = {b.name: self._external(b, slot) for slot, b in enumerate(external, 1) if b}
         if POSITION in space.strides:
             self._places[POSITION] = Place(0, 0, space.strides[POSITION], "int64")
-        self.duration = sum(map(self._duration, steps))
+        self.duration = sum(self._duration(step) for step in steps if not step.when)
         self._schedule(steps)
+
+    def _testing_all_rows(self, step: Step) -> Step:
+        """A rare pass runs for all the rows at hand, or for none."""
+        if not any(buffer and buffer.name in self._tests for buffer in step.writes):
+            return step
+        return replace(step, writes=tuple(b and replace(b, reduce="max") for b in step.writes))
 
     def _copy_steps(self) -> list[Step]:
         arguments = [*filter(None, self.job.arguments), *filter(None, self.job.results)]
@@ -91,7 +98,7 @@ class Planner:
     def _schedule(self, steps: Sequence[Step]) -> None:
         shape, axes = self.space.shape, self.space.axes
         written = [buffer for step in steps for buffer in step.writes if buffer]
-        full_passes = sum(not step.source.per_row for step in steps)
+        full_passes = _usual_full_passes(steps)
         scans = any(buffer.role == "carry" for buffer in written)
         if scans or not tiling.splits_rows(
             shape, axes, full_passes, tiling.chunks_for(self.duration)
@@ -101,9 +108,14 @@ class Planner:
         rows = set(range(len(shape))) - axes
         for buffer in written:
             if buffer.role == "temporary" and not buffer.optional:
-                self._places[buffer.name] = self.workspace.whole(shape, rows, buffer.stored)
+                dims = () if buffer.name in self._tests else rows
+                self._places[buffer.name] = self.workspace.whole(shape, dims, buffer.stored)
         for step in steps:
-            self._add_stage([step], whole=axes if step.source.per_row else frozenset(), split=True)
+            first, whole = len(self.stages), axes if step.source.per_row else frozenset()
+            self._add_stage([replace(step, when=None)], whole, split=True)
+            if step.when:
+                when = self._places[step.when.name]
+                self.stages[first:] = [replace(stage, when=when) for stage in self.stages[first:]]
 
     def _summed_dims(self, step: Step, buffer: Buffer | None) -> list[int] | None:
         """The dimensions along which writes to an array collide, or None if they never do."""
@@ -208,7 +220,7 @@ class Planner:
         self, steps: Sequence[Step], whole: frozenset[int], sums: Mapping[Buffer, Any]
     ) -> tuple[Shape, int]:
         shape = self.space.shape
-        chunks = tiling.chunks_for(sum(map(self._duration, steps)))
+        chunks = tiling.chunks_for(sum(self._duration(step) for step in steps if not step.when))
         budget, columns = math.prod(shape), None
         if len(steps) > 1:
             budget = tiling.CACHED_TILE
@@ -298,13 +310,24 @@ class Planner:
                 places[buffer.name] = None
             elif buffer.reduce:
                 dtype = buffer.stored if buffer.role == "carry" else _running(buffer)
-                places[buffer.name] = total = self.workspace.scratch(tile, rows, dtype, chunks)
-                fills.append(self._fill(total, buffer, rows))
+                dims = () if buffer.name in self._tests else rows
+                places[buffer.name] = total = self.workspace.scratch(tile, dims, dtype, chunks)
+                if not self._is_whole(step, buffer):
+                    when = places[step.when.name] if step.when else None
+                    fills.append(replace(self._fill(total, buffer, dims), when=when))
             else:
                 places[buffer.name] = self.workspace.scratch(
                     tile, self._walked(step), buffer.stored, chunks
                 )
         return fills
+
+    def _is_whole(self, step: Step, total: Buffer) -> bool:
+        """Whether a kernel gathers each row's total in registers, and so needs none cleared."""
+        if step.source.per_row or total.role != "temporary" or total.name in self._places:
+            return False
+        shape, axes = self.space.shape, self.space.axes
+        innermost = tiling.walking_order(shape, range(len(shape)))[:1]
+        return len(axes) == 1 and axes == set(innermost) and all(shape)
 
     def _spare_result(self, kept: Buffer, places: Mapping[str, Place | None]) -> Place | None:
         """A result that can hold `kept`, since the last step to read that is what writes it."""
@@ -349,7 +372,9 @@ class Planner:
             plain = not step.cost and self._full_passes == 1 and not buffer.name.endswith(".grad")
             in_blocks = combines and buffer.reduce == "sum" and not plain
             written = operand(buffer, buffer.reduce if combines else None)
-            return replace(written, in_blocks=in_blocks)
+            return replace(
+                written, in_blocks=in_blocks, whole=combines and self._is_whole(step, buffer)
+            )
 
         copied = step.source is COPY
         return Call(
@@ -360,7 +385,12 @@ class Planner:
             self._walked(step),
             self.space.axes if step.reverse else frozenset(),
             step.cost,
+            when=places[step.when.name] if step.when else None,
         )
+
+
+def _usual_full_passes(steps: Sequence[Step]) -> int:
+    return sum(not (step.source.per_row or step.when) for step in steps)
 
 
 def _elements(buffers: Sequence[Buffer]) -> int:

@@ -204,7 +204,7 @@ def _scatter(access: Access, addresses: Sequence[ir.Value], values: Traceable) -
 
 
 def _combine_into(address: ir.Value, access: Access, value: Traceable) -> None:
-    if access.reduce:
+    if access.reduce and not access.whole:
         before = decode(memory.read_element(address, access.stored), access.stored)
         value = COMBINE[access.reduce](value, before)
     memory.write_element(address, access.stored, encode(value, access.stored))

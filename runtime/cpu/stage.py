@@ -41,6 +41,7 @@ class Operand:
     index: int | None = None
     ahead: int = 0  # How many bytes ahead to fetch into the cache, if at all.
     in_blocks: bool = False  # Whether a sum may add a few terms before widening them.
+    whole: bool = False  # See `Access`.
 
 
 @dataclass(frozen=True)
@@ -53,6 +54,7 @@ class Call:
     flipped: frozenset[int] = frozenset()
     cost: int = 0
     groups: Place | None = None  # See `opsmith.cpu.grouping`.
+    when: Place | None = None  # A bool that says whether this tile needs the call.
 
 
 @dataclass(frozen=True)
@@ -61,6 +63,7 @@ class Stage:
     tile: Shape
     chunks: int
     calls: tuple[Call, ...]
+    when: Place | None = None
 
     def targets(self) -> list[tuple[Pass, CpuTarget]]:
         return [(call.source, self._target(self._oriented(call))) for call in self.calls]
@@ -70,7 +73,7 @@ class Stage:
         rank = max(len(self.shape) + 1, 2)
         padding = [1] * (rank - len(self.shape) - 1)
         tiles = tiling.tile_count(self.shape, self.tile)
-        words = [rank, tiles, self.chunks, len(self.calls)]
+        words = [*_condition(self.when), rank, tiles, self.chunks, len(self.calls)]
         words += [1, *self.shape, *padding, 1, *self.tile, *padding]
         for call in self.calls:
             words += self._call_words(self._oriented(call), rank)
@@ -104,7 +107,8 @@ class Stage:
         if len(places) > table.MAX_OPERANDS:
             raise ValueError(f"a kernel can have at most {table.MAX_OPERANDS} operands")
         order = [dim + 1 for dim in call.dims] + [0] * (rank - len(call.dims))
-        words = [jit.kernel_address(call.source, self._target(call)), len(places)]
+        kernel = jit.kernel_address(call.source, self._target(call))
+        words = [*_condition(call.when), kernel, len(places)]
         words += [call.groups.slot, call.groups.offset, *order] if call.groups else [0, 0, *order]
         for place, ahead in places:
             strides = [0, *place.strides, 0][:rank]
@@ -191,6 +195,7 @@ class Stage:
             stream,
             bool(operand.ahead) and stride == "unit",
             operand.in_blocks and self._has_blocks(call, operand, stride),
+            operand.whole,
         )
 
     def _has_blocks(self, call: Call, operand: Operand, stride: Stride) -> bool:
@@ -228,6 +233,10 @@ def single_call(shape: Shape, call: Call, whole: Collection[int] = ()) -> Stage:
     chunks = tiling.chunks_for(tiling.nanoseconds(math.prod(shape), 1, moved))
     tile = tiling.tile_shape(sizes, whole, math.prod(shape), chunks, None)
     return Stage(sizes, tile, min(chunks, tiling.tile_count(sizes, tile)), (call,))
+
+
+def _condition(when: Place | None) -> tuple[int, int, int]:
+    return (when.slot, when.offset, when.thread_stride) if when else (0, 0, 0)
 
 
 def _record(words: Sequence[int]) -> list[int]:

@@ -7,6 +7,9 @@ finds in cache what an earlier one read. Each record starts with its own size in
 
 SIZE = 0
 
+# A stage or a call with a WHEN_SLOT is skipped if the bool that these lead to is false.
+WHEN_SLOT, WHEN_OFFSET, WHEN_THREAD_STRIDE = range(1, 4)
+
 # A plan. Then come, for each argument, its position in the call and its form; then the stages.
 POOL, STAGES, ARGUMENTS, RESULTS, RETURNED, RELEASES_GIL, BORROWS_TEAM = range(1, 8)
 PLAN_HEADER = 8
@@ -15,14 +18,14 @@ RETURN_FIRST = -1  # For RETURNED: the first result itself, not a tuple.
 ARRAY, BOXED, INTEGER = range(3)
 
 # A stage. Then come its shape, its tile's shape, and its calls.
-RANK, TILES, CHUNKS, CALLS = range(1, 5)
-STAGE_HEADER = 5
+RANK, TILES, CHUNKS, CALLS = range(4, 8)
+STAGE_HEADER = 8
 
 # A call. Then come the stage's dimensions from innermost out (0, of size 1, stands for one that
 # the call does not walk), and its operands. With a GROUPS_SLOT, its rows are those of a list
 # of entries; that slot and offset lead to where each tile's list starts.
-KERNEL, OPERANDS, GROUPS_SLOT, GROUPS_OFFSET = range(1, 5)
-CALL_HEADER = 5
+KERNEL, OPERANDS, GROUPS_SLOT, GROUPS_OFFSET = range(4, 8)
+CALL_HEADER = 8
 # An entry is a row's number, and in its low bits the row's segment, counted from the tile's first.
 SEGMENT_BITS = 15
 NO_SEGMENT = (1 << SEGMENT_BITS) - 1

@@ -129,7 +129,8 @@ class Planner:
             for source, buffer in enumerate(step.writes)
             if buffer and not buffer.optional
         )
-        task = Task(step.source, tuple(map(self._read, step.reads)), writes)
+        reads = tuple(self._read(buffer) for buffer in (*step.reads, step.when) if buffer)
+        task = Task(step.source, reads, writes, when=step.source.when)
         return replace(task, reverse=step.reverse and task.scans)
 
     def _read(self, buffer: Buffer) -> Operand:
@@ -162,5 +163,6 @@ def _with_copy(tasks: list[Task], original: Operand, copy: Operand) -> list[Task
     as_stored = replace(original.buffer, name=f"{copy.buffer.name}.of", dtype=copy.buffer.stored)
     source = len(task.source.writes) + len(task.reads) - len(task.source.reads)
     reads = (*task.reads, replace(original, buffer=as_stored))
-    copying = replace(task, reads=reads, writes=(*task.writes, replace(copy, source=source)))
+    writes = (*task.writes, replace(copy, source=source))
+    copying = replace(task, reads=reads, writes=writes, when=None)
     return [*tasks[:number], copying, *tasks[number + 1 :]]

@@ -1,7 +1,9 @@
 """How a CUDA kernel finds its rows and columns, and reads them."""
 
+import operator
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import reduce
 from typing import Any
 
 from llvmlite import ir
@@ -11,10 +13,11 @@ from opsmith.cuda.row import Row, call_of, held, lanes, unravel, word
 from opsmith.cuda.target import Access, Call, current
 from opsmith.job import zero
 from opsmith.scalar import emit
+from opsmith.scalar.arithmetic import minimum, truth
 from opsmith.scalar.conversion import Traceable, as_dtype, join_parts, parts_of
 from opsmith.scalar.emit import I64
 from opsmith.scalar.marker import Traced, traced
-from opsmith.scalar.value import Value, select
+from opsmith.scalar.value import Value, constant, select
 
 Elements = tuple[tuple[Any, ...], ...]  # For each element that a thread has, a formula's values.
 
@@ -56,12 +59,19 @@ def first_column(row: Row) -> ir.Value:
 
 @traced
 def end_column(row: Row, formula: Traced) -> ir.Value:
-    if call_of(formula) is None:
+    if (call := call_of(formula)) is None:
         return I64(0)
-    if not current().split:
-        return row.word("columns").ir if current().column_rank else I64(1)
-    end, columns = (grid.part() + 1) * row.word("part_length"), row.word("columns")
-    return select(end < columns, end, columns).ir
+    end = row.word("columns") if current().column_rank else constant(1, "int64")
+    if current().split:
+        end = minimum((grid.part() + 1) * row.word("part_length"), end)
+    return (select(_is_needed(row, call), end, 0) if call.when else end).ir
+
+
+def _is_needed(row: Row, call: Call) -> Value:
+    """By any of the thread's rows. A rare pass only adds to totals, so its loop has no barrier."""
+    test = next(read for read in call.reads if read.name == call.when)
+    flags = _read(row, call, test, row.locate(call, I64(0))[1], lanes(per_row=True))
+    return reduce(operator.or_, map(truth, flags))
 
 
 def follow_index(

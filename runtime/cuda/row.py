@@ -1,7 +1,7 @@
 """A thread's place in a CUDA kernel: its row, what it holds in registers, and its addresses.
 
 This, `reading` and `writing` run while the kernel compiles, and emit the code that suits each
-operand. Every thread of a block makes the same trips round the loops, so that all can meet at a
+operand. Every thread of a block makes the same trips round any loop in which they meet at a
 barrier: one that is past the end reads the last element again, and writes nothing. A pass that
 this launch does not run emits no code.
 """

@@ -170,7 +170,7 @@ class Stage:
             (write.source, self._access(write, per_row or bool(write.reduce and not write.index)))
             for write in task.writes
         )
-        return Call(task.source.formula.__name__, reads, writes, per_row, task.reverse)
+        return Call(task.source.formula.__name__, reads, writes, per_row, task.reverse, task.when)
 
     def _access(self, operand: Operand, per_row: bool) -> Access:
         buffer, place = operand.buffer, operand.place

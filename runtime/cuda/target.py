@@ -45,6 +45,7 @@ class Call:
     writes: tuple[tuple[int, Access], ...]  # Each with its place among the results.
     per_row: bool = False
     reverse: bool = False
+    when: str | None = None  # The read that says whether a row needs this.
 
 
 @dataclass(frozen=True)

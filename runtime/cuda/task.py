@@ -58,6 +58,7 @@ class Task:
     reads: tuple[Operand, ...]
     writes: tuple[Operand, ...]
     reverse: bool = False
+    when: str | None = None  # The read that says whether a row needs this.
 
     @property
     def scans(self) -> bool:

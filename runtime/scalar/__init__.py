@@ -11,6 +11,7 @@ from opsmith.scalar.arithmetic import (
     imag,
     inexact,
     is_complex,
+    is_inexact,
     logical_and,
     logical_not,
     logical_or,
@@ -19,6 +20,7 @@ from opsmith.scalar.arithmetic import (
     minimum,
     on_axis,
     over_slope,
+    rarely,
     real,
     recall,
     round,
@@ -62,6 +64,7 @@ from opsmith.scalar.elementary import (
 from opsmith.scalar.exponents import pow, pow_slope
 from opsmith.scalar.marker import traced
 from opsmith.scalar.reduction import adjoint_scan, cummax, cumprod, cumsum, linear_scan, shift
+from opsmith.scalar.scaling import binary_exponent, range_scale, times_exp2
 from opsmith.scalar.special import (
     digamma,
     erf,
@@ -98,6 +101,7 @@ __all__ = [
     "atan",
     "atan2",
     "atanh",
+    "binary_exponent",
     "cast",
     "cbrt",
     "ceil",
@@ -133,6 +137,7 @@ __all__ = [
     "imag",
     "inexact",
     "is_complex",
+    "is_inexact",
     "lgamma",
     "linear_scan",
     "log",
@@ -159,6 +164,8 @@ __all__ = [
     "polygamma",
     "pow",
     "pow_slope",
+    "range_scale",
+    "rarely",
     "real",
     "recall",
     "remainder",
@@ -173,6 +180,7 @@ __all__ = [
     "tan",
     "tanh",
     "tanh_slope",
+    "times_exp2",
     "times_slope",
     "traced",
     "trunc",

@@ -1,12 +1,15 @@
 """Primitives that are exact, or nearly so, in every dtype that they take."""
 
 from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 
+from opsmith import dtypes
 from opsmith.dtypes import FAMILY
 from opsmith.scalar import machine
 from opsmith.scalar.complex_value import Complex, Number, from_parts, imag_part, real_part
+from opsmith.scalar.control import patch
 from opsmith.scalar.conversion import Traceable, as_dtype, cast, materialise, parts_of
 from opsmith.scalar.promotion import inexact_primitive
 from opsmith.scalar.value import Real, Value, common_dtype, constant, is_weak, select, unify
@@ -14,14 +17,28 @@ from opsmith.scalar.value import Real, Value, common_dtype, constant, is_weak, s
 copysign = inexact_primitive(machine.copysign)
 
 
+class Rare(Value):
+    """A condition that is seldom true in any lane."""
+
+
+def rarely(condition: Number) -> Value:
+    return Rare(truth(condition).ir, "bool")
+
+
 def where(condition: Number, chosen: Number, otherwise: Number) -> Number:
     if not isinstance(condition, Value | Complex):
         return materialise(chosen if condition else otherwise)
-    mask = truth(condition)
-    real = select(mask, real_part(chosen), real_part(otherwise))
+    choose = partial(_branch if isinstance(condition, Rare) else select, truth(condition))
+    real = choose(real_part(chosen), real_part(otherwise))
     if isinstance(chosen, Complex | complex) or isinstance(otherwise, Complex | complex):
-        return from_parts(real, select(mask, imag_part(chosen), imag_part(otherwise)))
+        return from_parts(real, choose(imag_part(chosen), imag_part(otherwise)))
     return real
+
+
+def _branch(mask: Value, chosen: Real, otherwise: Real) -> Value:
+    """LLVM moves the work that only `chosen` needs into the branch."""
+    rare, usual = unify(chosen, otherwise)
+    return patch(mask, lambda: rare, usual)
 
 
 def truth(number: Number) -> Value:
@@ -73,6 +90,10 @@ def real(x: Number) -> Real:
 
 def imag(x: Traceable) -> Value:
     return x.imag if isinstance(x, Complex) else constant(0, x.dtype)
+
+
+def is_inexact(x: Number) -> bool:
+    return dtypes.is_inexact(materialise(x).dtype)
 
 
 def is_complex(x: Number) -> bool:

@@ -7,6 +7,7 @@ checks that the launch took the path that it is there for.
 import numpy as np
 import pytest
 from cuda_devices import H100, SIMULATED, Recorder, aligned
+from extreme_rows import check_extreme_rows
 from gpu_report.agreement import HOST, assert_agrees, assert_same
 
 from opsmith import ops
@@ -237,3 +238,15 @@ def test_addresses_past_four_gigabytes(tmp_path):
     for device in (HOST, SIMULATED):
         assert_same(device.fetch(ops.negative(device.send(x))), -x)
         assert_same(device.fetch(ops.gather(*map(device.send, (x, np.array([2], "int32"))))), x[2:])
+
+
+@pytest.mark.parametrize(
+    ("shape", "axis"), [((9, 12), -1), ((2, 700), -1), ((6, 40), 0), ((700, 2), 0)]
+)
+@pytest.mark.parametrize("name", ["mean", "layer_norm"])
+def test_rows_that_need_the_rare_passes(name, shape, axis):
+    def vjp(x, **attrs):
+        value, pullback = getattr(ops, name).vjp(SIMULATED.send(aligned(x)), **attrs, wrt=["x"])
+        return SIMULATED.fetch(value), lambda g: SIMULATED.fetch(pullback(SIMULATED.send(g))[0])
+
+    check_extreme_rows(name, vjp, shape, axis)

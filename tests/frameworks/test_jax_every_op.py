@@ -4,10 +4,11 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
+from extreme_rows import check_extreme_rows
 from framework_samples import assert_close, each_op, each_op_once, is_inexact, sample
 from jax.test_util import check_grads
 
-from opsmith import reference, scalar
+from opsmith import ops, reference, scalar
 from opsmith.bindings.jax import functions, numbers
 
 pytestmark = pytest.mark.usefixtures("x64")
@@ -50,6 +51,16 @@ def test_formulas_agree_with_kernels(name, dtype, by_formulas):
     expected = jax.jit(results)(*arrays)
     with by_formulas():
         assert_close(jax.jit(results)(*arrays), expected)
+
+
+@pytest.mark.parametrize("name", ["mean", "layer_norm"])
+def test_formulas_keep_extreme_rows_in_range(name, by_formulas):
+    def vjp(x, **attrs):
+        value, pullback = jax.vjp(jax.jit(lambda x: getattr(ops, name)(x, **attrs)), x)
+        return value, lambda cotangent: pullback(cotangent)[0]
+
+    with by_formulas():
+        check_extreme_rows(name, vjp, (5, 11), -1)
 
 
 @each_op_once

@@ -107,7 +107,7 @@ def _one_pass(site: Site, job: Job, step: Step, divided: frozenset[int]) -> Stag
     outputs = tuple(buffer for buffer in writes if buffer and buffer.role == "result")
     alone = replace(
         job,
-        steps=(replace(step, reads=reads, writes=writes),),
+        steps=(replace(step, reads=reads, writes=writes, when=None),),
         arguments=(*inputs, *map(read, carries), *positions),
         results=outputs,
     )

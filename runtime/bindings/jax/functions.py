@@ -11,6 +11,8 @@ import jax
 import jax.numpy as jnp
 from jax.scipy import special
 
+from opsmith.dtypes import SAFE_SQUARES
+
 _IN_NUMPY = """
     abs acos acosh asin asinh atan atan2 atanh cbrt ceil conj copysign cos cosh exp expm1 floor
     hypot imag log log1p log2 log10 logical_and logical_not logical_or maximum minimum real round
@@ -76,6 +78,17 @@ def _pow(x1: Any, x2: Any) -> Any:
     for bit in range(8 * x2.dtype.itemsize):  # JAX's own power reads only the lowest six.
         product, factor = jnp.where(x2 >> bit & 1, product * factor, product), factor * factor
     return jnp.where((x2 < 0) & (jnp.abs(x1) != 1), 0, product)
+
+
+def _range_scale(square: Any) -> Any:
+    low, high, step = SAFE_SQUARES[square.dtype.name]
+    return jnp.where(square < high, jnp.where(square < low, step, 1.0), 1 / step)
+
+
+def _times_exp2(x: Any, power: Any) -> Any:
+    if jnp.iscomplexobj(x):
+        return _complex(_times_exp2(x.real, power), _times_exp2(x.imag, power))
+    return jnp.ldexp(x, jnp.clip(jnp.round(power), -9999, 9999).astype("int32"))
 
 
 def _half_turns(x: Any) -> tuple[Any, Any]:
@@ -183,6 +196,7 @@ RECURRENCES: dict[str, Callable[..., Any]] = {
 FUNCTIONS: dict[str, Callable[..., Any]] = {
     **{name: getattr(jnp, name) for name in _IN_NUMPY.split()},
     **{name: getattr(special, name) for name in _IN_SCIPY.split()},
+    "binary_exponent": lambda x: jnp.frexp(x * math.sqrt(0.5))[1],
     "complex": _complex,
     "cospi": _cospi,
     "digamma": special.digamma,
@@ -207,8 +221,11 @@ FUNCTIONS: dict[str, Callable[..., Any]] = {
     "over_slope": lambda cotangent, by: jnp.where(cotangent == 0, 0, divide(cotangent, by)),
     "pow": _pow,
     "pow_slope": lambda x1, x2: jnp.where(x2 == 0, 0, x2 * _pow(x1, x2 - 1)),
+    "range_scale": _range_scale,
+    "rarely": lambda condition: condition,
     "remainder": _remainder,
     "sigmoid_slope": _sigmoid_slope,
     "sinpi": _sinpi,
     "tanh_slope": lambda x: 4 * _sigmoid_slope(2 * x),
+    "times_exp2": _times_exp2,
 }

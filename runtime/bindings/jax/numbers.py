@@ -205,6 +205,7 @@ PRIMITIVES: dict[str, Callable[..., Any]] = {
     "filled_like": _filled_like,
     "highest_finite": partial(_finite_limit, "max"),
     "is_complex": lambda x: scalar.is_complex(_kind(x)),
+    "is_inexact": lambda x: scalar.is_inexact(_kind(x)),
     "lowest_finite": partial(_finite_limit, "min"),
     "on_axis": scalar.on_axis,
     "polygamma": _polygamma,
