@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cache
 
 from opsmith.codegen import calls, differentiate, graph
 from opsmith.codegen.calls import lower
@@ -60,6 +61,13 @@ def requirements_of(
     ]
 
 
+@dataclass(frozen=True)
+class Derivatives:
+    backward: Sequence[ScheduledPass]
+    tangent: Sequence[ScheduledPass]
+    saved: tuple[str, ...]
+
+
 class Fusion:
     def __init__(self, formulas: Formulas) -> None:
         self.formulas = formulas
@@ -70,32 +78,32 @@ class Fusion:
         self.hints = _hints(formulas)
         self.outputs = {variable: lower(node) for variable, node in formulas.outputs.items()}
         gradients = calls.substitute(formulas.gradients.values(), formulas.outputs)
-        pulled = dict(zip(formulas.gradients, gradients, strict=True))
+        # In terms of the inputs alone.
+        self.gradients = pulled = dict(zip(formulas.gradients, gradients, strict=True))
         cotangents = {cotangent_variable(variable): variable for variable in formulas.outputs}
         pushed = (
             differentiate.transpose(formulas.library, pulled, list(cotangents)) if pulled else {}
         )
         backward = [self._target(variable, ".grad", node) for variable, node in pulled.items()]
         tangent = [self._target(cotangents[c], ".dot", node) for c, node in pushed.items()]
-        given = self._choose_saved([target.node for target in backward], cotangents)
+        given, unrounded = self._choose_saved([target.node for target in backward], cotangents)
         forward = [self._target(variable, "", node) for variable, node in self.outputs.items()]
         forward += [
             Target(name, node, per_row=True, saved=True)
-            for node, name in given.items()
+            for node, name in (given | unrounded).items()
             if name not in signature.output_names
         ]
         slopes = self._choose_slopes(backward, tangent, given)
         forward += [Target(name, node, False, optional=True) for node, name in slopes.items()]
         self.forward = self._schedule(forward, {}, {})
-        self.backward = self._schedule(backward, given, slopes)
-        self.tangent = self._schedule(tangent, given, slopes)
+        self.derivatives = self._derivatives(backward, tangent, given, slopes)
+        reads_outputs = given != unrounded
+        self.halves = self._derivatives(backward, tangent, unrounded, {}) if reads_outputs else None
         self.slopes = {
             owner(target.name): tuple(self._full_reads([target.node], given | slopes))
             for target in backward
             if slopes
         }
-        reads = {name for step in (*self.backward, *self.tangent) for name in step.reads}
-        self.saved = tuple(n for n in (*signature.input_names, *given.values()) if n in reads)
         self.predicate = all(node.families == BOOL for node in self.outputs.values())
 
     def setting_name(self, node: Node) -> str:
@@ -118,6 +126,18 @@ class Fusion:
         indices = self.formulas.signature.indices
         scheduler = Scheduler(given, self.namer, self.setting_name, indices, self.hints, kept)
         return scheduler.schedule(targets)
+
+    def _derivatives(
+        self,
+        backward: Sequence[Target],
+        tangent: Sequence[Target],
+        given: Mapping[Node, str],
+        slopes: Mapping[Node, str],
+    ) -> Derivatives:
+        pull, push = (self._schedule(targets, given, slopes) for targets in (backward, tangent))
+        reads = {name for step in (*pull, *push) for name in step.reads}
+        names = (*self.formulas.signature.input_names, *given.values())
+        return Derivatives(pull, push, tuple(name for name in names if name in reads))
 
     def _full_reads(self, roots: Sequence[Node], given: Mapping[Node, str]) -> list[str]:
         """The arrays that `roots` read, cotangents and tangents aside."""
@@ -155,8 +175,11 @@ class Fusion:
 
     def _choose_saved(
         self, gradients: Sequence[Node], cotangents: Iterable[Node]
-    ) -> dict[Node, str]:
-        """What the backward pass reads of the forward pass's work, rather than doing it again."""
+    ) -> tuple[dict[Node, str], dict[Node, str]]:
+        """What the backward pass reads of the forward pass's work, rather than doing it again.
+
+        The second choice leaves out the outputs, which halves hold too coarsely.
+        """
         results = {
             node: str(variable.payload)
             for variable, node in self.outputs.items()
@@ -170,11 +193,11 @@ class Fusion:
 
         with_results = statistics | set(results)
         stop = with_results if full_reads(with_results) <= full_reads(statistics) else statistics
-        return {
-            node: results.get(node) or self.namer.fresh(self.hints.get(node, "statistic"))
-            for node in graph.walk(gradients, stop)
-            if node in stop
-        }
+        name = cache(lambda node: self.namer.fresh(self.hints.get(node, "statistic")))
+        return (
+            {n: results.get(n) or name(n) for n in graph.walk(gradients, stop) if n in stop},
+            {n: name(n) for n in graph.walk(gradients, statistics) if n in statistics},
+        )
 
     def _statistics(self, gradients: Sequence[Node], cotangents: Iterable[Node]) -> set[Node]:
         """Values of a row that follow from the reductions that the forward pass makes anyway."""

@@ -29,7 +29,7 @@ def guard(
 
 
 def _without_fallbacks(formula: Node, linear: Collection[Node]) -> Node:
-    """A rare branch, as in `mean`, gives the same value another way, but is chosen by that value."""
+    """A rare branch, as in `mean`, only gives the same value in a way that is not linear."""
     while chosen := {
         node: node.args[2]
         for node in graph.walk([formula])

@@ -31,7 +31,7 @@ _IMPORTS: Mapping[str, Sequence[str]] = {
     "opsmith.annotations": ["Array", "ArrayLike", "DTypeLike", "Pullback"],
     "opsmith.composite": ["CompositeOp", "Steps"],
     "opsmith.fused": ["FusedOp", "Stretch"],
-    "opsmith.program": ["Kernels", "Pass", "Rule", "Write"],
+    "opsmith.program": ["Halves", "Kernels", "Pass", "Rule", "Write"],
     "opsmith.scalar": scalar.__all__,
     "opsmith.signature": ["Attr", "Input", "Output", "Signature"],
     "opsmith.standard": ["ops"],

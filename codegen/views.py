@@ -7,7 +7,7 @@ from opsmith import scalar
 from opsmith.codegen import calls, differentiate, graph, printer
 from opsmith.codegen.errors import Unplaced
 from opsmith.codegen.function import Function
-from opsmith.codegen.fusion import Formulas, Fusion, formulas_of, requirements_of
+from opsmith.codegen.fusion import Derivatives, Formulas, Fusion, formulas_of, requirements_of
 from opsmith.codegen.graph import Level, Node
 from opsmith.codegen.names import Namer
 from opsmith.codegen.outline import Outliner, indexing_primitive, inline_composites
@@ -44,23 +44,43 @@ class PassView:
 
 
 @dataclass(frozen=True)
+class ProgramView:
+    name: str
+    passes: Sequence[PassView]
+    # What its one CUDA kernel can run: `jvp` is the forward and tangent programs.
+    kernel_passes: Sequence[PassView]
+
+
+@dataclass(frozen=True)
+class HalvesView:
+    """What differs where an output is a half. With no `programs`, only rules do."""
+
+    programs: Mapping[str, ProgramView]
+    saved: Sequence[str]
+    rules: Mapping[str, FunctionView]
+
+
+@dataclass(frozen=True)
 class FusedView:
     name: str  # Of the instance, and a prefix that keeps one module's stretches apart.
     signature: Signature
-    programs: Mapping[str, Sequence[PassView]]
+    programs: Mapping[str, ProgramView]
     saved: Sequence[str]
     slopes: Mapping[str, Sequence[str]]
     settings: FunctionView | None
     rules: Mapping[str, FunctionView]
     predicate: bool
+    halves: HalvesView | None
 
-    def kernel_name(self, program: str) -> str:
-        return f"{self.name}_{program}".lstrip("_")
+    @property
+    def all_programs(self) -> list[ProgramView]:
+        return [*self.programs.values(), *(self.halves.programs.values() if self.halves else ())]
 
-    def kernel_passes(self, program: str) -> Sequence[PassView]:
-        """What a program's one CUDA kernel can run: `jvp` is the forward and tangent programs."""
-        before = self.programs["forward"] if program == "tangent" else ()
-        return [*before, *self.programs[program]]
+    @property
+    def functions(self) -> list[FunctionView]:
+        """Those that run in Python."""
+        rules = [*self.rules.values(), *(self.halves.rules.values() if self.halves else ())]
+        return [*{view.name: view for view in (self.settings, *rules) if view}.values()]
 
 
 @dataclass(frozen=True)
@@ -117,29 +137,47 @@ def _bind(
 
 def _fused(formulas: Formulas, prefix: str) -> FusedView:
     fusion, signature = Fusion(formulas), formulas.signature
-    schedules = {"forward": fusion.forward, "backward": fusion.backward, "tangent": fusion.tangent}
-    programs = {
-        name: [
-            _pass(step, f"{prefix}{name}" + (f"_{n}" if len(steps) > 1 else ""), signature)
+
+    def program(name: str, steps: Sequence[ScheduledPass], *before: PassView) -> ProgramView:
+        passes = [
+            _pass(step, name + (f"_{n}" if len(steps) > 1 else ""), signature)
             for n, step in enumerate(steps, 1)
         ]
-        for name, steps in schedules.items()
-        if steps
-    }
-    rules = {
-        variable.payload: _fused_rule(fusion, f"{prefix}gradient_of_{variable.payload}", gradient)
-        for variable, gradient in formulas.gradients.items()
-    }
-    settings = _settings(fusion, f"{prefix}settings")
+        return ProgramView(name, passes, [*before, *passes])
+
+    def derivatives(prefix: str, scheduled: Derivatives) -> dict[str, ProgramView]:
+        backward = program(f"{prefix}backward", scheduled.backward)
+        tangent = program(f"{prefix}tangent", scheduled.tangent, *forward.passes)
+        return {k: v for k, v in {"backward": backward, "tangent": tangent}.items() if v.passes}
+
+    def rules_of(prefix: str, gradients: Mapping[Node, Node]) -> dict[str, FunctionView]:
+        return {
+            v.payload: _fused_rule(fusion, f"{prefix}gradient_of_{v.payload}", gradient)
+            for v, gradient in gradients.items()
+        }
+
+    forward, rules = (
+        program(f"{prefix}forward", fusion.forward),
+        rules_of(prefix, formulas.gradients),
+    )
+    recomputing = {v: g for v, g in fusion.gradients.items() if g is not formulas.gradients[v]}
+    halves = None
+    if (fusion.halves or recomputing) and "float" in signature.families:
+        halves = HalvesView(
+            derivatives(f"{prefix}half_", fusion.halves) if fusion.halves else {},
+            fusion.halves.saved if fusion.halves else (),
+            rules | rules_of(f"{prefix}half_", recomputing),
+        )
     return FusedView(
         prefix[:-1],
         signature,
-        programs,
-        fusion.saved,
+        {"forward": forward, **derivatives(prefix, fusion.derivatives)},
+        fusion.derivatives.saved,
         fusion.slopes,
-        settings,
+        _settings(fusion, f"{prefix}settings"),
         rules,
         fusion.predicate,
+        halves,
     )
 
 

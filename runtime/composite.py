@@ -71,6 +71,13 @@ class CompositeOp(PlannedOp):
         """For bindings' arrays, since each step dispatches on them itself."""
         return self._in_working_dtype(self._run_promoted, inputs, attrs, default_float)
 
+    def widens_rules(self, computation: str) -> bool:
+        """Rules must not round between their steps either, so they get the op's float32 form."""
+        return self.steps.widens and computation in dtypes.HALVES and bool(self.steps.rules)
+
+    def apply_widened(self, inputs: Values, attrs: Values, default_float: str) -> tuple[Any, ...]:
+        return self._in_working_dtype(self.apply, inputs, attrs, default_float)
+
     def _run_promoted(self, inputs: Values, attrs: Values) -> tuple[Any, ...]:
         signature, outputs = self.signature, self._forward(inputs, attrs)
         if not signature.axis or signature.name_attrs(attrs).get("keepdims", True):
@@ -172,9 +179,8 @@ class CompositeOp(PlannedOp):
     ) -> tuple[tuple[Any, ...], Linear]:
         entries = self.signature.entries(len(inputs))
         dtype = self.signature.computation_dtype(arrays.promotion_types(inputs), default_float)
-        # Rules must not round between their steps either, so they get the op's float32 form.
-        widens = self.steps.widens and dtype in dtypes.HALVES and bool(self.steps.rules)
-        rules, run = ((), self.apply) if widens else (self.steps.rules, self._run_promoted)
+        widens = self.widens_rules(dtype)
+        rules, run = ((), self.apply_widened) if widens else (self.steps.rules, self.run_steps)
         ruled = [want and e.name in rules for e, want in zip(entries, wanted, strict=True)]
         chained = [want and not rule for want, rule in zip(wanted, ruled, strict=True)]
         parts: list[tuple[Linear, Sequence[bool]]] = []
@@ -185,9 +191,7 @@ class CompositeOp(PlannedOp):
                 for e, v, on in zip(entries, inputs, chained, strict=True)
             ]
             outputs, linear = tape.linearize(
-                lambda flat: self._in_working_dtype(run, flat, attrs, default_float),
-                settled,
-                chained,
+                lambda flat: run(flat, attrs, default_float), settled, chained
             )
             parts.append((linear, chained))
         else:

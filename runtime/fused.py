@@ -81,8 +81,8 @@ class FusedOp(PlannedOp):
         shapes = [arrays.shape_of(value) for value in inputs]
         widths = {dtypes.real_of(arrays.dtype_of(output)) for output in outputs}
         default_float = "float32" if "float32" in widths else "float64"
-        frame = Frame(self.site(shapes, arrays.promotion_types(inputs), attrs, default_float))
-        return RuleLinear(self.signature, self.kernels.rules, inputs, outputs, wanted, frame)
+        site = self.site(shapes, arrays.promotion_types(inputs), attrs, default_float)
+        return RuleLinear(self.signature, site.kernels.rules, inputs, outputs, wanted, Frame(site))
 
     def push_forward(
         self, inputs: Values, attrs: Values, tangents: Values
@@ -200,7 +200,7 @@ class FusedOp(PlannedOp):
         return run_job(
             backend,
             site,
-            self.kernels.forward + self.kernels.tangent,
+            site.kernels.forward + site.kernels.tangent,
             dict(zip(names, operands, strict=True)),
             [*signature.output_names, *site.tangent_names()],
         )

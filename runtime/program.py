@@ -5,11 +5,13 @@ Passes name what they read and write. For an input or output `x`, "x.grad" is it
 names are settings, POSITION, or intermediates that one pass leaves for a later one.
 """
 
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
-from typing import Any, Literal
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, Literal, TypedDict
 
+from opsmith.dtypes import HALVES
 from opsmith.scalar.marker import Traced
+from opsmith.signature import ArraySpec
 
 POSITION = ".position"
 FRAME = ".frame"
@@ -62,6 +64,16 @@ def _no_settings(*_: Any) -> Mapping[str, Any]:
     return {}
 
 
+class Halves(TypedDict, total=False):
+    """What differs in `Kernels` if an output is a half, and so too coarse for a gradient to read."""
+
+    backward: Program
+    tangent: Program
+    saved: tuple[str, ...]
+    slopes: Mapping[str, tuple[str, ...]]
+    rules: Mapping[str, Rule]
+
+
 @dataclass(frozen=True, eq=False)
 class Kernels:
     """All that a fused op can run."""
@@ -77,6 +89,12 @@ class Kernels:
     settings: Callable[..., Mapping[str, Any]] = field(default=_no_settings)
     rules: Mapping[str, Rule] = field(default_factory=dict)
     predicate: bool = False  # Whether every output is a bool.
+    halves: Halves | None = None
+
+    def for_outputs(self, specs: Sequence[ArraySpec]) -> "Kernels":
+        if self.halves and any(spec.dtype in HALVES for spec in specs):
+            return replace(self, **self.halves)
+        return self
 
 
 def owner(name: str) -> str:

@@ -59,12 +59,12 @@ class Site:
         self._buffers[POSITION] = Buffer(POSITION, "position", "int64", "int64", weak=True)
         self._buffers |= {buffer.name: buffer for buffer in self._inputs()}
         _, written = bind_steps(kernels.forward, self.geometry, computation, self._buffers, ())
-        made = [*kernels.saved, *(name for names in kernels.slopes.values() for name in names)]
-        self._made = {name: written[name] for name in made if name not in self._buffers}
+        self._made = {name: buffer for name, buffer in written.items() if name not in self._buffers}
         for name in signature.output_names:
             placement, dtype = self.geometry.placements[name], written[name].dtype
             self._made[name] = replace(written[name], stored=dtype, weak=False, placement=placement)
         self.output_specs = tuple(map(self.spec, signature.output_names))
+        self.kernels = kernels.for_outputs(self.output_specs)
 
     def _setting(self, name: str, value: Any) -> Buffer:
         if value is None or isinstance(value, bool | str | tuple):

@@ -11,12 +11,12 @@ from numpy import ndarray as _ndarray
 from opsmith import cpu, cuda, host
 from opsmith.annotations import Array, ArrayLike, Pullback
 from opsmith.fused import FusedOp
-from opsmith.program import Kernels, Pass, Rule, Write
+from opsmith.program import Halves, Kernels, Pass, Rule, Write
 from opsmith.scalar import adjoint_scan, shift, times_slope, traced
 from opsmith.signature import Attr, Input, Output, Signature
 from opsmith.standard import ops
 
-DIGEST = "ebb0bbc7d5a0ae8f"
+DIGEST = "6dce47b16d67d8de"
 
 
 @traced
@@ -204,6 +204,170 @@ def tangent_cuda(words: Any) -> None:
         first += cuda.block_count() * cuda.teams_per_block()
 
 
+@traced
+def half_backward_1(carry_10: Any, carry_9: Any, a: Any, grad: Any) -> Any:
+    shift_value = shift(carry_9, a)
+    adjoint_scan_value = adjoint_scan(carry_10, shift_value[0], grad)
+    return adjoint_scan_value[0], adjoint_scan_value[0], shift_value[1], adjoint_scan_value[1]
+
+
+def half_backward_1_cpu(tile: int) -> None:
+    for number in range(cpu.row_count(tile)):
+        row = cpu.open_row(tile, number)
+        for vector in range(cpu.vector_count(row)):
+            carry_10, carry_9, a, grad = cpu.load(row, vector)
+            cpu.store(row, vector, half_backward_1(carry_10, carry_9, a, grad))
+        cpu.close_row(row)
+
+
+@traced
+def half_backward_2(row_value_5: Any, carry_12: Any, carry_11: Any, a: Any, b: Any) -> Any:
+    adjoint_scan_value = adjoint_scan(carry_11, a, b)
+    shift_value = shift(carry_12, adjoint_scan_value[0])
+    term = times_slope(row_value_5, shift_value[0], False)
+    return term, adjoint_scan_value[1], shift_value[1]
+
+
+def half_backward_2_cpu(tile: int) -> None:
+    for number in range(cpu.row_count(tile)):
+        row = cpu.open_row(tile, number)
+        for vector in range(cpu.vector_count(row)):
+            row_value_5, carry_12, carry_11, a, b = cpu.load(row, vector)
+            cpu.store(row, vector, half_backward_2(row_value_5, carry_12, carry_11, a, b))
+        cpu.close_row(row)
+
+
+def half_backward_cuda(words: Any) -> None:
+    first = cuda.block() * cuda.teams_per_block()
+    while first < cuda.row_count(words):
+        row = cuda.open_row(words, first + cuda.team())
+        start = cuda.first_column(row)
+        while start < cuda.end_column(row, half_backward_1):
+            column = start + cuda.member()
+            results = cuda.apply(half_backward_1, cuda.load(row, half_backward_1, column))
+            cuda.store(row, half_backward_1, column, results)
+            start += cuda.team_size()
+        cuda.close_pass(row, half_backward_1)
+        start = cuda.first_column(row)
+        while start < cuda.end_column(row, half_backward_2):
+            column = start + cuda.member()
+            results = cuda.apply(half_backward_2, cuda.load(row, half_backward_2, column))
+            cuda.store(row, half_backward_2, column, results)
+            start += cuda.team_size()
+        cuda.close_pass(row, half_backward_2)
+        first += cuda.block_count() * cuda.teams_per_block()
+
+
+@traced
+def half_tangent_1(carry_13: Any, a: Any) -> Any:
+    shift_value = shift(carry_13, a)
+    return shift_value[0], shift_value[1]
+
+
+def half_tangent_1_cpu(tile: int) -> None:
+    for number in range(cpu.row_count(tile)):
+        row = cpu.open_row(tile, number)
+        for vector in range(cpu.vector_count(row)):
+            carry_13, a = cpu.load(row, vector)
+            cpu.store(row, vector, half_tangent_1(carry_13, a))
+        cpu.close_row(row)
+
+
+@traced
+def half_tangent_2(carry_14: Any, row_value_8: Any) -> Any:
+    shift_value = shift(carry_14, row_value_8)
+    return shift_value[0], shift_value[1]
+
+
+def half_tangent_2_cpu(tile: int) -> None:
+    for number in range(cpu.row_count(tile)):
+        row = cpu.open_row(tile, number)
+        for vector in range(cpu.vector_count(row)):
+            carry_14, row_value_8 = cpu.load(row, vector)
+            cpu.store(row, vector, half_tangent_2(carry_14, row_value_8))
+        cpu.close_row(row)
+
+
+@traced
+def half_tangent_3(carry_16: Any, carry_15: Any, a: Any, b: Any) -> Any:
+    adjoint_scan_value = adjoint_scan(carry_15, a, b)
+    shift_value = shift(carry_16, adjoint_scan_value[0])
+    return shift_value[0], adjoint_scan_value[1], shift_value[1]
+
+
+def half_tangent_3_cpu(tile: int) -> None:
+    for number in range(cpu.row_count(tile)):
+        row = cpu.open_row(tile, number)
+        for vector in range(cpu.vector_count(row)):
+            carry_16, carry_15, a, b = cpu.load(row, vector)
+            cpu.store(row, vector, half_tangent_3(carry_16, carry_15, a, b))
+        cpu.close_row(row)
+
+
+@traced
+def half_tangent_4(
+    carry_17: Any,
+    row_value_6: Any,
+    b_dot: Any,
+    a_dot: Any,
+    row_value_7: Any,
+) -> Any:
+    total = b_dot + times_slope(a_dot, row_value_7, False)
+    adjoint_scan_value = adjoint_scan(carry_17, row_value_6, total)
+    return adjoint_scan_value[0], adjoint_scan_value[1]
+
+
+def half_tangent_4_cpu(tile: int) -> None:
+    for number in range(cpu.row_count(tile)):
+        row = cpu.open_row(tile, number)
+        for vector in range(cpu.vector_count(row)):
+            carry_17, row_value_6, b_dot, a_dot, row_value_7 = cpu.load(row, vector)
+            cpu.store(row, vector, half_tangent_4(carry_17, row_value_6, b_dot, a_dot, row_value_7))
+        cpu.close_row(row)
+
+
+def half_tangent_cuda(words: Any) -> None:
+    first = cuda.block() * cuda.teams_per_block()
+    while first < cuda.row_count(words):
+        row = cuda.open_row(words, first + cuda.team())
+        start = cuda.first_column(row)
+        while start < cuda.end_column(row, forward):
+            column = start + cuda.member()
+            results = cuda.apply(forward, cuda.load(row, forward, column))
+            cuda.store(row, forward, column, results)
+            start += cuda.team_size()
+        cuda.close_pass(row, forward)
+        start = cuda.first_column(row)
+        while start < cuda.end_column(row, half_tangent_1):
+            column = start + cuda.member()
+            results = cuda.apply(half_tangent_1, cuda.load(row, half_tangent_1, column))
+            cuda.store(row, half_tangent_1, column, results)
+            start += cuda.team_size()
+        cuda.close_pass(row, half_tangent_1)
+        start = cuda.first_column(row)
+        while start < cuda.end_column(row, half_tangent_2):
+            column = start + cuda.member()
+            results = cuda.apply(half_tangent_2, cuda.load(row, half_tangent_2, column))
+            cuda.store(row, half_tangent_2, column, results)
+            start += cuda.team_size()
+        cuda.close_pass(row, half_tangent_2)
+        start = cuda.first_column(row)
+        while start < cuda.end_column(row, half_tangent_3):
+            column = start + cuda.member()
+            results = cuda.apply(half_tangent_3, cuda.load(row, half_tangent_3, column))
+            cuda.store(row, half_tangent_3, column, results)
+            start += cuda.team_size()
+        cuda.close_pass(row, half_tangent_3)
+        start = cuda.first_column(row)
+        while start < cuda.end_column(row, half_tangent_4):
+            column = start + cuda.member()
+            results = cuda.apply(half_tangent_4, cuda.load(row, half_tangent_4, column))
+            cuda.store(row, half_tangent_4, column, results)
+            start += cuda.team_size()
+        cuda.close_pass(row, half_tangent_4)
+        first += cuda.block_count() * cuda.teams_per_block()
+
+
 def settings(length: Any, axis: Any, reverse: Any) -> Any:
     condition = host.logical_not(reverse)
     return {"reverse": reverse, "setting": condition, "setting_2": host.logical_not(condition)}
@@ -219,6 +383,14 @@ def gradient_of_a(a: Any, setting: Any, grad: Any, out: Any, reverse: Any, frame
 def gradient_of_b(a: Any, setting: Any, grad: Any, frame: Any) -> Any:
     shift_value = ops.shift(frame.full(a), axis=frame.axis, reverse=setting)
     return ops.adjoint_scan(frame.full(shift_value), frame.full(grad), axis=frame.axis, reverse=setting)
+
+
+def half_gradient_of_a(a: Any, setting: Any, grad: Any, b: Any, reverse: Any, frame: Any) -> Any:
+    shift_value = ops.shift(frame.full(a), axis=frame.axis, reverse=setting)
+    adjoint_scan_value = ops.adjoint_scan(frame.full(shift_value), frame.full(grad), axis=frame.axis, reverse=setting)
+    adjoint_scan_value_2 = ops.adjoint_scan(frame.full(a), frame.full(b), axis=frame.axis, reverse=reverse)
+    shift_value_2 = ops.shift(frame.full(adjoint_scan_value_2), axis=frame.axis, reverse=reverse)
+    return ops.times_slope(adjoint_scan_value, shift_value_2)
 
 
 class AdjointScanOperation(FusedOp):
@@ -309,6 +481,78 @@ class AdjointScanOperation(FusedOp):
             "a": Rule(gradient_of_a, ("a", "setting", "out.grad", "out", "reverse", ".frame")),
             "b": Rule(gradient_of_b, ("a", "setting", "out.grad", ".frame")),
         },
+        halves=Halves(
+            backward=(
+                Pass(
+                    half_backward_1,
+                    reads=("carry_10", "carry_9", "a", "out.grad"),
+                    writes=(
+                        Write("b.grad"),
+                        Write("row_value_5"),
+                        Write("carry_9", reduce="sum", needs=("carry_9", "a"), carry=True),
+                        Write("carry_10", reduce="sum", carry=True),
+                    ),
+                    cpu=half_backward_1_cpu,
+                    cuda=half_backward_cuda,
+                    reverse="setting",
+                ),
+                Pass(
+                    half_backward_2,
+                    reads=("row_value_5", "carry_12", "carry_11", "a", "b"),
+                    writes=(
+                        Write("a.grad"),
+                        Write("carry_11", reduce="sum", needs=("carry_11", "a", "b"), carry=True),
+                        Write("carry_12", reduce="sum", needs=("carry_12", "carry_11", "a", "b"), carry=True),
+                    ),
+                    cpu=half_backward_2_cpu,
+                    cuda=half_backward_cuda,
+                    reverse="reverse",
+                ),
+            ),
+            tangent=(
+                Pass(
+                    half_tangent_1,
+                    reads=("carry_13", "a"),
+                    writes=(Write("row_value_8"), Write("carry_13", reduce="sum", carry=True)),
+                    cpu=half_tangent_1_cpu,
+                    cuda=half_tangent_cuda,
+                    reverse="setting",
+                ),
+                Pass(
+                    half_tangent_2,
+                    reads=("carry_14", "row_value_8"),
+                    writes=(Write("row_value_6"), Write("carry_14", reduce="sum", carry=True)),
+                    cpu=half_tangent_2_cpu,
+                    cuda=half_tangent_cuda,
+                    reverse="setting_2",
+                ),
+                Pass(
+                    half_tangent_3,
+                    reads=("carry_16", "carry_15", "a", "b"),
+                    writes=(
+                        Write("row_value_7"),
+                        Write("carry_15", reduce="sum", needs=("carry_15", "a", "b"), carry=True),
+                        Write("carry_16", reduce="sum", carry=True),
+                    ),
+                    cpu=half_tangent_3_cpu,
+                    cuda=half_tangent_cuda,
+                    reverse="reverse",
+                ),
+                Pass(
+                    half_tangent_4,
+                    reads=("carry_17", "row_value_6", "b.dot", "a.dot", "row_value_7"),
+                    writes=(Write("out.dot"), Write("carry_17", reduce="sum", carry=True)),
+                    cpu=half_tangent_4_cpu,
+                    cuda=half_tangent_cuda,
+                    reverse="setting_2",
+                ),
+            ),
+            saved=("a", "b"),
+            rules={
+                "a": Rule(half_gradient_of_a, ("a", "setting", "out.grad", "b", "reverse", ".frame")),
+                "b": Rule(gradient_of_b, ("a", "setting", "out.grad", ".frame")),
+            },
+        ),
     )
 
     def __call__(

@@ -11,12 +11,12 @@ from numpy import ndarray as _ndarray
 from opsmith import cpu, cuda
 from opsmith.annotations import Array, ArrayLike, Pullback
 from opsmith.fused import FusedOp
-from opsmith.program import Kernels, Pass, Rule, Write
+from opsmith.program import Halves, Kernels, Pass, Rule, Write
 from opsmith.scalar import logical_or, range_scale, rarely, sqrt, times_slope, traced, where
 from opsmith.signature import Attr, Input, Output, Signature
 from opsmith.standard import ops
 
-DIGEST = "04c841b034de7180"
+DIGEST = "8be7f217d8c28788"
 
 
 @traced
@@ -281,6 +281,54 @@ def gradient_of_x2(grad: Any, x1: Any, eps: Any, x2: Any, out: Any, frame: Any) 
     return ops.times_slope(grad, product_5)
 
 
+def half_gradient_of_x1(grad: Any, x2: Any, x1: Any, eps: Any, frame: Any) -> Any:
+    scaled_squares_value = ops.scaled_squares(frame.full(x2), axis=frame.axis, keepdims=True)
+    product = ops.multiply(x2, scaled_squares_value[0])
+    scaled_squares_value_2 = ops.scaled_squares(frame.full(x1), axis=frame.axis, keepdims=True)
+    root = ops.sqrt(scaled_squares_value_2[1])
+    product_2 = ops.multiply(eps, scaled_squares_value_2[0])
+    condition = ops.greater(root, product_2)
+    chosen = ops.where(condition, root, product_2)
+    root_2 = ops.sqrt(scaled_squares_value[1])
+    product_3 = ops.multiply(eps, scaled_squares_value[0])
+    chosen_2 = ops.where(ops.greater(root_2, product_3), root_2, product_3)
+    ratio = ops.divide(ops.divide(1, chosen), chosen_2)
+    product_4 = ops.multiply(x1, scaled_squares_value_2[0])
+    condition_2 = ops.logical_or(ops.not_equal(scaled_squares_value_2[0], 1), ops.not_equal(scaled_squares_value[0], 1))
+    sum_value = ops.sum(frame.full(ops.multiply(product_4, product)), axis=frame.axis, keepdims=True)
+    sum_value_2 = ops.sum(frame.full(ops.multiply(x1, x2)), axis=frame.axis, keepdims=True)
+    chosen_3 = ops.where(ops.rarely(condition_2), sum_value, sum_value_2)
+    ratio_2 = ops.divide(ops.multiply(chosen_3, ratio), ops.square(chosen))
+    product_5 = ops.multiply(product_4, ops.where(condition, ratio_2, 0))
+    difference = ops.subtract(ops.multiply(product, ratio), product_5)
+    product_6 = ops.multiply(difference, scaled_squares_value_2[0])
+    return ops.times_slope(grad, product_6)
+
+
+def half_gradient_of_x2(grad: Any, x1: Any, eps: Any, x2: Any, frame: Any) -> Any:
+    scaled_squares_value = ops.scaled_squares(frame.full(x1), axis=frame.axis, keepdims=True)
+    product = ops.multiply(x1, scaled_squares_value[0])
+    root = ops.sqrt(scaled_squares_value[1])
+    product_2 = ops.multiply(eps, scaled_squares_value[0])
+    chosen = ops.where(ops.greater(root, product_2), root, product_2)
+    scaled_squares_value_2 = ops.scaled_squares(frame.full(x2), axis=frame.axis, keepdims=True)
+    root_2 = ops.sqrt(scaled_squares_value_2[1])
+    product_3 = ops.multiply(eps, scaled_squares_value_2[0])
+    condition = ops.greater(root_2, product_3)
+    chosen_2 = ops.where(condition, root_2, product_3)
+    ratio = ops.divide(ops.divide(1, chosen), chosen_2)
+    product_4 = ops.multiply(x2, scaled_squares_value_2[0])
+    condition_2 = ops.logical_or(ops.not_equal(scaled_squares_value[0], 1), ops.not_equal(scaled_squares_value_2[0], 1))
+    sum_value = ops.sum(frame.full(ops.multiply(product, product_4)), axis=frame.axis, keepdims=True)
+    sum_value_2 = ops.sum(frame.full(ops.multiply(x1, x2)), axis=frame.axis, keepdims=True)
+    chosen_3 = ops.where(ops.rarely(condition_2), sum_value, sum_value_2)
+    ratio_2 = ops.divide(ops.multiply(chosen_3, ratio), ops.square(chosen_2))
+    product_5 = ops.multiply(product_4, ops.where(condition, ratio_2, 0))
+    difference = ops.subtract(ops.multiply(product, ratio), product_5)
+    product_6 = ops.multiply(difference, scaled_squares_value_2[0])
+    return ops.times_slope(grad, product_6)
+
+
 class CosineSimilarityOperation(FusedOp):
     """The cosine of the angle between two vectors. A norm below `eps` counts as `eps`.
 
@@ -391,6 +439,12 @@ class CosineSimilarityOperation(FusedOp):
             "x1": Rule(gradient_of_x1, ("out.grad", "x2", "x1", "eps", "out", ".frame")),
             "x2": Rule(gradient_of_x2, ("out.grad", "x1", "eps", "x2", "out", ".frame")),
         },
+        halves=Halves(
+            rules={
+                "x1": Rule(half_gradient_of_x1, ("out.grad", "x2", "x1", "eps", ".frame")),
+                "x2": Rule(half_gradient_of_x2, ("out.grad", "x1", "eps", "x2", ".frame")),
+            },
+        ),
     )
 
     def __call__(

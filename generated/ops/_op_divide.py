@@ -11,12 +11,12 @@ from numpy import ndarray as _ndarray
 from opsmith import cpu, cuda
 from opsmith.annotations import Array, ArrayLike, Pullback
 from opsmith.fused import FusedOp
-from opsmith.program import Kernels, Pass, Rule, Write
+from opsmith.program import Halves, Kernels, Pass, Rule, Write
 from opsmith.scalar import conj, over_slope, times_slope, traced
 from opsmith.signature import Input, Output, Signature
 from opsmith.standard import ops
 
-DIGEST = "c5a44d39532a03a8"
+DIGEST = "cd7f6ea723e204c4"
 
 
 @traced
@@ -110,12 +110,80 @@ def tangent_cuda(words: Any) -> None:
         first += cuda.block_count() * cuda.teams_per_block()
 
 
+@traced
+def half_backward(grad: Any, x2: Any, x1: Any) -> Any:
+    term = times_slope(-grad, conj(x1 / x2 / x2), False)
+    return over_slope(grad, conj(x2)), term
+
+
+def half_backward_cpu(tile: int) -> None:
+    for number in range(cpu.row_count(tile)):
+        row = cpu.open_row(tile, number)
+        for vector in range(cpu.vector_count(row)):
+            grad, x2, x1 = cpu.load(row, vector)
+            cpu.store(row, vector, half_backward(grad, x2, x1))
+        cpu.close_row(row)
+
+
+def half_backward_cuda(words: Any) -> None:
+    first = cuda.block() * cuda.teams_per_block()
+    while first < cuda.row_count(words):
+        row = cuda.open_row(words, first + cuda.team())
+        start = cuda.first_column(row)
+        while start < cuda.end_column(row, half_backward):
+            column = start + cuda.member()
+            results = cuda.apply(half_backward, cuda.load(row, half_backward, column))
+            cuda.store(row, half_backward, column, results)
+            start += cuda.team_size()
+        cuda.close_pass(row, half_backward)
+        first += cuda.block_count() * cuda.teams_per_block()
+
+
+@traced
+def half_tangent(x2_dot: Any, x1: Any, x2: Any, x1_dot: Any) -> Any:
+    return -times_slope(x2_dot, x1 / x2 / x2, False) + over_slope(x1_dot, x2)
+
+
+def half_tangent_cpu(tile: int) -> None:
+    for number in range(cpu.row_count(tile)):
+        row = cpu.open_row(tile, number)
+        for vector in range(cpu.vector_count(row)):
+            x2_dot, x1, x2, x1_dot = cpu.load(row, vector)
+            cpu.store(row, vector, half_tangent(x2_dot, x1, x2, x1_dot))
+        cpu.close_row(row)
+
+
+def half_tangent_cuda(words: Any) -> None:
+    first = cuda.block() * cuda.teams_per_block()
+    while first < cuda.row_count(words):
+        row = cuda.open_row(words, first + cuda.team())
+        start = cuda.first_column(row)
+        while start < cuda.end_column(row, forward):
+            column = start + cuda.member()
+            results = cuda.apply(forward, cuda.load(row, forward, column))
+            cuda.store(row, forward, column, results)
+            start += cuda.team_size()
+        cuda.close_pass(row, forward)
+        start = cuda.first_column(row)
+        while start < cuda.end_column(row, half_tangent):
+            column = start + cuda.member()
+            results = cuda.apply(half_tangent, cuda.load(row, half_tangent, column))
+            cuda.store(row, half_tangent, column, results)
+            start += cuda.team_size()
+        cuda.close_pass(row, half_tangent)
+        first += cuda.block_count() * cuda.teams_per_block()
+
+
 def gradient_of_x1(grad: Any, x2: Any) -> Any:
     return ops.over_slope(grad, ops.conj(x2))
 
 
 def gradient_of_x2(grad: Any, out: Any, x2: Any) -> Any:
     return ops.times_slope(ops.negative(grad), ops.conj(ops.divide(out, x2)))
+
+
+def half_gradient_of_x2(grad: Any, x1: Any, x2: Any) -> Any:
+    return ops.times_slope(ops.negative(grad), ops.conj(ops.divide(ops.divide(x1, x2), x2)))
 
 
 class DivideOperation(FusedOp):
@@ -160,6 +228,31 @@ class DivideOperation(FusedOp):
             "x1": Rule(gradient_of_x1, ("out.grad", "x2")),
             "x2": Rule(gradient_of_x2, ("out.grad", "out", "x2")),
         },
+        halves=Halves(
+            backward=(
+                Pass(
+                    half_backward,
+                    reads=("out.grad", "x2", "x1"),
+                    writes=(Write("x1.grad", needs=("out.grad", "x2")), Write("x2.grad")),
+                    cpu=half_backward_cpu,
+                    cuda=half_backward_cuda,
+                ),
+            ),
+            tangent=(
+                Pass(
+                    half_tangent,
+                    reads=("x2.dot", "x1", "x2", "x1.dot"),
+                    writes=(Write("out.dot"),),
+                    cpu=half_tangent_cpu,
+                    cuda=half_tangent_cuda,
+                ),
+            ),
+            saved=("x1", "x2"),
+            rules={
+                "x1": Rule(gradient_of_x1, ("out.grad", "x2")),
+                "x2": Rule(half_gradient_of_x2, ("out.grad", "x1", "x2")),
+            },
+        ),
     )
 
     def __call__(self, x1: ArrayLike, x2: ArrayLike, *, out: Any = None) -> Array:

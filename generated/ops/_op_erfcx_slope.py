@@ -12,12 +12,12 @@ from numpy import ndarray as _ndarray
 from opsmith import cpu, cuda
 from opsmith.annotations import Array, ArrayLike, Pullback
 from opsmith.fused import FusedOp
-from opsmith.program import Kernels, Pass, Rule, Write
+from opsmith.program import Halves, Kernels, Pass, Rule, Write
 from opsmith.scalar import erfcx, erfcx_slope, fma, recall, times_slope, traced, where
 from opsmith.signature import Input, Output, Signature
 from opsmith.standard import ops
 
-DIGEST = "17f01ab3932174ac"
+DIGEST = "632ed565ffbee3c6"
 
 
 @traced
@@ -120,6 +120,11 @@ def gradient_of_x(grad: Any, x: Any, out: Any) -> Any:
     return ops.times_slope(grad, ops.where(ops.equal(x, inf), 0, product))
 
 
+def half_gradient_of_x(grad: Any, x: Any) -> Any:
+    product = ops.multiply(2, ops.fma(x, ops.erfcx_slope(x), ops.erfcx(x)))
+    return ops.times_slope(grad, ops.where(ops.equal(x, inf), 0, product))
+
+
 class ErfcxSlopeOperation(FusedOp):
     """The derivative of `erfcx`."""
 
@@ -162,6 +167,11 @@ class ErfcxSlopeOperation(FusedOp):
         rules={
             "x": Rule(gradient_of_x, ("out.grad", "x", "out")),
         },
+        halves=Halves(
+            rules={
+                "x": Rule(half_gradient_of_x, ("out.grad", "x")),
+            },
+        ),
     )
 
     def __call__(self, x: ArrayLike, *, out: Any = None) -> Array:

@@ -12,12 +12,12 @@ from numpy import ndarray as _ndarray
 from opsmith import cpu, cuda
 from opsmith.annotations import Array, ArrayLike, Pullback
 from opsmith.fused import FusedOp
-from opsmith.program import Kernels, Pass, Rule, Write
+from opsmith.program import Halves, Kernels, Pass, Rule, Write
 from opsmith.scalar import erfcx, erfinv, recall, times_slope, traced, where
 from opsmith.signature import Input, Output, Signature
 from opsmith.standard import ops
 
-DIGEST = "27dbb3400a5cb96c"
+DIGEST = "9768b85bb0adc338"
 
 
 @traced
@@ -132,6 +132,15 @@ def gradient_of_x(grad: Any, x: Any, out: Any) -> Any:
     return ops.times_slope(grad, ops.where(ops.equal(product, 1), inf, ratio))
 
 
+def half_gradient_of_x(grad: Any, x: Any) -> Any:
+    chosen = ops.where(ops.less(x, 0), -1, 1)
+    product = ops.multiply(chosen, x)
+    erfcx_value = ops.erfcx(ops.multiply(chosen, ops.erfinv(x)))
+    product_2 = ops.multiply(0.8862269254527579, erfcx_value)
+    ratio = ops.divide(product_2, ops.subtract(1, product))
+    return ops.times_slope(grad, ops.where(ops.equal(product, 1), inf, ratio))
+
+
 class ErfinvOperation(FusedOp):
     """The inverse of `erf`. It is NaN outside [-1, 1]."""
 
@@ -174,6 +183,11 @@ class ErfinvOperation(FusedOp):
         rules={
             "x": Rule(gradient_of_x, ("out.grad", "x", "out")),
         },
+        halves=Halves(
+            rules={
+                "x": Rule(half_gradient_of_x, ("out.grad", "x")),
+            },
+        ),
     )
 
     def __call__(self, x: ArrayLike, *, out: Any = None) -> Array:

@@ -11,12 +11,12 @@ from numpy import ndarray as _ndarray
 from opsmith import cpu, cuda
 from opsmith.annotations import Array, ArrayLike, Pullback
 from opsmith.fused import FusedOp
-from opsmith.program import Kernels, Pass, Rule, Write
+from opsmith.program import Halves, Kernels, Pass, Rule, Write
 from opsmith.scalar import gaussian, recall, times_slope, traced, where
 from opsmith.signature import Input, Output, Signature
 from opsmith.standard import ops
 
-DIGEST = "5d8c900a75c6a93a"
+DIGEST = "ace12fe14bf461b4"
 
 
 @traced
@@ -122,6 +122,11 @@ def gradient_of_x(grad: Any, x: Any, out: Any) -> Any:
     return ops.times_slope(grad, product)
 
 
+def half_gradient_of_x(grad: Any, x: Any) -> Any:
+    product = ops.multiply(ops.multiply(-2, ops.bounded(x, limit=40.0)), ops.gaussian(x))
+    return ops.times_slope(grad, product)
+
+
 class GaussianOperation(FusedOp):
     """`exp(-x**2)`, without the error that rounding the square would bring."""
 
@@ -164,6 +169,11 @@ class GaussianOperation(FusedOp):
         rules={
             "x": Rule(gradient_of_x, ("out.grad", "x", "out")),
         },
+        halves=Halves(
+            rules={
+                "x": Rule(half_gradient_of_x, ("out.grad", "x")),
+            },
+        ),
     )
 
     def __call__(self, x: ArrayLike, *, out: Any = None) -> Array:

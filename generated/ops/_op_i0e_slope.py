@@ -11,12 +11,12 @@ from numpy import ndarray as _ndarray
 from opsmith import cpu, cuda
 from opsmith.annotations import Array, ArrayLike, Pullback
 from opsmith.fused import FusedOp
-from opsmith.program import Kernels, Pass, Rule, Write
+from opsmith.program import Halves, Kernels, Pass, Rule, Write
 from opsmith.scalar import i0e_slope, i1e_slope, recall, sign, times_slope, traced
 from opsmith.signature import Input, Output, Signature
 from opsmith.standard import ops
 
-DIGEST = "d2eef92c44bb6b77"
+DIGEST = "fb9250c8949c83b0"
 
 
 @traced
@@ -118,6 +118,11 @@ def gradient_of_x(grad: Any, x: Any, out: Any) -> Any:
     return ops.times_slope(grad, difference)
 
 
+def half_gradient_of_x(grad: Any, x: Any) -> Any:
+    difference = ops.subtract(ops.i1e_slope(x), ops.multiply(ops.sign(x), ops.i0e_slope(x)))
+    return ops.times_slope(grad, difference)
+
+
 class I0eSlopeOperation(FusedOp):
     """The derivative of `i0e`."""
 
@@ -160,6 +165,11 @@ class I0eSlopeOperation(FusedOp):
         rules={
             "x": Rule(gradient_of_x, ("out.grad", "x", "out")),
         },
+        halves=Halves(
+            rules={
+                "x": Rule(half_gradient_of_x, ("out.grad", "x")),
+            },
+        ),
     )
 
     def __call__(self, x: ArrayLike, *, out: Any = None) -> Array:

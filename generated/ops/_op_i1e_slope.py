@@ -11,12 +11,12 @@ from numpy import ndarray as _ndarray
 from opsmith import cpu, cuda
 from opsmith.annotations import Array, ArrayLike, Pullback
 from opsmith.fused import FusedOp
-from opsmith.program import Kernels, Pass, Rule, Write
+from opsmith.program import Halves, Kernels, Pass, Rule, Write
 from opsmith.scalar import i0e_slope, i1e, i1e_slope, recall, sign, times_slope, traced, where
 from opsmith.signature import Input, Output, Signature
 from opsmith.standard import ops
 
-DIGEST = "ee6728ab47d8125a"
+DIGEST = "49476495c12e986d"
 
 
 @traced
@@ -125,6 +125,14 @@ def gradient_of_x(grad: Any, x: Any, out: Any) -> Any:
     return ops.times_slope(grad, chosen)
 
 
+def half_gradient_of_x(grad: Any, x: Any) -> Any:
+    i1e_slope_value = ops.i1e_slope(x)
+    difference = ops.subtract(ops.i0e_slope(x), ops.multiply(ops.sign(x), i1e_slope_value))
+    difference_2 = ops.subtract(i1e_slope_value, ops.divide(ops.i1e(x), x))
+    difference_3 = ops.subtract(difference, ops.divide(difference_2, x))
+    return ops.times_slope(grad, ops.where(ops.equal(x, 0), 0, difference_3))
+
+
 class I1eSlopeOperation(FusedOp):
     """The derivative of `i1e`."""
 
@@ -167,6 +175,11 @@ class I1eSlopeOperation(FusedOp):
         rules={
             "x": Rule(gradient_of_x, ("out.grad", "x", "out")),
         },
+        halves=Halves(
+            rules={
+                "x": Rule(half_gradient_of_x, ("out.grad", "x")),
+            },
+        ),
     )
 
     def __call__(self, x: ArrayLike, *, out: Any = None) -> Array:

@@ -11,12 +11,12 @@ from numpy import ndarray as _ndarray
 from opsmith import cpu, cuda
 from opsmith.annotations import Array, ArrayLike, Pullback
 from opsmith.fused import FusedOp
-from opsmith.program import Kernels, Pass, Rule, Write
+from opsmith.program import Halves, Kernels, Pass, Rule, Write
 from opsmith.scalar import range_scale, rarely, sqrt, times_slope, traced, where
 from opsmith.signature import Attr, Input, Output, Signature
 from opsmith.standard import ops
 
-DIGEST = "d45893703335b836"
+DIGEST = "cfe0a8555427644a"
 
 
 @traced
@@ -246,6 +246,131 @@ def tangent_cuda(words: Any) -> None:
         first += cuda.block_count() * cuda.teams_per_block()
 
 
+@traced
+def half_backward_1(grad: Any, x: Any, scale: Any, shrink: Any) -> Any:
+    return times_slope(grad, x * scale * shrink, False)
+
+
+def half_backward_1_cpu(tile: int) -> None:
+    for number in range(cpu.row_count(tile)):
+        row = cpu.open_row(tile, number)
+        for vector in range(cpu.vector_count(row)):
+            grad, x, scale, shrink = cpu.load(row, vector)
+            cpu.store(row, vector, half_backward_1(grad, x, scale, shrink))
+        cpu.close_row(row)
+
+
+@traced
+def half_backward_2(grad: Any, total_4: Any, x: Any, scale: Any, shrink: Any) -> Any:
+    term = times_slope(total_4, x * scale * shrink, False)
+    return times_slope(times_slope(grad - term, shrink, False), scale, False)
+
+
+def half_backward_2_cpu(tile: int) -> None:
+    for number in range(cpu.row_count(tile)):
+        row = cpu.open_row(tile, number)
+        for vector in range(cpu.vector_count(row)):
+            grad, total_4, x, scale, shrink = cpu.load(row, vector)
+            cpu.store(row, vector, half_backward_2(grad, total_4, x, scale, shrink))
+        cpu.close_row(row)
+
+
+def half_backward_cuda(words: Any) -> None:
+    first = cuda.block() * cuda.teams_per_block()
+    while first < cuda.row_count(words):
+        row = cuda.open_row(words, first + cuda.team())
+        start = cuda.first_column(row)
+        while start < cuda.end_column(row, half_backward_1):
+            column = start + cuda.member()
+            results = cuda.apply(half_backward_1, cuda.load(row, half_backward_1, column))
+            cuda.store(row, half_backward_1, column, results)
+            start += cuda.team_size()
+        cuda.close_pass(row, half_backward_1)
+        start = cuda.first_column(row)
+        while start < cuda.end_column(row, half_backward_2):
+            column = start + cuda.member()
+            results = cuda.apply(half_backward_2, cuda.load(row, half_backward_2, column))
+            cuda.store(row, half_backward_2, column, results)
+            start += cuda.team_size()
+        cuda.close_pass(row, half_backward_2)
+        first += cuda.block_count() * cuda.teams_per_block()
+
+
+@traced
+def half_tangent_1(x_dot: Any, scale: Any, shrink: Any, x: Any) -> Any:
+    term = times_slope(times_slope(x_dot, scale, False), shrink, False)
+    return times_slope(-term, x * scale * shrink, False)
+
+
+def half_tangent_1_cpu(tile: int) -> None:
+    for number in range(cpu.row_count(tile)):
+        row = cpu.open_row(tile, number)
+        for vector in range(cpu.vector_count(row)):
+            x_dot, scale, shrink, x = cpu.load(row, vector)
+            cpu.store(row, vector, half_tangent_1(x_dot, scale, shrink, x))
+        cpu.close_row(row)
+
+
+@traced
+def half_tangent_2(x_dot: Any, scale: Any, shrink: Any, total_5: Any, x: Any) -> Any:
+    term = times_slope(times_slope(x_dot, scale, False), shrink, False)
+    term_2 = times_slope(total_5, x * scale * shrink, False)
+    return term + term_2
+
+
+def half_tangent_2_cpu(tile: int) -> None:
+    for number in range(cpu.row_count(tile)):
+        row = cpu.open_row(tile, number)
+        for vector in range(cpu.vector_count(row)):
+            x_dot, scale, shrink, total_5, x = cpu.load(row, vector)
+            cpu.store(row, vector, half_tangent_2(x_dot, scale, shrink, total_5, x))
+        cpu.close_row(row)
+
+
+def half_tangent_cuda(words: Any) -> None:
+    first = cuda.block() * cuda.teams_per_block()
+    while first < cuda.row_count(words):
+        row = cuda.open_row(words, first + cuda.team())
+        start = cuda.first_column(row)
+        while start < cuda.end_column(row, forward_1):
+            column = start + cuda.member()
+            results = cuda.apply(forward_1, cuda.load(row, forward_1, column))
+            cuda.store(row, forward_1, column, results)
+            start += cuda.team_size()
+        cuda.close_pass(row, forward_1)
+        cuda.once(row, forward_2)
+        start = cuda.first_column(row)
+        while start < cuda.end_column(row, forward_3):
+            column = start + cuda.member()
+            results = cuda.apply(forward_3, cuda.load(row, forward_3, column))
+            cuda.store(row, forward_3, column, results)
+            start += cuda.team_size()
+        cuda.close_pass(row, forward_3)
+        cuda.once(row, forward_4)
+        start = cuda.first_column(row)
+        while start < cuda.end_column(row, forward_5):
+            column = start + cuda.member()
+            results = cuda.apply(forward_5, cuda.load(row, forward_5, column))
+            cuda.store(row, forward_5, column, results)
+            start += cuda.team_size()
+        cuda.close_pass(row, forward_5)
+        start = cuda.first_column(row)
+        while start < cuda.end_column(row, half_tangent_1):
+            column = start + cuda.member()
+            results = cuda.apply(half_tangent_1, cuda.load(row, half_tangent_1, column))
+            cuda.store(row, half_tangent_1, column, results)
+            start += cuda.team_size()
+        cuda.close_pass(row, half_tangent_1)
+        start = cuda.first_column(row)
+        while start < cuda.end_column(row, half_tangent_2):
+            column = start + cuda.member()
+            results = cuda.apply(half_tangent_2, cuda.load(row, half_tangent_2, column))
+            cuda.store(row, half_tangent_2, column, results)
+            start += cuda.team_size()
+        cuda.close_pass(row, half_tangent_2)
+        first += cuda.block_count() * cuda.teams_per_block()
+
+
 def settings(length: Any, axis: Any) -> Any:
     return {"length": length}
 
@@ -256,6 +381,16 @@ def gradient_of_x(grad: Any, out: Any, x: Any, frame: Any) -> Any:
     scaled_squares_value = ops.scaled_squares(frame.full(x), axis=frame.axis, keepdims=True)
     ratio = ops.divide(1, ops.sqrt(scaled_squares_value[1]))
     chosen = ops.where(ops.equal(scaled_squares_value[1], 0), 0, ratio)
+    return ops.times_slope(ops.times_slope(difference, chosen), scaled_squares_value[0])
+
+
+def half_gradient_of_x(grad: Any, x: Any, frame: Any) -> Any:
+    scaled_squares_value = ops.scaled_squares(frame.full(x), axis=frame.axis, keepdims=True)
+    ratio = ops.divide(1, ops.sqrt(scaled_squares_value[1]))
+    chosen = ops.where(ops.equal(scaled_squares_value[1], 0), 0, ratio)
+    product = ops.multiply(ops.multiply(x, scaled_squares_value[0]), chosen)
+    sum_value = ops.sum(frame.full(ops.times_slope(grad, product)), axis=frame.axis, keepdims=True)
+    difference = ops.subtract(grad, ops.times_slope(sum_value, product))
     return ops.times_slope(ops.times_slope(difference, chosen), scaled_squares_value[0])
 
 
@@ -353,6 +488,44 @@ class L2NormalizeOperation(FusedOp):
         rules={
             "x": Rule(gradient_of_x, ("out.grad", "out", "x", ".frame")),
         },
+        halves=Halves(
+            backward=(
+                Pass(
+                    half_backward_1,
+                    reads=("out.grad", "x", "scale", "shrink"),
+                    writes=(Write("total_4", reduce="sum"),),
+                    cpu=half_backward_1_cpu,
+                    cuda=half_backward_cuda,
+                ),
+                Pass(
+                    half_backward_2,
+                    reads=("out.grad", "total_4", "x", "scale", "shrink"),
+                    writes=(Write("x.grad"),),
+                    cpu=half_backward_2_cpu,
+                    cuda=half_backward_cuda,
+                ),
+            ),
+            tangent=(
+                Pass(
+                    half_tangent_1,
+                    reads=("x.dot", "scale", "shrink", "x"),
+                    writes=(Write("total_5", reduce="sum"),),
+                    cpu=half_tangent_1_cpu,
+                    cuda=half_tangent_cuda,
+                ),
+                Pass(
+                    half_tangent_2,
+                    reads=("x.dot", "scale", "shrink", "total_5", "x"),
+                    writes=(Write("out.dot"),),
+                    cpu=half_tangent_2_cpu,
+                    cuda=half_tangent_cuda,
+                ),
+            ),
+            saved=("x", "scale", "shrink"),
+            rules={
+                "x": Rule(half_gradient_of_x, ("out.grad", "x", ".frame")),
+            },
+        ),
     )
 
     def __call__(

@@ -11,12 +11,12 @@ from numpy import ndarray as _ndarray
 from opsmith import cpu, cuda
 from opsmith.annotations import Array, ArrayLike, Pullback
 from opsmith.fused import FusedOp
-from opsmith.program import Kernels, Pass, Rule, Write
+from opsmith.program import Halves, Kernels, Pass, Rule, Write
 from opsmith.scalar import erfcx_slope, log_ndtr_slope, recall, times_slope, traced, where
 from opsmith.signature import Input, Output, Signature
 from opsmith.standard import ops
 
-DIGEST = "4c113d9204edea57"
+DIGEST = "eaab8e039baaee8e"
 
 
 @traced
@@ -137,6 +137,18 @@ def gradient_of_x(grad: Any, x: Any, out: Any) -> Any:
     return ops.times_slope(grad, chosen_2)
 
 
+def half_gradient_of_x(grad: Any, x: Any) -> Any:
+    log_ndtr_slope_value = ops.log_ndtr_slope(x)
+    total = ops.add(ops.bounded(x, limit=40.0), log_ndtr_slope_value)
+    product = ops.multiply(ops.negative(log_ndtr_slope_value), total)
+    erfcx_slope_value = ops.erfcx_slope(ops.multiply(-0.7071067811865476, x))
+    product_2 = ops.multiply(erfcx_slope_value, log_ndtr_slope_value)
+    product_3 = ops.multiply(product_2, log_ndtr_slope_value)
+    chosen = ops.where(ops.less(x, -1000000000.0), -1, ops.multiply(product_3, 0.8862269254527579))
+    chosen_2 = ops.where(ops.greater_equal(x, 0), product, chosen)
+    return ops.times_slope(grad, chosen_2)
+
+
 class LogNdtrSlopeOperation(FusedOp):
     """The derivative of `log_ndtr`."""
 
@@ -179,6 +191,11 @@ class LogNdtrSlopeOperation(FusedOp):
         rules={
             "x": Rule(gradient_of_x, ("out.grad", "x", "out")),
         },
+        halves=Halves(
+            rules={
+                "x": Rule(half_gradient_of_x, ("out.grad", "x")),
+            },
+        ),
     )
 
     def __call__(self, x: ArrayLike, *, out: Any = None) -> Array:

@@ -11,12 +11,12 @@ from numpy import ndarray as _ndarray
 from opsmith import cpu, cuda, host
 from opsmith.annotations import Array, ArrayLike, Pullback
 from opsmith.fused import FusedOp
-from opsmith.program import Kernels, Pass, Rule, Write
+from opsmith.program import Halves, Kernels, Pass, Rule, Write
 from opsmith.scalar import logical_or, over_slope, traced, where
 from opsmith.signature import Attr, Input, Output, Signature
 from opsmith.standard import ops
 
-DIGEST = "9744ced7263039f1"
+DIGEST = "116763dbdeca8759"
 
 
 @traced
@@ -35,7 +35,7 @@ def forward_1_cpu(tile: int) -> None:
 
 @traced
 def forward_2(lowest: Any) -> Any:
-    return lowest
+    return lowest, lowest
 
 
 def forward_2_cpu(tile: int) -> None:
@@ -178,6 +178,122 @@ def tangent_cuda(words: Any) -> None:
         first += cuda.block_count() * cuda.teams_per_block()
 
 
+@traced
+def half_backward_1(x: Any, statistic: Any) -> Any:
+    return logical_or(x == statistic, x != x)
+
+
+def half_backward_1_cpu(tile: int) -> None:
+    for number in range(cpu.row_count(tile)):
+        row = cpu.open_row(tile, number)
+        for vector in range(cpu.vector_count(row)):
+            x, statistic = cpu.load(row, vector)
+            cpu.store(row, vector, half_backward_1(x, statistic))
+        cpu.close_row(row)
+
+
+@traced
+def half_backward_2(grad: Any, total_4: Any) -> Any:
+    return over_slope(grad, total_4)
+
+
+def half_backward_2_cpu(tile: int) -> None:
+    for number in range(cpu.row_count(tile)):
+        row = cpu.open_row(tile, number)
+        for vector in range(cpu.vector_count(row)):
+            grad, total_4 = cpu.load(row, vector)
+            cpu.store(row, vector, half_backward_2(grad, total_4))
+        cpu.close_row(row)
+
+
+@traced
+def half_backward_3(x: Any, statistic: Any, row_value_2: Any) -> Any:
+    return where(logical_or(x == statistic, x != x), row_value_2, 0)
+
+
+def half_backward_3_cpu(tile: int) -> None:
+    for number in range(cpu.row_count(tile)):
+        row = cpu.open_row(tile, number)
+        for vector in range(cpu.vector_count(row)):
+            x, statistic, row_value_2 = cpu.load(row, vector)
+            cpu.store(row, vector, half_backward_3(x, statistic, row_value_2))
+        cpu.close_row(row)
+
+
+def half_backward_cuda(words: Any) -> None:
+    first = cuda.block() * cuda.teams_per_block()
+    while first < cuda.row_count(words):
+        row = cuda.open_row(words, first + cuda.team())
+        start = cuda.first_column(row)
+        while start < cuda.end_column(row, half_backward_1):
+            column = start + cuda.member()
+            results = cuda.apply(half_backward_1, cuda.load(row, half_backward_1, column))
+            cuda.store(row, half_backward_1, column, results)
+            start += cuda.team_size()
+        cuda.close_pass(row, half_backward_1)
+        cuda.once(row, half_backward_2)
+        start = cuda.first_column(row)
+        while start < cuda.end_column(row, half_backward_3):
+            column = start + cuda.member()
+            results = cuda.apply(half_backward_3, cuda.load(row, half_backward_3, column))
+            cuda.store(row, half_backward_3, column, results)
+            start += cuda.team_size()
+        cuda.close_pass(row, half_backward_3)
+        first += cuda.block_count() * cuda.teams_per_block()
+
+
+@traced
+def half_tangent_1(x: Any, statistic: Any, x_dot: Any) -> Any:
+    condition = logical_or(x == statistic, x != x)
+    return where(condition, x_dot, 0), condition
+
+
+def half_tangent_1_cpu(tile: int) -> None:
+    for number in range(cpu.row_count(tile)):
+        row = cpu.open_row(tile, number)
+        for vector in range(cpu.vector_count(row)):
+            x, statistic, x_dot = cpu.load(row, vector)
+            cpu.store(row, vector, half_tangent_1(x, statistic, x_dot))
+        cpu.close_row(row)
+
+
+@traced
+def half_tangent_2(total_5: Any, total_6: Any) -> Any:
+    return over_slope(total_5, total_6)
+
+
+def half_tangent_2_cpu(tile: int) -> None:
+    for number in range(cpu.row_count(tile)):
+        row = cpu.open_row(tile, number)
+        for vector in range(cpu.vector_count(row)):
+            total_5, total_6 = cpu.load(row, vector)
+            cpu.store(row, vector, half_tangent_2(total_5, total_6))
+        cpu.close_row(row)
+
+
+def half_tangent_cuda(words: Any) -> None:
+    first = cuda.block() * cuda.teams_per_block()
+    while first < cuda.row_count(words):
+        row = cuda.open_row(words, first + cuda.team())
+        start = cuda.first_column(row)
+        while start < cuda.end_column(row, forward_1):
+            column = start + cuda.member()
+            results = cuda.apply(forward_1, cuda.load(row, forward_1, column))
+            cuda.store(row, forward_1, column, results)
+            start += cuda.team_size()
+        cuda.close_pass(row, forward_1)
+        cuda.once(row, forward_2)
+        start = cuda.first_column(row)
+        while start < cuda.end_column(row, half_tangent_1):
+            column = start + cuda.member()
+            results = cuda.apply(half_tangent_1, cuda.load(row, half_tangent_1, column))
+            cuda.store(row, half_tangent_1, column, results)
+            start += cuda.team_size()
+        cuda.close_pass(row, half_tangent_1)
+        cuda.once(row, half_tangent_2)
+        first += cuda.block_count() * cuda.teams_per_block()
+
+
 def settings(length: Any, axis: Any, keepdims: Any) -> Any:
     host.require(host.greater(length, 0), "min: an empty axis has no minimum")
     return {}
@@ -216,7 +332,7 @@ class MinOperation(FusedOp):
             Pass(
                 forward_2,
                 reads=("lowest",),
-                writes=(Write("out"),),
+                writes=(Write("out"), Write("statistic")),
                 cpu=forward_2_cpu,
                 cuda=forward_cuda,
                 per_row=True,
@@ -271,6 +387,56 @@ class MinOperation(FusedOp):
         rules={
             "x": Rule(gradient_of_x, ("x", "out.grad", ".frame")),
         },
+        halves=Halves(
+            backward=(
+                Pass(
+                    half_backward_1,
+                    reads=("x", "statistic"),
+                    writes=(Write("total_4", reduce="sum"),),
+                    cpu=half_backward_1_cpu,
+                    cuda=half_backward_cuda,
+                ),
+                Pass(
+                    half_backward_2,
+                    reads=("out.grad", "total_4"),
+                    writes=(Write("row_value_2"),),
+                    cpu=half_backward_2_cpu,
+                    cuda=half_backward_cuda,
+                    per_row=True,
+                ),
+                Pass(
+                    half_backward_3,
+                    reads=("x", "statistic", "row_value_2"),
+                    writes=(Write("x.grad"),),
+                    cpu=half_backward_3_cpu,
+                    cuda=half_backward_cuda,
+                ),
+            ),
+            tangent=(
+                Pass(
+                    half_tangent_1,
+                    reads=("x", "statistic", "x.dot"),
+                    writes=(
+                        Write("total_5", reduce="sum"),
+                        Write("total_6", reduce="sum", needs=("x", "statistic")),
+                    ),
+                    cpu=half_tangent_1_cpu,
+                    cuda=half_tangent_cuda,
+                ),
+                Pass(
+                    half_tangent_2,
+                    reads=("total_5", "total_6"),
+                    writes=(Write("out.dot"),),
+                    cpu=half_tangent_2_cpu,
+                    cuda=half_tangent_cuda,
+                    per_row=True,
+                ),
+            ),
+            saved=("x", "statistic"),
+            rules={
+                "x": Rule(gradient_of_x, ("x", "out.grad", ".frame")),
+            },
+        ),
     )
 
     def __call__(

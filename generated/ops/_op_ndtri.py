@@ -12,12 +12,12 @@ from numpy import ndarray as _ndarray
 from opsmith import cpu, cuda
 from opsmith.annotations import Array, ArrayLike, Pullback
 from opsmith.fused import FusedOp
-from opsmith.program import Kernels, Pass, Rule, Write
+from opsmith.program import Halves, Kernels, Pass, Rule, Write
 from opsmith.scalar import erfcx, ndtri, recall, times_slope, traced, where
 from opsmith.signature import Input, Output, Signature
 from opsmith.standard import ops
 
-DIGEST = "3df2fd4ce75c04b5"
+DIGEST = "4ac399b2be8fe85b"
 
 
 @traced
@@ -135,6 +135,16 @@ def gradient_of_x(grad: Any, x: Any, out: Any) -> Any:
     return ops.times_slope(grad, chosen_3)
 
 
+def half_gradient_of_x(grad: Any, x: Any) -> Any:
+    condition = ops.less(x, 0.5)
+    chosen = ops.where(condition, x, ops.subtract(1, x))
+    chosen_2 = ops.where(condition, -0.7071067811865476, 0.7071067811865476)
+    erfcx_value = ops.erfcx(ops.multiply(chosen_2, ops.ndtri(x)))
+    product = ops.multiply(1.2533141373155001, erfcx_value)
+    chosen_3 = ops.where(ops.equal(chosen, 0), inf, ops.divide(product, chosen))
+    return ops.times_slope(grad, chosen_3)
+
+
 class NdtriOperation(FusedOp):
     """The standard normal quantile, the inverse of `ndtr`. It is NaN outside [0, 1]."""
 
@@ -177,6 +187,11 @@ class NdtriOperation(FusedOp):
         rules={
             "x": Rule(gradient_of_x, ("out.grad", "x", "out")),
         },
+        halves=Halves(
+            rules={
+                "x": Rule(half_gradient_of_x, ("out.grad", "x")),
+            },
+        ),
     )
 
     def __call__(self, x: ArrayLike, *, out: Any = None) -> Array:

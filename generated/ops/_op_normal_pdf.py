@@ -11,12 +11,12 @@ from numpy import ndarray as _ndarray
 from opsmith import cpu, cuda
 from opsmith.annotations import Array, ArrayLike, Pullback
 from opsmith.fused import FusedOp
-from opsmith.program import Kernels, Pass, Rule, Write
+from opsmith.program import Halves, Kernels, Pass, Rule, Write
 from opsmith.scalar import normal_pdf, recall, times_slope, traced, where
 from opsmith.signature import Input, Output, Signature
 from opsmith.standard import ops
 
-DIGEST = "2635f0deca0ff6c0"
+DIGEST = "942dccd50d59c491"
 
 
 @traced
@@ -122,6 +122,11 @@ def gradient_of_x(grad: Any, x: Any, out: Any) -> Any:
     return ops.times_slope(grad, product)
 
 
+def half_gradient_of_x(grad: Any, x: Any) -> Any:
+    product = ops.multiply(ops.negative(ops.bounded(x, limit=40.0)), ops.normal_pdf(x))
+    return ops.times_slope(grad, product)
+
+
 class NormalPdfOperation(FusedOp):
     """The standard normal density."""
 
@@ -164,6 +169,11 @@ class NormalPdfOperation(FusedOp):
         rules={
             "x": Rule(gradient_of_x, ("out.grad", "x", "out")),
         },
+        halves=Halves(
+            rules={
+                "x": Rule(half_gradient_of_x, ("out.grad", "x")),
+            },
+        ),
     )
 
     def __call__(self, x: ArrayLike, *, out: Any = None) -> Array:

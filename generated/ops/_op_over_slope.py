@@ -11,12 +11,12 @@ from numpy import ndarray as _ndarray
 from opsmith import cpu, cuda
 from opsmith.annotations import Array, ArrayLike, Pullback
 from opsmith.fused import FusedOp
-from opsmith.program import Kernels, Pass, Rule, Write
+from opsmith.program import Halves, Kernels, Pass, Rule, Write
 from opsmith.scalar import conj, over_slope, times_slope, traced
 from opsmith.signature import Input, Output, Signature
 from opsmith.standard import ops
 
-DIGEST = "a7620f20049b085a"
+DIGEST = "c739b9d7f2542630"
 
 
 @traced
@@ -112,6 +112,71 @@ def tangent_cuda(words: Any) -> None:
         first += cuda.block_count() * cuda.teams_per_block()
 
 
+@traced
+def half_backward(grad: Any, divisor: Any, cotangent: Any) -> Any:
+    term = over_slope(over_slope(cotangent, divisor), divisor)
+    return over_slope(grad, conj(divisor)), -times_slope(grad, conj(term), True)
+
+
+def half_backward_cpu(tile: int) -> None:
+    for number in range(cpu.row_count(tile)):
+        row = cpu.open_row(tile, number)
+        for vector in range(cpu.vector_count(row)):
+            grad, divisor, cotangent = cpu.load(row, vector)
+            cpu.store(row, vector, half_backward(grad, divisor, cotangent))
+        cpu.close_row(row)
+
+
+def half_backward_cuda(words: Any) -> None:
+    first = cuda.block() * cuda.teams_per_block()
+    while first < cuda.row_count(words):
+        row = cuda.open_row(words, first + cuda.team())
+        start = cuda.first_column(row)
+        while start < cuda.end_column(row, half_backward):
+            column = start + cuda.member()
+            results = cuda.apply(half_backward, cuda.load(row, half_backward, column))
+            cuda.store(row, half_backward, column, results)
+            start += cuda.team_size()
+        cuda.close_pass(row, half_backward)
+        first += cuda.block_count() * cuda.teams_per_block()
+
+
+@traced
+def half_tangent(divisor_dot: Any, cotangent: Any, divisor: Any, cotangent_dot: Any) -> Any:
+    term = over_slope(over_slope(cotangent, divisor), divisor)
+    return times_slope(-divisor_dot, term, True) + over_slope(cotangent_dot, divisor)
+
+
+def half_tangent_cpu(tile: int) -> None:
+    for number in range(cpu.row_count(tile)):
+        row = cpu.open_row(tile, number)
+        for vector in range(cpu.vector_count(row)):
+            divisor_dot, cotangent, divisor, cotangent_dot = cpu.load(row, vector)
+            cpu.store(row, vector, half_tangent(divisor_dot, cotangent, divisor, cotangent_dot))
+        cpu.close_row(row)
+
+
+def half_tangent_cuda(words: Any) -> None:
+    first = cuda.block() * cuda.teams_per_block()
+    while first < cuda.row_count(words):
+        row = cuda.open_row(words, first + cuda.team())
+        start = cuda.first_column(row)
+        while start < cuda.end_column(row, forward):
+            column = start + cuda.member()
+            results = cuda.apply(forward, cuda.load(row, forward, column))
+            cuda.store(row, forward, column, results)
+            start += cuda.team_size()
+        cuda.close_pass(row, forward)
+        start = cuda.first_column(row)
+        while start < cuda.end_column(row, half_tangent):
+            column = start + cuda.member()
+            results = cuda.apply(half_tangent, cuda.load(row, half_tangent, column))
+            cuda.store(row, half_tangent, column, results)
+            start += cuda.team_size()
+        cuda.close_pass(row, half_tangent)
+        first += cuda.block_count() * cuda.teams_per_block()
+
+
 def gradient_of_cotangent(grad: Any, divisor: Any) -> Any:
     return ops.over_slope(grad, ops.conj(divisor))
 
@@ -119,6 +184,12 @@ def gradient_of_cotangent(grad: Any, divisor: Any) -> Any:
 def gradient_of_divisor(grad: Any, out: Any, divisor: Any) -> Any:
     term = ops.times_slope(grad, ops.conj(ops.over_slope(out, divisor)), either=True)
     return ops.negative(term)
+
+
+def half_gradient_of_divisor(grad: Any, cotangent: Any, divisor: Any) -> Any:
+    term = ops.over_slope(ops.over_slope(cotangent, divisor), divisor)
+    term_2 = ops.times_slope(grad, ops.conj(term), either=True)
+    return ops.negative(term_2)
 
 
 class OverSlopeOperation(FusedOp):
@@ -166,6 +237,34 @@ class OverSlopeOperation(FusedOp):
             "cotangent": Rule(gradient_of_cotangent, ("out.grad", "divisor")),
             "divisor": Rule(gradient_of_divisor, ("out.grad", "out", "divisor")),
         },
+        halves=Halves(
+            backward=(
+                Pass(
+                    half_backward,
+                    reads=("out.grad", "divisor", "cotangent"),
+                    writes=(
+                        Write("cotangent.grad", needs=("out.grad", "divisor")),
+                        Write("divisor.grad"),
+                    ),
+                    cpu=half_backward_cpu,
+                    cuda=half_backward_cuda,
+                ),
+            ),
+            tangent=(
+                Pass(
+                    half_tangent,
+                    reads=("divisor.dot", "cotangent", "divisor", "cotangent.dot"),
+                    writes=(Write("out.dot"),),
+                    cpu=half_tangent_cpu,
+                    cuda=half_tangent_cuda,
+                ),
+            ),
+            saved=("cotangent", "divisor"),
+            rules={
+                "cotangent": Rule(gradient_of_cotangent, ("out.grad", "divisor")),
+                "divisor": Rule(half_gradient_of_divisor, ("out.grad", "cotangent", "divisor")),
+            },
+        ),
     )
 
     def __call__(self, cotangent: ArrayLike, divisor: ArrayLike, *, out: Any = None) -> Array:

@@ -11,7 +11,7 @@ from numpy import ndarray as _ndarray
 from opsmith import cpu, cuda
 from opsmith.annotations import Array, ArrayLike, Pullback
 from opsmith.fused import FusedOp
-from opsmith.program import Kernels, Pass, Rule, Write
+from opsmith.program import Halves, Kernels, Pass, Rule, Write
 from opsmith.scalar import (
     conj,
     inexact,
@@ -27,7 +27,7 @@ from opsmith.scalar import (
 from opsmith.signature import Input, Output, Signature
 from opsmith.standard import ops
 
-DIGEST = "e73a0dd89f8ee5ff"
+DIGEST = "344938a4bab05f87"
 
 
 @traced
@@ -138,6 +138,11 @@ def gradient_of_x2(x1: Any, grad: Any, out: Any) -> Any:
     return ops.where(ops.has_no_log(ops.inexact(x1)), 0, term)
 
 
+def half_gradient_of_x2(x1: Any, grad: Any, x2: Any) -> Any:
+    conj_value = ops.conj(ops.multiply(ops.pow(x1, x2), ops.log(x1)))
+    return ops.where(ops.has_no_log(ops.inexact(x1)), 0, ops.times_slope(grad, conj_value))
+
+
 class PowOperation(FusedOp):
     """x1 to the power x2. Integers stay exact and wrap, and a negative integer exponent gives 0 unless the base is 1 or -1. The gradient to the base is 0 where the exponent is 0. The gradient to the exponent is 0 where a real base is not positive, or a complex base is 0."""
 
@@ -180,6 +185,12 @@ class PowOperation(FusedOp):
             "x1": Rule(gradient_of_x1, ("out.grad", "x1", "x2")),
             "x2": Rule(gradient_of_x2, ("x1", "out.grad", "out")),
         },
+        halves=Halves(
+            rules={
+                "x1": Rule(gradient_of_x1, ("out.grad", "x1", "x2")),
+                "x2": Rule(half_gradient_of_x2, ("x1", "out.grad", "x2")),
+            },
+        ),
     )
 
     def __call__(self, x1: ArrayLike, x2: ArrayLike, *, out: Any = None) -> Array:

@@ -12,7 +12,7 @@ from numpy import ndarray as _ndarray
 from opsmith import cpu, cuda
 from opsmith.annotations import Array, ArrayLike, Pullback
 from opsmith.fused import FusedOp
-from opsmith.program import Kernels, Pass, Rule, Write
+from opsmith.program import Halves, Kernels, Pass, Rule, Write
 from opsmith.scalar import (
     abs,
     conj,
@@ -31,7 +31,7 @@ from opsmith.scalar import (
 from opsmith.signature import Input, Output, Signature
 from opsmith.standard import ops
 
-DIGEST = "cf3214f937ffa067"
+DIGEST = "7c0ea9d9cc9affe8"
 
 
 @traced
@@ -155,6 +155,12 @@ def gradient_of_x2(x1: Any, grad: Any, x2: Any, out: Any) -> Any:
     return ops.where(ops.has_no_log(x1), 0, ops.times_slope(grad, ops.conj(total)))
 
 
+def half_gradient_of_x2(x1: Any, grad: Any, x2: Any) -> Any:
+    product = ops.multiply(ops.pow_slope(x1, x2), ops.log(x1))
+    total = ops.add(ops.pow(x1, ops.subtract(x2, 1)), product)
+    return ops.where(ops.has_no_log(x1), 0, ops.times_slope(grad, ops.conj(total)))
+
+
 class PowSlopeOperation(FusedOp):
     """The derivative of `pow` to its base, `x2 * x1 ** (x2 - 1)`. Written that way, the rounding of `x2 - 1` would be magnified by `log(x1)`."""
 
@@ -197,6 +203,12 @@ class PowSlopeOperation(FusedOp):
             "x1": Rule(gradient_of_x1, ("x2", "x1", "out.grad")),
             "x2": Rule(gradient_of_x2, ("x1", "out.grad", "x2", "out")),
         },
+        halves=Halves(
+            rules={
+                "x1": Rule(gradient_of_x1, ("x2", "x1", "out.grad")),
+                "x2": Rule(half_gradient_of_x2, ("x1", "out.grad", "x2")),
+            },
+        ),
     )
 
     def __call__(self, x1: ArrayLike, x2: ArrayLike, *, out: Any = None) -> Array:

@@ -11,12 +11,12 @@ from numpy import ndarray as _ndarray
 from opsmith import cpu, cuda
 from opsmith.annotations import Array, ArrayLike, Pullback
 from opsmith.fused import FusedOp
-from opsmith.program import Kernels, Pass, Rule, Write
+from opsmith.program import Halves, Kernels, Pass, Rule, Write
 from opsmith.scalar import conj, is_complex, sqrt, times_slope, traced, where
 from opsmith.signature import Input, Output, Signature
 from opsmith.standard import ops
 
-DIGEST = "f0facd590a8355dd"
+DIGEST = "620fde760a57fcdc"
 
 
 @traced
@@ -123,6 +123,14 @@ def gradient_of_x(grad: Any, x: Any, out: Any) -> Any:
     return ops.times_slope(grad, ops.conj(chosen))
 
 
+def half_gradient_of_x(grad: Any, x: Any) -> Any:
+    ratio = ops.divide(1, ops.sqrt(x))
+    product = ops.multiply(-0.5, ratio)
+    product_2 = ops.multiply(ops.multiply(product, ratio), ratio)
+    chosen = ops.where(ops.is_complex(x), ops.divide(product, x), product_2)
+    return ops.times_slope(grad, ops.conj(chosen))
+
+
 class RsqrtOperation(FusedOp):
     """The reciprocal of the square root.
 
@@ -167,6 +175,11 @@ class RsqrtOperation(FusedOp):
         rules={
             "x": Rule(gradient_of_x, ("out.grad", "x", "out")),
         },
+        halves=Halves(
+            rules={
+                "x": Rule(half_gradient_of_x, ("out.grad", "x")),
+            },
+        ),
     )
 
     def __call__(self, x: ArrayLike, *, out: Any = None) -> Array:

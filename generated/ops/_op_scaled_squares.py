@@ -11,7 +11,7 @@ from numpy import ndarray as _ndarray
 from opsmith import cpu, cuda
 from opsmith.annotations import Array, ArrayLike, Pullback
 from opsmith.fused import FusedOp
-from opsmith.program import Kernels, Pass, Rule, Write
+from opsmith.program import Halves, Kernels, Pass, Rule, Write
 from opsmith.scalar import (
     complex,
     imag,
@@ -26,7 +26,7 @@ from opsmith.scalar import (
 from opsmith.signature import Attr, Input, Output, Signature
 from opsmith.standard import ops
 
-DIGEST = "2e55b9dc65d14764"
+DIGEST = "1ea89f795c0b464a"
 
 
 @traced
@@ -82,7 +82,7 @@ def forward_3_cpu(tile: int) -> None:
 def forward_4(plain: Any, length: Any, eps: Any, total: Any) -> Any:
     scale = range_scale(plain / length + eps)
     condition = rarely(scale != 1)
-    return scale, where(condition, total, plain), condition
+    return scale, where(condition, total, plain), scale, condition
 
 
 def forward_4_cpu(tile: int) -> None:
@@ -289,6 +289,178 @@ def tangent_cuda(words: Any) -> None:
         first += cuda.block_count() * cuda.teams_per_block()
 
 
+@traced
+def half_backward_1(statistic: Any, grad_squares: Any) -> Any:
+    return where(statistic, grad_squares, 0), where(statistic, 0, grad_squares)
+
+
+def half_backward_1_cpu(tile: int) -> None:
+    for number in range(cpu.row_count(tile)):
+        row = cpu.open_row(tile, number)
+        for vector in range(cpu.vector_count(row)):
+            statistic, grad_squares = cpu.load(row, vector)
+            cpu.store(row, vector, half_backward_1(statistic, grad_squares))
+        cpu.close_row(row)
+
+
+@traced
+def half_backward_2(x: Any, scale_2: Any, row_value_4: Any, row_value_5: Any) -> Any:
+    product = x * scale_2
+    condition = is_complex(product)
+    chosen = where(condition, row_value_4, 0)
+    product_2 = times_slope(chosen, imag(product), False) * 2
+    term = times_slope(where(condition, 0, row_value_4) + chosen, real(product), False)
+    total = where(condition, complex(0, product_2), 0) + term * 2
+    condition_2 = is_complex(x)
+    chosen_2 = where(condition_2, row_value_5, 0)
+    complex_value = complex(0, times_slope(chosen_2, imag(x), False) * 2)
+    total_2 = where(condition_2, 0, row_value_5) + chosen_2
+    total_3 = where(condition_2, complex_value, 0) + times_slope(total_2, real(x), False) * 2
+    return times_slope(total, scale_2, False) + total_3
+
+
+def half_backward_2_cpu(tile: int) -> None:
+    for number in range(cpu.row_count(tile)):
+        row = cpu.open_row(tile, number)
+        for vector in range(cpu.vector_count(row)):
+            x, scale_2, row_value_4, row_value_5 = cpu.load(row, vector)
+            cpu.store(row, vector, half_backward_2(x, scale_2, row_value_4, row_value_5))
+        cpu.close_row(row)
+
+
+def half_backward_cuda(words: Any) -> None:
+    first = cuda.block() * cuda.teams_per_block()
+    while first < cuda.row_count(words):
+        row = cuda.open_row(words, first + cuda.team())
+        cuda.once(row, half_backward_1)
+        start = cuda.first_column(row)
+        while start < cuda.end_column(row, half_backward_2):
+            column = start + cuda.member()
+            results = cuda.apply(half_backward_2, cuda.load(row, half_backward_2, column))
+            cuda.store(row, half_backward_2, column, results)
+            start += cuda.team_size()
+        cuda.close_pass(row, half_backward_2)
+        first += cuda.block_count() * cuda.teams_per_block()
+
+
+@traced
+def half_tangent_1(statistic: Any) -> Any:
+    return statistic
+
+
+def half_tangent_1_cpu(tile: int) -> None:
+    for number in range(cpu.row_count(tile)):
+        row = cpu.open_row(tile, number)
+        for vector in range(cpu.vector_count(row)):
+            (statistic,) = cpu.load(row, vector)
+            cpu.store(row, vector, half_tangent_1(statistic))
+        cpu.close_row(row)
+
+
+@traced
+def half_tangent_2(x: Any, scale_2: Any, x_dot: Any) -> Any:
+    product = x * scale_2
+    condition = is_complex(product)
+    term = times_slope(x_dot, scale_2, False)
+    term_2 = times_slope(real(term) * 2, real(product), False)
+    term_3 = times_slope(imag(where(condition, term, 0)) * 2, imag(product), False)
+    return where(condition, 0, term_2), where(condition, term_2 + term_3, 0)
+
+
+def half_tangent_2_cpu(tile: int) -> None:
+    for number in range(cpu.row_count(tile)):
+        row = cpu.open_row(tile, number)
+        for vector in range(cpu.vector_count(row)):
+            x, scale_2, x_dot = cpu.load(row, vector)
+            cpu.store(row, vector, half_tangent_2(x, scale_2, x_dot))
+        cpu.close_row(row)
+
+
+@traced
+def half_tangent_3(statistic: Any, total_8: Any, total_9: Any) -> Any:
+    return 0, where(statistic, total_8 + total_9, 0)
+
+
+def half_tangent_3_cpu(tile: int) -> None:
+    for number in range(cpu.row_count(tile)):
+        row = cpu.open_row(tile, number)
+        for vector in range(cpu.vector_count(row)):
+            statistic, total_8, total_9 = cpu.load(row, vector)
+            cpu.store(row, vector, half_tangent_3(statistic, total_8, total_9))
+        cpu.close_row(row)
+
+
+@traced
+def half_tangent_4(x: Any, x_dot: Any) -> Any:
+    condition = is_complex(x)
+    term = times_slope(real(x_dot) * 2, real(x), False)
+    term_2 = times_slope(imag(where(condition, x_dot, 0)) * 2, imag(x), False)
+    return where(condition, 0, term), where(condition, term + term_2, 0)
+
+
+def half_tangent_4_cpu(tile: int) -> None:
+    for number in range(cpu.row_count(tile)):
+        row = cpu.open_row(tile, number)
+        for vector in range(cpu.vector_count(row)):
+            x, x_dot = cpu.load(row, vector)
+            cpu.store(row, vector, half_tangent_4(x, x_dot))
+        cpu.close_row(row)
+
+
+@traced
+def half_tangent_5(statistic: Any, total_6: Any, total_7: Any, row_value_6: Any) -> Any:
+    return where(statistic, 0, total_6 + total_7) + row_value_6
+
+
+def half_tangent_5_cpu(tile: int) -> None:
+    for number in range(cpu.row_count(tile)):
+        row = cpu.open_row(tile, number)
+        for vector in range(cpu.vector_count(row)):
+            statistic, total_6, total_7, row_value_6 = cpu.load(row, vector)
+            cpu.store(row, vector, half_tangent_5(statistic, total_6, total_7, row_value_6))
+        cpu.close_row(row)
+
+
+def half_tangent_cuda(words: Any) -> None:
+    first = cuda.block() * cuda.teams_per_block()
+    while first < cuda.row_count(words):
+        row = cuda.open_row(words, first + cuda.team())
+        start = cuda.first_column(row)
+        while start < cuda.end_column(row, forward_1):
+            column = start + cuda.member()
+            results = cuda.apply(forward_1, cuda.load(row, forward_1, column))
+            cuda.store(row, forward_1, column, results)
+            start += cuda.team_size()
+        cuda.close_pass(row, forward_1)
+        cuda.once(row, forward_2)
+        start = cuda.first_column(row)
+        while start < cuda.end_column(row, forward_3):
+            column = start + cuda.member()
+            results = cuda.apply(forward_3, cuda.load(row, forward_3, column))
+            cuda.store(row, forward_3, column, results)
+            start += cuda.team_size()
+        cuda.close_pass(row, forward_3)
+        cuda.once(row, forward_4)
+        cuda.once(row, half_tangent_1)
+        start = cuda.first_column(row)
+        while start < cuda.end_column(row, half_tangent_2):
+            column = start + cuda.member()
+            results = cuda.apply(half_tangent_2, cuda.load(row, half_tangent_2, column))
+            cuda.store(row, half_tangent_2, column, results)
+            start += cuda.team_size()
+        cuda.close_pass(row, half_tangent_2)
+        cuda.once(row, half_tangent_3)
+        start = cuda.first_column(row)
+        while start < cuda.end_column(row, half_tangent_4):
+            column = start + cuda.member()
+            results = cuda.apply(half_tangent_4, cuda.load(row, half_tangent_4, column))
+            cuda.store(row, half_tangent_4, column, results)
+            start += cuda.team_size()
+        cuda.close_pass(row, half_tangent_4)
+        cuda.once(row, half_tangent_5)
+        first += cuda.block_count() * cuda.teams_per_block()
+
+
 def settings(length: Any, axis: Any, eps: Any, keepdims: Any) -> Any:
     return {"length": length, "eps": eps}
 
@@ -364,6 +536,7 @@ class ScaledSquaresOperation(FusedOp):
                 writes=(
                     Write("scale", needs=("plain", "length", "eps")),
                     Write("squares"),
+                    Write("scale_2", needs=("plain", "length", "eps")),
                     Write("statistic", needs=("plain", "length", "eps")),
                 ),
                 cpu=forward_4_cpu,
@@ -434,6 +607,70 @@ class ScaledSquaresOperation(FusedOp):
         rules={
             "x": Rule(gradient_of_x, ("x", "length", "eps", "squares.grad", ".frame")),
         },
+        halves=Halves(
+            backward=(
+                Pass(
+                    half_backward_1,
+                    reads=("statistic", "squares.grad"),
+                    writes=(Write("row_value_4"), Write("row_value_5")),
+                    cpu=half_backward_1_cpu,
+                    cuda=half_backward_cuda,
+                    per_row=True,
+                ),
+                Pass(
+                    half_backward_2,
+                    reads=("x", "scale_2", "row_value_4", "row_value_5"),
+                    writes=(Write("x.grad"),),
+                    cpu=half_backward_2_cpu,
+                    cuda=half_backward_cuda,
+                ),
+            ),
+            tangent=(
+                Pass(
+                    half_tangent_1,
+                    reads=("statistic",),
+                    writes=(Write("is_needed_3"),),
+                    cpu=half_tangent_1_cpu,
+                    cuda=half_tangent_cuda,
+                    per_row=True,
+                ),
+                Pass(
+                    half_tangent_2,
+                    reads=("x", "scale_2", "x.dot"),
+                    writes=(Write("total_8", reduce="sum"), Write("total_9", reduce="sum")),
+                    cpu=half_tangent_2_cpu,
+                    cuda=half_tangent_cuda,
+                    when="is_needed_3",
+                ),
+                Pass(
+                    half_tangent_3,
+                    reads=("statistic", "total_8", "total_9"),
+                    writes=(Write("scale.dot", needs=()), Write("row_value_6")),
+                    cpu=half_tangent_3_cpu,
+                    cuda=half_tangent_cuda,
+                    per_row=True,
+                ),
+                Pass(
+                    half_tangent_4,
+                    reads=("x", "x.dot"),
+                    writes=(Write("total_6", reduce="sum"), Write("total_7", reduce="sum")),
+                    cpu=half_tangent_4_cpu,
+                    cuda=half_tangent_cuda,
+                ),
+                Pass(
+                    half_tangent_5,
+                    reads=("statistic", "total_6", "total_7", "row_value_6"),
+                    writes=(Write("squares.dot"),),
+                    cpu=half_tangent_5_cpu,
+                    cuda=half_tangent_cuda,
+                    per_row=True,
+                ),
+            ),
+            saved=("x", "scale_2", "statistic"),
+            rules={
+                "x": Rule(gradient_of_x, ("x", "length", "eps", "squares.grad", ".frame")),
+            },
+        ),
     )
 
     def __call__(

@@ -11,7 +11,7 @@ from numpy import ndarray as _ndarray
 from opsmith import cpu, cuda
 from opsmith.annotations import Array, ArrayLike, Pullback
 from opsmith.fused import FusedOp
-from opsmith.program import Kernels, Pass, Rule, Write
+from opsmith.program import Halves, Kernels, Pass, Rule, Write
 from opsmith.scalar import (
     conj,
     cosh,
@@ -27,7 +27,7 @@ from opsmith.scalar import (
 from opsmith.signature import Input, Output, Signature
 from opsmith.standard import ops
 
-DIGEST = "9565b91655f1c36c"
+DIGEST = "af051b1553b28a02"
 
 
 @traced
@@ -133,6 +133,12 @@ def gradient_of_x(grad: Any, out: Any, x: Any) -> Any:
     return ops.times_slope(grad, ops.conj(product))
 
 
+def half_gradient_of_x(grad: Any, x: Any) -> Any:
+    chosen = ops.where(ops.is_complex(x), ops.square(ops.divide(1, ops.cosh(x))), ops.tanh_slope(ops.real(x)))
+    product = ops.multiply(ops.multiply(-2, chosen), ops.tanh(x))
+    return ops.times_slope(grad, ops.conj(product))
+
+
 class SechSquaredOperation(FusedOp):
     """The derivative of `tanh`. Unlike `1 - y * y`, it keeps its digits in the tails.
 
@@ -178,6 +184,11 @@ class SechSquaredOperation(FusedOp):
         rules={
             "x": Rule(gradient_of_x, ("out.grad", "out", "x")),
         },
+        halves=Halves(
+            rules={
+                "x": Rule(half_gradient_of_x, ("out.grad", "x")),
+            },
+        ),
     )
 
     def __call__(self, x: ArrayLike, *, out: Any = None) -> Array:

@@ -12,7 +12,7 @@ from opsmith import cpu, cuda, host
 from opsmith.annotations import Array, ArrayLike, Pullback
 from opsmith.composite import CompositeOp, Steps
 from opsmith.fused import Stretch
-from opsmith.program import Kernels, Pass, Rule, Write
+from opsmith.program import Halves, Kernels, Pass, Rule, Write
 from opsmith.scalar import (
     binary_exponent,
     cast,
@@ -28,7 +28,7 @@ from opsmith.scalar import (
 from opsmith.signature import Attr, Input, Output, Signature
 from opsmith.standard import ops
 
-DIGEST = "34a9b4a377895024"
+DIGEST = "47e7f4d09a22bfcd"
 
 
 @traced
@@ -403,6 +403,83 @@ def stretch_4_tangent_cuda(words: Any) -> None:
         first += cuda.block_count() * cuda.teams_per_block()
 
 
+@traced
+def stretch_4_half_backward(grad: Any, values_2: Any, values_3: Any, values: Any) -> Any:
+    maximum_value = maximum(values_2, 1)
+    product = maximum_value * values_3
+    term = times_slope(-grad, conj(values / product / product), False)
+    term_2 = times_slope(real(term), maximum_value, False)
+    return over_slope(grad, product), term_2
+
+
+def stretch_4_half_backward_cpu(tile: int) -> None:
+    for number in range(cpu.row_count(tile)):
+        row = cpu.open_row(tile, number)
+        for vector in range(cpu.vector_count(row)):
+            grad, values_2, values_3, values = cpu.load(row, vector)
+            cpu.store(row, vector, stretch_4_half_backward(grad, values_2, values_3, values))
+        cpu.close_row(row)
+
+
+def stretch_4_half_backward_cuda(words: Any) -> None:
+    first = cuda.block() * cuda.teams_per_block()
+    while first < cuda.row_count(words):
+        row = cuda.open_row(words, first + cuda.team())
+        start = cuda.first_column(row)
+        while start < cuda.end_column(row, stretch_4_half_backward):
+            column = start + cuda.member()
+            results = cuda.apply(stretch_4_half_backward, cuda.load(row, stretch_4_half_backward, column))
+            cuda.store(row, stretch_4_half_backward, column, results)
+            start += cuda.team_size()
+        cuda.close_pass(row, stretch_4_half_backward)
+        first += cuda.block_count() * cuda.teams_per_block()
+
+
+@traced
+def stretch_4_half_tangent(
+    values_3_dot: Any,
+    values_2: Any,
+    values: Any,
+    values_3: Any,
+    values_dot: Any,
+) -> Any:
+    maximum_value = maximum(values_2, 1)
+    term = times_slope(values_3_dot, maximum_value, False)
+    product = maximum_value * values_3
+    term_2 = times_slope(term, values / product / product, False)
+    return -term_2 + over_slope(values_dot, product)
+
+
+def stretch_4_half_tangent_cpu(tile: int) -> None:
+    for number in range(cpu.row_count(tile)):
+        row = cpu.open_row(tile, number)
+        for vector in range(cpu.vector_count(row)):
+            values_3_dot, values_2, values, values_3, values_dot = cpu.load(row, vector)
+            cpu.store(row, vector, stretch_4_half_tangent(values_3_dot, values_2, values, values_3, values_dot))
+        cpu.close_row(row)
+
+
+def stretch_4_half_tangent_cuda(words: Any) -> None:
+    first = cuda.block() * cuda.teams_per_block()
+    while first < cuda.row_count(words):
+        row = cuda.open_row(words, first + cuda.team())
+        start = cuda.first_column(row)
+        while start < cuda.end_column(row, stretch_4_forward):
+            column = start + cuda.member()
+            results = cuda.apply(stretch_4_forward, cuda.load(row, stretch_4_forward, column))
+            cuda.store(row, stretch_4_forward, column, results)
+            start += cuda.team_size()
+        cuda.close_pass(row, stretch_4_forward)
+        start = cuda.first_column(row)
+        while start < cuda.end_column(row, stretch_4_half_tangent):
+            column = start + cuda.member()
+            results = cuda.apply(stretch_4_half_tangent, cuda.load(row, stretch_4_half_tangent, column))
+            cuda.store(row, stretch_4_half_tangent, column, results)
+            start += cuda.team_size()
+        cuda.close_pass(row, stretch_4_half_tangent)
+        first += cuda.block_count() * cuda.teams_per_block()
+
+
 def stretch_4_gradient_of_values(grad: Any, values_2: Any, values_3: Any) -> Any:
     product = ops.multiply(ops.maximum(values_2, 1), values_3)
     return ops.over_slope(grad, product)
@@ -463,6 +540,34 @@ class Stretch4(Stretch):
             "values": Rule(stretch_4_gradient_of_values, ("out.grad", "values_2", "values_3")),
             "values_3": Rule(stretch_4_gradient_of_values_3, ("out.grad", "values", "values_2", "values_3")),
         },
+        halves=Halves(
+            backward=(
+                Pass(
+                    stretch_4_half_backward,
+                    reads=("out.grad", "values_2", "values_3", "values"),
+                    writes=(
+                        Write("values.grad", needs=("out.grad", "values_2", "values_3")),
+                        Write("values_3.grad"),
+                    ),
+                    cpu=stretch_4_half_backward_cpu,
+                    cuda=stretch_4_half_backward_cuda,
+                ),
+            ),
+            tangent=(
+                Pass(
+                    stretch_4_half_tangent,
+                    reads=("values_3.dot", "values_2", "values", "values_3", "values.dot"),
+                    writes=(Write("out.dot"),),
+                    cpu=stretch_4_half_tangent_cpu,
+                    cuda=stretch_4_half_tangent_cuda,
+                ),
+            ),
+            saved=("values", "values_2", "values_3"),
+            rules={
+                "values": Rule(stretch_4_gradient_of_values, ("out.grad", "values_2", "values_3")),
+                "values_3": Rule(stretch_4_gradient_of_values_3, ("out.grad", "values", "values_2", "values_3")),
+            },
+        ),
     )
 
 

@@ -11,12 +11,12 @@ from numpy import ndarray as _ndarray
 from opsmith import cpu, cuda
 from opsmith.annotations import Array, ArrayLike, Pullback
 from opsmith.fused import FusedOp
-from opsmith.program import Kernels, Pass, Rule, Write
+from opsmith.program import Halves, Kernels, Pass, Rule, Write
 from opsmith.scalar import recall, sigmoid_slope, tanh, times_slope, traced
 from opsmith.signature import Input, Output, Signature
 from opsmith.standard import ops
 
-DIGEST = "39df4dd3708a29c9"
+DIGEST = "1e4d2f126001ed72"
 
 
 @traced
@@ -118,6 +118,11 @@ def gradient_of_x(grad: Any, out: Any, x: Any) -> Any:
     return ops.times_slope(grad, product)
 
 
+def half_gradient_of_x(grad: Any, x: Any) -> Any:
+    product = ops.multiply(ops.negative(ops.sigmoid_slope(x)), ops.tanh(ops.multiply(0.5, x)))
+    return ops.times_slope(grad, product)
+
+
 class SigmoidSlopeOperation(FusedOp):
     """The derivative of `sigmoid`. Unlike `y * (1 - y)`, it keeps its digits in both tails."""
 
@@ -160,6 +165,11 @@ class SigmoidSlopeOperation(FusedOp):
         rules={
             "x": Rule(gradient_of_x, ("out.grad", "out", "x")),
         },
+        halves=Halves(
+            rules={
+                "x": Rule(half_gradient_of_x, ("out.grad", "x")),
+            },
+        ),
     )
 
     def __call__(self, x: ArrayLike, *, out: Any = None) -> Array:

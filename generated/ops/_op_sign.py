@@ -11,7 +11,7 @@ from numpy import ndarray as _ndarray
 from opsmith import cpu, cuda
 from opsmith.annotations import Array, ArrayLike, Pullback
 from opsmith.fused import FusedOp
-from opsmith.program import Kernels, Pass, Rule, Write
+from opsmith.program import Halves, Kernels, Pass, Rule, Write
 from opsmith.scalar import (
     abs,
     complex,
@@ -29,7 +29,7 @@ from opsmith.scalar import (
 from opsmith.signature import Input, Output, Signature
 from opsmith.standard import ops
 
-DIGEST = "efd26e8219b390d1"
+DIGEST = "72981035b11e10d5"
 
 
 @traced
@@ -141,6 +141,13 @@ def gradient_of_x(x: Any, grad: Any, out: Any) -> Any:
     return ops.where(ops.is_complex(x), ops.where(ops.equal(x, 0), 0, term), 0)
 
 
+def half_gradient_of_x(x: Any, grad: Any) -> Any:
+    sign_value = ops.sign(x)
+    imag_value = ops.imag(ops.times_slope(grad, ops.conj(sign_value)))
+    term = ops.times_slope(ops.over_slope(imag_value, ops.abs(x)), ops.times_i(ops.inexact(sign_value)))
+    return ops.where(ops.is_complex(x), ops.where(ops.equal(x, 0), 0, term), 0)
+
+
 class SignOperation(FusedOp):
     """-1, 0 or 1, and NaN at NaN. For a complex number it is `x / abs(x)`, and 0 at 0."""
 
@@ -182,6 +189,11 @@ class SignOperation(FusedOp):
         rules={
             "x": Rule(gradient_of_x, ("x", "out.grad", "out")),
         },
+        halves=Halves(
+            rules={
+                "x": Rule(half_gradient_of_x, ("x", "out.grad")),
+            },
+        ),
     )
 
     def __call__(self, x: ArrayLike, *, out: Any = None) -> Array:

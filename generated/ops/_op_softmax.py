@@ -11,12 +11,12 @@ from numpy import ndarray as _ndarray
 from opsmith import cpu, cuda
 from opsmith.annotations import Array, ArrayLike, Pullback
 from opsmith.fused import FusedOp
-from opsmith.program import Kernels, Pass, Rule, Write
+from opsmith.program import Halves, Kernels, Pass, Rule, Write
 from opsmith.scalar import exp, recall, times_slope, traced, where
 from opsmith.signature import Attr, Input, Output, Signature
 from opsmith.standard import ops
 
-DIGEST = "9367127c1becb076"
+DIGEST = "78294799c33a9bed"
 
 
 @traced
@@ -34,45 +34,59 @@ def forward_1_cpu(tile: int) -> None:
 
 
 @traced
-def forward_2(x: Any, highest: Any) -> Any:
-    weight = exp(x - highest)
-    return weight, weight
+def forward_2(highest: Any) -> Any:
+    return highest
 
 
 def forward_2_cpu(tile: int) -> None:
     for number in range(cpu.row_count(tile)):
         row = cpu.open_row(tile, number)
         for vector in range(cpu.vector_count(row)):
-            x, highest = cpu.load(row, vector)
-            cpu.store(row, vector, forward_2(x, highest))
+            (highest,) = cpu.load(row, vector)
+            cpu.store(row, vector, forward_2(highest))
         cpu.close_row(row)
 
 
 @traced
-def forward_3(total: Any) -> Any:
-    return 1 / total
+def forward_3(x: Any, highest: Any) -> Any:
+    weight = exp(x - highest)
+    return weight, weight
 
 
 def forward_3_cpu(tile: int) -> None:
     for number in range(cpu.row_count(tile)):
         row = cpu.open_row(tile, number)
         for vector in range(cpu.vector_count(row)):
-            (total,) = cpu.load(row, vector)
-            cpu.store(row, vector, forward_3(total))
+            x, highest = cpu.load(row, vector)
+            cpu.store(row, vector, forward_3(x, highest))
         cpu.close_row(row)
 
 
 @traced
-def forward_4(kept_weight: Any, x: Any, highest: Any, row_value: Any) -> Any:
-    return recall(kept_weight, exp(x - highest)) * row_value
+def forward_4(total: Any) -> Any:
+    return 1 / total
 
 
 def forward_4_cpu(tile: int) -> None:
     for number in range(cpu.row_count(tile)):
         row = cpu.open_row(tile, number)
         for vector in range(cpu.vector_count(row)):
-            kept_weight, x, highest, row_value = cpu.load(row, vector)
-            cpu.store(row, vector, forward_4(kept_weight, x, highest, row_value))
+            (total,) = cpu.load(row, vector)
+            cpu.store(row, vector, forward_4(total))
+        cpu.close_row(row)
+
+
+@traced
+def forward_5(kept_weight: Any, x: Any, highest: Any, statistic_2: Any) -> Any:
+    return recall(kept_weight, exp(x - highest)) * statistic_2
+
+
+def forward_5_cpu(tile: int) -> None:
+    for number in range(cpu.row_count(tile)):
+        row = cpu.open_row(tile, number)
+        for vector in range(cpu.vector_count(row)):
+            kept_weight, x, highest, statistic_2 = cpu.load(row, vector)
+            cpu.store(row, vector, forward_5(kept_weight, x, highest, statistic_2))
         cpu.close_row(row)
 
 
@@ -87,21 +101,22 @@ def forward_cuda(words: Any) -> None:
             cuda.store(row, forward_1, column, results)
             start += cuda.team_size()
         cuda.close_pass(row, forward_1)
+        cuda.once(row, forward_2)
         start = cuda.first_column(row)
-        while start < cuda.end_column(row, forward_2):
+        while start < cuda.end_column(row, forward_3):
             column = start + cuda.member()
-            results = cuda.apply(forward_2, cuda.load(row, forward_2, column))
-            cuda.store(row, forward_2, column, results)
+            results = cuda.apply(forward_3, cuda.load(row, forward_3, column))
+            cuda.store(row, forward_3, column, results)
             start += cuda.team_size()
-        cuda.close_pass(row, forward_2)
-        cuda.once(row, forward_3)
+        cuda.close_pass(row, forward_3)
+        cuda.once(row, forward_4)
         start = cuda.first_column(row)
-        while start < cuda.end_column(row, forward_4):
+        while start < cuda.end_column(row, forward_5):
             column = start + cuda.member()
-            results = cuda.apply(forward_4, cuda.load(row, forward_4, column))
-            cuda.store(row, forward_4, column, results)
+            results = cuda.apply(forward_5, cuda.load(row, forward_5, column))
+            cuda.store(row, forward_5, column, results)
             start += cuda.team_size()
-        cuda.close_pass(row, forward_4)
+        cuda.close_pass(row, forward_5)
         first += cuda.block_count() * cuda.teams_per_block()
 
 
@@ -202,21 +217,22 @@ def tangent_cuda(words: Any) -> None:
             cuda.store(row, forward_1, column, results)
             start += cuda.team_size()
         cuda.close_pass(row, forward_1)
+        cuda.once(row, forward_2)
         start = cuda.first_column(row)
-        while start < cuda.end_column(row, forward_2):
+        while start < cuda.end_column(row, forward_3):
             column = start + cuda.member()
-            results = cuda.apply(forward_2, cuda.load(row, forward_2, column))
-            cuda.store(row, forward_2, column, results)
+            results = cuda.apply(forward_3, cuda.load(row, forward_3, column))
+            cuda.store(row, forward_3, column, results)
             start += cuda.team_size()
-        cuda.close_pass(row, forward_2)
-        cuda.once(row, forward_3)
+        cuda.close_pass(row, forward_3)
+        cuda.once(row, forward_4)
         start = cuda.first_column(row)
-        while start < cuda.end_column(row, forward_4):
+        while start < cuda.end_column(row, forward_5):
             column = start + cuda.member()
-            results = cuda.apply(forward_4, cuda.load(row, forward_4, column))
-            cuda.store(row, forward_4, column, results)
+            results = cuda.apply(forward_5, cuda.load(row, forward_5, column))
+            cuda.store(row, forward_5, column, results)
             start += cuda.team_size()
-        cuda.close_pass(row, forward_4)
+        cuda.close_pass(row, forward_5)
         start = cuda.first_column(row)
         while start < cuda.end_column(row, tangent_1):
             column = start + cuda.member()
@@ -234,6 +250,165 @@ def tangent_cuda(words: Any) -> None:
         first += cuda.block_count() * cuda.teams_per_block()
 
 
+@traced
+def half_backward_1(x: Any, statistic: Any, statistic_2: Any, grad: Any) -> Any:
+    product = exp(x - statistic) * statistic_2
+    condition = product > 0.75
+    term = times_slope(grad, product, False)
+    return where(condition, 0, product), where(condition, 0, term), term, condition, product
+
+
+def half_backward_1_cpu(tile: int) -> None:
+    for number in range(cpu.row_count(tile)):
+        row = cpu.open_row(tile, number)
+        for vector in range(cpu.vector_count(row)):
+            x, statistic, statistic_2, grad = cpu.load(row, vector)
+            cpu.store(row, vector, half_backward_1(x, statistic, statistic_2, grad))
+        cpu.close_row(row)
+
+
+@traced
+def half_backward_2(
+    kept_value: Any,
+    kept_value_2: Any,
+    x: Any,
+    statistic: Any,
+    statistic_2: Any,
+    grad: Any,
+    total_8: Any,
+    total_9: Any,
+    total_10: Any,
+) -> Any:
+    recall_value = recall(kept_value_2, exp(x - statistic) * statistic_2)
+    chosen = where(recall(kept_value, recall_value > 0.75), times_slope(grad, total_8, False) - total_9, grad - total_10)
+    return times_slope(chosen, recall_value, False)
+
+
+def half_backward_2_cpu(tile: int) -> None:
+    for number in range(cpu.row_count(tile)):
+        row = cpu.open_row(tile, number)
+        for vector in range(cpu.vector_count(row)):
+            kept_value, kept_value_2, x, statistic, statistic_2, grad, total_8, total_9, total_10 = cpu.load(row, vector)
+            cpu.store(row, vector, half_backward_2(kept_value, kept_value_2, x, statistic, statistic_2, grad, total_8, total_9, total_10))
+        cpu.close_row(row)
+
+
+def half_backward_cuda(words: Any) -> None:
+    first = cuda.block() * cuda.teams_per_block()
+    while first < cuda.row_count(words):
+        row = cuda.open_row(words, first + cuda.team())
+        start = cuda.first_column(row)
+        while start < cuda.end_column(row, half_backward_1):
+            column = start + cuda.member()
+            results = cuda.apply(half_backward_1, cuda.load(row, half_backward_1, column))
+            cuda.store(row, half_backward_1, column, results)
+            start += cuda.team_size()
+        cuda.close_pass(row, half_backward_1)
+        start = cuda.first_column(row)
+        while start < cuda.end_column(row, half_backward_2):
+            column = start + cuda.member()
+            results = cuda.apply(half_backward_2, cuda.load(row, half_backward_2, column))
+            cuda.store(row, half_backward_2, column, results)
+            start += cuda.team_size()
+        cuda.close_pass(row, half_backward_2)
+        first += cuda.block_count() * cuda.teams_per_block()
+
+
+@traced
+def half_tangent_1(x: Any, statistic: Any, statistic_2: Any, x_dot: Any) -> Any:
+    product = exp(x - statistic) * statistic_2
+    condition = product > 0.75
+    term = times_slope(x_dot, product, False)
+    chosen = where(condition, 0, term)
+    chosen_2 = where(condition, term, 0)
+    return -chosen, -chosen_2, where(condition, 0, product), chosen, condition, product, chosen_2
+
+
+def half_tangent_1_cpu(tile: int) -> None:
+    for number in range(cpu.row_count(tile)):
+        row = cpu.open_row(tile, number)
+        for vector in range(cpu.vector_count(row)):
+            x, statistic, statistic_2, x_dot = cpu.load(row, vector)
+            cpu.store(row, vector, half_tangent_1(x, statistic, statistic_2, x_dot))
+        cpu.close_row(row)
+
+
+@traced
+def half_tangent_2(
+    kept_value_3: Any,
+    kept_value_4: Any,
+    kept_value_5: Any,
+    x: Any,
+    statistic: Any,
+    statistic_2: Any,
+    x_dot: Any,
+    total_11: Any,
+    total_12: Any,
+    kept_value_6: Any,
+    total_13: Any,
+) -> Any:
+    recall_value = recall(kept_value_5, exp(x - statistic) * statistic_2)
+    condition = recall(kept_value_4, recall_value > 0.75)
+    term = times_slope(x_dot, recall_value, False)
+    recall_value_2 = recall(kept_value_3, where(condition, 0, term))
+    term_2 = times_slope(total_11 + where(condition, 0, total_12), recall_value, False)
+    recall_value_3 = recall(kept_value_6, where(condition, term, 0))
+    return recall_value_2 + term_2 + times_slope(recall_value_3, total_13, False)
+
+
+def half_tangent_2_cpu(tile: int) -> None:
+    for number in range(cpu.row_count(tile)):
+        row = cpu.open_row(tile, number)
+        for vector in range(cpu.vector_count(row)):
+            kept_value_3, kept_value_4, kept_value_5, x, statistic, statistic_2, x_dot, total_11, total_12, kept_value_6, total_13 = cpu.load(row, vector)
+            cpu.store(row, vector, half_tangent_2(kept_value_3, kept_value_4, kept_value_5, x, statistic, statistic_2, x_dot, total_11, total_12, kept_value_6, total_13))
+        cpu.close_row(row)
+
+
+def half_tangent_cuda(words: Any) -> None:
+    first = cuda.block() * cuda.teams_per_block()
+    while first < cuda.row_count(words):
+        row = cuda.open_row(words, first + cuda.team())
+        start = cuda.first_column(row)
+        while start < cuda.end_column(row, forward_1):
+            column = start + cuda.member()
+            results = cuda.apply(forward_1, cuda.load(row, forward_1, column))
+            cuda.store(row, forward_1, column, results)
+            start += cuda.team_size()
+        cuda.close_pass(row, forward_1)
+        cuda.once(row, forward_2)
+        start = cuda.first_column(row)
+        while start < cuda.end_column(row, forward_3):
+            column = start + cuda.member()
+            results = cuda.apply(forward_3, cuda.load(row, forward_3, column))
+            cuda.store(row, forward_3, column, results)
+            start += cuda.team_size()
+        cuda.close_pass(row, forward_3)
+        cuda.once(row, forward_4)
+        start = cuda.first_column(row)
+        while start < cuda.end_column(row, forward_5):
+            column = start + cuda.member()
+            results = cuda.apply(forward_5, cuda.load(row, forward_5, column))
+            cuda.store(row, forward_5, column, results)
+            start += cuda.team_size()
+        cuda.close_pass(row, forward_5)
+        start = cuda.first_column(row)
+        while start < cuda.end_column(row, half_tangent_1):
+            column = start + cuda.member()
+            results = cuda.apply(half_tangent_1, cuda.load(row, half_tangent_1, column))
+            cuda.store(row, half_tangent_1, column, results)
+            start += cuda.team_size()
+        cuda.close_pass(row, half_tangent_1)
+        start = cuda.first_column(row)
+        while start < cuda.end_column(row, half_tangent_2):
+            column = start + cuda.member()
+            results = cuda.apply(half_tangent_2, cuda.load(row, half_tangent_2, column))
+            cuda.store(row, half_tangent_2, column, results)
+            start += cuda.team_size()
+        cuda.close_pass(row, half_tangent_2)
+        first += cuda.block_count() * cuda.teams_per_block()
+
+
 def gradient_of_x(out: Any, grad: Any, frame: Any) -> Any:
     condition = ops.greater(out, 0.75)
     sum_value = ops.sum(frame.full(ops.where(condition, 0, out)), axis=frame.axis, keepdims=True)
@@ -243,6 +418,21 @@ def gradient_of_x(out: Any, grad: Any, frame: Any) -> Any:
     sum_value_3 = ops.sum(frame.full(term), axis=frame.axis, keepdims=True)
     chosen = ops.where(condition, difference, ops.subtract(grad, sum_value_3))
     return ops.times_slope(chosen, out)
+
+
+def half_gradient_of_x(x: Any, grad: Any, frame: Any) -> Any:
+    reduce_max_value = ops.reduce_max(frame.full(x), axis=frame.axis, keepdims=True)
+    exp_value = ops.exp(ops.subtract(x, reduce_max_value))
+    sum_value = ops.sum(frame.full(exp_value), axis=frame.axis, keepdims=True)
+    product = ops.multiply(exp_value, ops.divide(1, sum_value))
+    condition = ops.greater(product, 0.75)
+    sum_value_2 = ops.sum(frame.full(ops.where(condition, 0, product)), axis=frame.axis, keepdims=True)
+    term = ops.times_slope(grad, product)
+    sum_value_3 = ops.sum(frame.full(ops.where(condition, 0, term)), axis=frame.axis, keepdims=True)
+    difference = ops.subtract(ops.times_slope(grad, sum_value_2), sum_value_3)
+    sum_value_4 = ops.sum(frame.full(term), axis=frame.axis, keepdims=True)
+    chosen = ops.where(condition, difference, ops.subtract(grad, sum_value_4))
+    return ops.times_slope(chosen, product)
 
 
 class SoftmaxOperation(FusedOp):
@@ -271,24 +461,32 @@ class SoftmaxOperation(FusedOp):
             ),
             Pass(
                 forward_2,
-                reads=("x", "highest"),
-                writes=(Write("total", reduce="sum"), Write("kept_weight", optional=True)),
+                reads=("highest",),
+                writes=(Write("statistic"),),
                 cpu=forward_2_cpu,
-                cuda=forward_cuda,
-            ),
-            Pass(
-                forward_3,
-                reads=("total",),
-                writes=(Write("row_value"),),
-                cpu=forward_3_cpu,
                 cuda=forward_cuda,
                 per_row=True,
             ),
             Pass(
+                forward_3,
+                reads=("x", "highest"),
+                writes=(Write("total", reduce="sum"), Write("kept_weight", optional=True)),
+                cpu=forward_3_cpu,
+                cuda=forward_cuda,
+            ),
+            Pass(
                 forward_4,
-                reads=("kept_weight", "x", "highest", "row_value"),
-                writes=(Write("out"),),
+                reads=("total",),
+                writes=(Write("statistic_2"),),
                 cpu=forward_4_cpu,
+                cuda=forward_cuda,
+                per_row=True,
+            ),
+            Pass(
+                forward_5,
+                reads=("kept_weight", "x", "highest", "statistic_2"),
+                writes=(Write("out"),),
+                cpu=forward_5_cpu,
                 cuda=forward_cuda,
             ),
         ),
@@ -336,6 +534,58 @@ class SoftmaxOperation(FusedOp):
         rules={
             "x": Rule(gradient_of_x, ("out", "out.grad", ".frame")),
         },
+        halves=Halves(
+            backward=(
+                Pass(
+                    half_backward_1,
+                    reads=("x", "statistic", "statistic_2", "out.grad"),
+                    writes=(
+                        Write("total_8", reduce="sum", needs=("x", "statistic", "statistic_2")),
+                        Write("total_9", reduce="sum"),
+                        Write("total_10", reduce="sum"),
+                        Write("kept_value", needs=("x", "statistic", "statistic_2"), optional=True),
+                        Write("kept_value_2", needs=("x", "statistic", "statistic_2"), optional=True),
+                    ),
+                    cpu=half_backward_1_cpu,
+                    cuda=half_backward_cuda,
+                ),
+                Pass(
+                    half_backward_2,
+                    reads=("kept_value", "kept_value_2", "x", "statistic", "statistic_2", "out.grad", "total_8", "total_9", "total_10"),
+                    writes=(Write("x.grad"),),
+                    cpu=half_backward_2_cpu,
+                    cuda=half_backward_cuda,
+                ),
+            ),
+            tangent=(
+                Pass(
+                    half_tangent_1,
+                    reads=("x", "statistic", "statistic_2", "x.dot"),
+                    writes=(
+                        Write("total_11", reduce="sum"),
+                        Write("total_12", reduce="sum"),
+                        Write("total_13", reduce="sum", needs=("x", "statistic", "statistic_2")),
+                        Write("kept_value_3", optional=True),
+                        Write("kept_value_4", needs=("x", "statistic", "statistic_2"), optional=True),
+                        Write("kept_value_5", needs=("x", "statistic", "statistic_2"), optional=True),
+                        Write("kept_value_6", optional=True),
+                    ),
+                    cpu=half_tangent_1_cpu,
+                    cuda=half_tangent_cuda,
+                ),
+                Pass(
+                    half_tangent_2,
+                    reads=("kept_value_3", "kept_value_4", "kept_value_5", "x", "statistic", "statistic_2", "x.dot", "total_11", "total_12", "kept_value_6", "total_13"),
+                    writes=(Write("out.dot"),),
+                    cpu=half_tangent_2_cpu,
+                    cuda=half_tangent_cuda,
+                ),
+            ),
+            saved=("x", "statistic", "statistic_2"),
+            rules={
+                "x": Rule(half_gradient_of_x, ("x", "out.grad", ".frame")),
+            },
+        ),
     )
 
     def __call__(

@@ -11,12 +11,12 @@ from numpy import ndarray as _ndarray
 from opsmith import cpu, cuda
 from opsmith.annotations import Array, ArrayLike, Pullback
 from opsmith.fused import FusedOp
-from opsmith.program import Kernels, Pass, Rule, Write
+from opsmith.program import Halves, Kernels, Pass, Rule, Write
 from opsmith.scalar import conj, over_slope, sqrt, traced
 from opsmith.signature import Input, Output, Signature
 from opsmith.standard import ops
 
-DIGEST = "f16a752eb7ce3c9a"
+DIGEST = "0481bcc983aabd3e"
 
 
 @traced
@@ -110,8 +110,75 @@ def tangent_cuda(words: Any) -> None:
         first += cuda.block_count() * cuda.teams_per_block()
 
 
+@traced
+def half_backward(grad: Any, x: Any) -> Any:
+    return over_slope(grad, conj(2 * sqrt(x)))
+
+
+def half_backward_cpu(tile: int) -> None:
+    for number in range(cpu.row_count(tile)):
+        row = cpu.open_row(tile, number)
+        for vector in range(cpu.vector_count(row)):
+            grad, x = cpu.load(row, vector)
+            cpu.store(row, vector, half_backward(grad, x))
+        cpu.close_row(row)
+
+
+def half_backward_cuda(words: Any) -> None:
+    first = cuda.block() * cuda.teams_per_block()
+    while first < cuda.row_count(words):
+        row = cuda.open_row(words, first + cuda.team())
+        start = cuda.first_column(row)
+        while start < cuda.end_column(row, half_backward):
+            column = start + cuda.member()
+            results = cuda.apply(half_backward, cuda.load(row, half_backward, column))
+            cuda.store(row, half_backward, column, results)
+            start += cuda.team_size()
+        cuda.close_pass(row, half_backward)
+        first += cuda.block_count() * cuda.teams_per_block()
+
+
+@traced
+def half_tangent(x_dot: Any, x: Any) -> Any:
+    return over_slope(x_dot, 2 * sqrt(x))
+
+
+def half_tangent_cpu(tile: int) -> None:
+    for number in range(cpu.row_count(tile)):
+        row = cpu.open_row(tile, number)
+        for vector in range(cpu.vector_count(row)):
+            x_dot, x = cpu.load(row, vector)
+            cpu.store(row, vector, half_tangent(x_dot, x))
+        cpu.close_row(row)
+
+
+def half_tangent_cuda(words: Any) -> None:
+    first = cuda.block() * cuda.teams_per_block()
+    while first < cuda.row_count(words):
+        row = cuda.open_row(words, first + cuda.team())
+        start = cuda.first_column(row)
+        while start < cuda.end_column(row, forward):
+            column = start + cuda.member()
+            results = cuda.apply(forward, cuda.load(row, forward, column))
+            cuda.store(row, forward, column, results)
+            start += cuda.team_size()
+        cuda.close_pass(row, forward)
+        start = cuda.first_column(row)
+        while start < cuda.end_column(row, half_tangent):
+            column = start + cuda.member()
+            results = cuda.apply(half_tangent, cuda.load(row, half_tangent, column))
+            cuda.store(row, half_tangent, column, results)
+            start += cuda.team_size()
+        cuda.close_pass(row, half_tangent)
+        first += cuda.block_count() * cuda.teams_per_block()
+
+
 def gradient_of_x(grad: Any, out: Any) -> Any:
     return ops.over_slope(grad, ops.conj(ops.multiply(2, out)))
+
+
+def half_gradient_of_x(grad: Any, x: Any) -> Any:
+    return ops.over_slope(grad, ops.conj(ops.multiply(2, ops.sqrt(x))))
 
 
 class SqrtOperation(FusedOp):
@@ -155,6 +222,30 @@ class SqrtOperation(FusedOp):
         rules={
             "x": Rule(gradient_of_x, ("out.grad", "out")),
         },
+        halves=Halves(
+            backward=(
+                Pass(
+                    half_backward,
+                    reads=("out.grad", "x"),
+                    writes=(Write("x.grad"),),
+                    cpu=half_backward_cpu,
+                    cuda=half_backward_cuda,
+                ),
+            ),
+            tangent=(
+                Pass(
+                    half_tangent,
+                    reads=("x.dot", "x"),
+                    writes=(Write("out.dot"),),
+                    cpu=half_tangent_cpu,
+                    cuda=half_tangent_cuda,
+                ),
+            ),
+            saved=("x",),
+            rules={
+                "x": Rule(half_gradient_of_x, ("out.grad", "x")),
+            },
+        ),
     )
 
     def __call__(self, x: ArrayLike, *, out: Any = None) -> Array:

@@ -11,7 +11,7 @@ from numpy import ndarray as _ndarray
 from opsmith import cpu, cuda
 from opsmith.annotations import Array, ArrayLike, Pullback
 from opsmith.fused import FusedOp
-from opsmith.program import Kernels, Pass, Rule, Write
+from opsmith.program import Halves, Kernels, Pass, Rule, Write
 from opsmith.scalar import (
     complex,
     conj,
@@ -29,7 +29,7 @@ from opsmith.scalar import (
 from opsmith.signature import Input, Output, Signature
 from opsmith.standard import ops
 
-DIGEST = "78e5fd28eeabf403"
+DIGEST = "e3f3bbad6ae41c4f"
 
 
 @traced
@@ -139,6 +139,12 @@ def gradient_of_x(grad: Any, x: Any, out: Any) -> Any:
     return ops.times_slope(grad, ops.conj(chosen))
 
 
+def half_gradient_of_x(grad: Any, x: Any) -> Any:
+    real_value = ops.real(ops.tan(x))
+    chosen = ops.where(ops.is_complex(x), ops.sech_squared(ops.times_i(x)), ops.fma(real_value, real_value, 1))
+    return ops.times_slope(grad, ops.conj(chosen))
+
+
 class TanOperation(FusedOp):
     """The tangent, accurate for angles of any size."""
 
@@ -181,6 +187,11 @@ class TanOperation(FusedOp):
         rules={
             "x": Rule(gradient_of_x, ("out.grad", "x", "out")),
         },
+        halves=Halves(
+            rules={
+                "x": Rule(half_gradient_of_x, ("out.grad", "x")),
+            },
+        ),
     )
 
     def __call__(self, x: ArrayLike, *, out: Any = None) -> Array:

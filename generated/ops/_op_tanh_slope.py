@@ -11,12 +11,12 @@ from numpy import ndarray as _ndarray
 from opsmith import cpu, cuda
 from opsmith.annotations import Array, ArrayLike, Pullback
 from opsmith.fused import FusedOp
-from opsmith.program import Kernels, Pass, Rule, Write
+from opsmith.program import Halves, Kernels, Pass, Rule, Write
 from opsmith.scalar import recall, tanh, tanh_slope, times_slope, traced
 from opsmith.signature import Input, Output, Signature
 from opsmith.standard import ops
 
-DIGEST = "e98f48a5cc64b93a"
+DIGEST = "b15ea5f7199fe790"
 
 
 @traced
@@ -118,6 +118,11 @@ def gradient_of_x(grad: Any, out: Any, x: Any) -> Any:
     return ops.times_slope(grad, product)
 
 
+def half_gradient_of_x(grad: Any, x: Any) -> Any:
+    product = ops.multiply(ops.multiply(-2, ops.tanh_slope(x)), ops.tanh(x))
+    return ops.times_slope(grad, product)
+
+
 class TanhSlopeOperation(FusedOp):
     """`sech_squared` of a real number."""
 
@@ -160,6 +165,11 @@ class TanhSlopeOperation(FusedOp):
         rules={
             "x": Rule(gradient_of_x, ("out.grad", "out", "x")),
         },
+        halves=Halves(
+            rules={
+                "x": Rule(half_gradient_of_x, ("out.grad", "x")),
+            },
+        ),
     )
 
     def __call__(self, x: ArrayLike, *, out: Any = None) -> Array:

@@ -11,7 +11,7 @@ from numpy import ndarray as _ndarray
 from opsmith import cpu, cuda
 from opsmith.annotations import Array, ArrayLike, Pullback
 from opsmith.fused import FusedOp
-from opsmith.program import Kernels, Pass, Rule, Write
+from opsmith.program import Halves, Kernels, Pass, Rule, Write
 from opsmith.scalar import (
     conj,
     imag,
@@ -27,7 +27,7 @@ from opsmith.scalar import (
 from opsmith.signature import Attr, Input, Output, Signature
 from opsmith.standard import ops
 
-DIGEST = "d243178ed8834c5d"
+DIGEST = "1b715ff5c7dca081"
 
 
 @traced
@@ -84,7 +84,7 @@ def forward_4(plain: Any, length: Any, total: Any) -> Any:
     scale = range_scale(plain / length + 0.0)
     root = sqrt(where(rarely(scale != 1), total, plain))
     ratio = root / scale
-    return ratio, ratio == 0
+    return ratio, ratio == 0, ratio
 
 
 def forward_4_cpu(tile: int) -> None:
@@ -206,12 +206,105 @@ def tangent_cuda(words: Any) -> None:
         first += cuda.block_count() * cuda.teams_per_block()
 
 
+@traced
+def half_backward(statistic: Any, grad: Any, x: Any, statistic_2: Any) -> Any:
+    return where(statistic, 0, times_slope(grad, x / statistic_2, False))
+
+
+def half_backward_cpu(tile: int) -> None:
+    for number in range(cpu.row_count(tile)):
+        row = cpu.open_row(tile, number)
+        for vector in range(cpu.vector_count(row)):
+            statistic, grad, x, statistic_2 = cpu.load(row, vector)
+            cpu.store(row, vector, half_backward(statistic, grad, x, statistic_2))
+        cpu.close_row(row)
+
+
+def half_backward_cuda(words: Any) -> None:
+    first = cuda.block() * cuda.teams_per_block()
+    while first < cuda.row_count(words):
+        row = cuda.open_row(words, first + cuda.team())
+        start = cuda.first_column(row)
+        while start < cuda.end_column(row, half_backward):
+            column = start + cuda.member()
+            results = cuda.apply(half_backward, cuda.load(row, half_backward, column))
+            cuda.store(row, half_backward, column, results)
+            start += cuda.team_size()
+        cuda.close_pass(row, half_backward)
+        first += cuda.block_count() * cuda.teams_per_block()
+
+
+@traced
+def half_tangent_1(statistic: Any, x_dot: Any, x: Any, statistic_2: Any) -> Any:
+    return times_slope(where(statistic, 0, x_dot), conj(x / statistic_2), False)
+
+
+def half_tangent_1_cpu(tile: int) -> None:
+    for number in range(cpu.row_count(tile)):
+        row = cpu.open_row(tile, number)
+        for vector in range(cpu.vector_count(row)):
+            statistic, x_dot, x, statistic_2 = cpu.load(row, vector)
+            cpu.store(row, vector, half_tangent_1(statistic, x_dot, x, statistic_2))
+        cpu.close_row(row)
+
+
+@traced
+def half_tangent_2(total_3: Any) -> Any:
+    return real(total_3)
+
+
+def half_tangent_2_cpu(tile: int) -> None:
+    for number in range(cpu.row_count(tile)):
+        row = cpu.open_row(tile, number)
+        for vector in range(cpu.vector_count(row)):
+            (total_3,) = cpu.load(row, vector)
+            cpu.store(row, vector, half_tangent_2(total_3))
+        cpu.close_row(row)
+
+
+def half_tangent_cuda(words: Any) -> None:
+    first = cuda.block() * cuda.teams_per_block()
+    while first < cuda.row_count(words):
+        row = cuda.open_row(words, first + cuda.team())
+        start = cuda.first_column(row)
+        while start < cuda.end_column(row, forward_1):
+            column = start + cuda.member()
+            results = cuda.apply(forward_1, cuda.load(row, forward_1, column))
+            cuda.store(row, forward_1, column, results)
+            start += cuda.team_size()
+        cuda.close_pass(row, forward_1)
+        cuda.once(row, forward_2)
+        start = cuda.first_column(row)
+        while start < cuda.end_column(row, forward_3):
+            column = start + cuda.member()
+            results = cuda.apply(forward_3, cuda.load(row, forward_3, column))
+            cuda.store(row, forward_3, column, results)
+            start += cuda.team_size()
+        cuda.close_pass(row, forward_3)
+        cuda.once(row, forward_4)
+        start = cuda.first_column(row)
+        while start < cuda.end_column(row, half_tangent_1):
+            column = start + cuda.member()
+            results = cuda.apply(half_tangent_1, cuda.load(row, half_tangent_1, column))
+            cuda.store(row, half_tangent_1, column, results)
+            start += cuda.team_size()
+        cuda.close_pass(row, half_tangent_1)
+        cuda.once(row, half_tangent_2)
+        first += cuda.block_count() * cuda.teams_per_block()
+
+
 def settings(length: Any, axis: Any, keepdims: Any) -> Any:
     return {"length": length}
 
 
 def gradient_of_x(out: Any, grad: Any, x: Any) -> Any:
     return ops.where(ops.equal(out, 0), 0, ops.times_slope(grad, ops.divide(x, out)))
+
+
+def half_gradient_of_x(x: Any, grad: Any, frame: Any) -> Any:
+    scaled_squares_value = ops.scaled_squares(frame.full(x), axis=frame.axis, keepdims=True)
+    ratio = ops.divide(ops.sqrt(scaled_squares_value[1]), scaled_squares_value[0])
+    return ops.where(ops.equal(ratio, 0), 0, ops.times_slope(grad, ops.divide(x, ratio)))
 
 
 class VectorNormOperation(FusedOp):
@@ -257,7 +350,7 @@ class VectorNormOperation(FusedOp):
             Pass(
                 forward_4,
                 reads=("plain", "length", "total"),
-                writes=(Write("out"), Write("statistic")),
+                writes=(Write("out"), Write("statistic"), Write("statistic_2")),
                 cpu=forward_4_cpu,
                 cuda=forward_cuda,
                 per_row=True,
@@ -294,6 +387,38 @@ class VectorNormOperation(FusedOp):
         rules={
             "x": Rule(gradient_of_x, ("out", "out.grad", "x")),
         },
+        halves=Halves(
+            backward=(
+                Pass(
+                    half_backward,
+                    reads=("statistic", "out.grad", "x", "statistic_2"),
+                    writes=(Write("x.grad"),),
+                    cpu=half_backward_cpu,
+                    cuda=half_backward_cuda,
+                ),
+            ),
+            tangent=(
+                Pass(
+                    half_tangent_1,
+                    reads=("statistic", "x.dot", "x", "statistic_2"),
+                    writes=(Write("total_3", reduce="sum"),),
+                    cpu=half_tangent_1_cpu,
+                    cuda=half_tangent_cuda,
+                ),
+                Pass(
+                    half_tangent_2,
+                    reads=("total_3",),
+                    writes=(Write("out.dot"),),
+                    cpu=half_tangent_2_cpu,
+                    cuda=half_tangent_cuda,
+                    per_row=True,
+                ),
+            ),
+            saved=("x", "statistic", "statistic_2"),
+            rules={
+                "x": Rule(half_gradient_of_x, ("x", "out.grad", ".frame")),
+            },
+        ),
     )
 
     def __call__(

@@ -28,6 +28,8 @@ def assert_same(found, expected):
     [
         *((name, 1) for name in ("expm1", "log", "sin", "sigmoid", "softplus", "gelu", "rsqrt")),
         *((name, 2) for name in ("atan2", "swiglu", "sigmoid_cross_entropy")),
+        # In float32, their pullbacks read the output.
+        *(("exp", 1), ("sqrt", 1), ("divide", 2)),
     ],
 )
 def test_values_and_gradients_are_float32s_rounded(name, count, dtype):
@@ -44,10 +46,18 @@ def test_values_and_gradients_are_float32s_rounded(name, count, dtype):
 
 
 @HALVES
-def test_other_values_are_float32s_rounded(dtype):
-    x, y = every(dtype), np.random.default_rng(0).permutation(every(dtype))
-    assert_same(ops.exp(x), ops.exp(x.astype(np.float32)).astype(dtype))
-    assert_same(ops.divide(x, y), (x.astype(np.float32) / y.astype(np.float32)).astype(dtype))
+@pytest.mark.parametrize("name", ["softmax", "vector_norm", "l2_normalize"])
+def test_derivatives_along_an_axis_are_float32s_rounded(name, dtype):
+    def results(x, tangent):
+        op = getattr(ops, name)
+        value, pullback = op.vjp(x, axis=-1)
+        return *pullback(tangent if value.ndim == 2 else tangent[:, 0]), op.jvp(
+            (x,), (tangent,), -1
+        )[1]
+
+    arrays = np.random.default_rng(0).uniform(-4, 4, (2, 50, 9)).astype(dtype)
+    for found, expected in zip(results(*arrays), results(*np.float32(arrays)), strict=True):
+        assert_same(found, expected.astype(dtype))
 
 
 @HALVES

@@ -29,6 +29,8 @@ def apply(op: CompositeOp, inputs: Values, attrs: Values) -> tuple[Any, ...]:
         return value if entry.differentiable else jax.lax.stop_gradient(value)
 
     inputs = list(map(settle, entries, inputs, types))
+    if op.widens_rules(computation):
+        return op.apply_widened(inputs, attrs, default_float())
     if op.steps.rules and any(isinstance(value, jax.core.Tracer) for value in inputs):
         return _with_rules(op, inputs, attrs)
     return op.run_steps(inputs, attrs, default_float())

@@ -216,6 +216,8 @@ class Ruled(_ByRules):
 def apply_steps(use: Use, *inputs: Any) -> tuple[Any, ...]:
     """A composite op, each of whose steps is a call of its own."""
     kept = detach_unwanted(may_move(use.op, inputs), inputs)
+    if use.op.widens_rules(defaults.computation_of(use.op, inputs)):
+        return tuple(use.op.apply_widened(kept, use.attrs, use.default_float))
     if any(use.wanted) and needs_rules(use.op):
         return tuple(Ruled.apply(use, *kept))  # type: ignore[no-untyped-call]
     return _run_steps(use, kept)

@@ -5,7 +5,6 @@ A call's values are its inputs, its outputs and its statistics, in that order.
 
 import itertools
 from collections.abc import Sequence
-from functools import cache
 from operator import itemgetter
 from typing import Any
 
@@ -36,7 +35,7 @@ class Record:
     ) -> None:
         """Each of `inputs` is a spec or a scalar. `saved` holds the places that kernels read."""
         self.use, self.inputs, self.outputs, self.derivative = use, inputs, outputs, derivative
-        signature, read = use.op.signature, _read_by_rules(use.op, use.wanted)
+        signature, read = use.op.signature, _read_by_rules(use.op, use.wanted, outputs)
         names = [
             *(entry.name for entry in signature.entries(len(inputs))),
             *signature.output_names * (len(outputs) if signature.outputs[0].variadic else 1),
@@ -61,7 +60,7 @@ class Record:
         inputs, outputs = values[: len(wanted)], values[len(wanted) :]
         types = arrays.promotion_types(inputs)
         computation = op.signature.computation_dtype(types, self.use.default_float)
-        if not _runs_steps_again(op, wanted):
+        if not _runs_steps_again(op, wanted, self.outputs):
             return InPrecision(op.rule_linear(inputs, self.use.attrs, outputs, wanted), computation)
         _, linear = Within(computation).run(op.linearize, inputs, self.use.attrs, wanted)
         return InPrecision(linear, computation)
@@ -129,19 +128,21 @@ def _wanted_names(op: Op, wanted: tuple[bool, ...]) -> set[str]:
     return {entry.name for entry, want in zip(entries, wanted, strict=True) if want}
 
 
-def _runs_steps_again(op: Op, wanted: tuple[bool, ...]) -> bool:
-    """A composite op's input that has no rule gets its gradient by the chain rule."""
-    return isinstance(op, CompositeOp) and not _wanted_names(op, wanted) <= op.steps.rules.keys()
+def _runs_steps_again(op: Op, wanted: tuple[bool, ...], outputs: Sequence[ArraySpec]) -> bool:
+    """A composite op's input that has no rule gets its gradient by the chain rule, as do halves."""
+    if not isinstance(op, CompositeOp):
+        return False
+    widens = any(op.widens_rules(spec.dtype) for spec in outputs)
+    return widens or not _wanted_names(op, wanted) <= op.steps.rules.keys()
 
 
-@cache
-def _read_by_rules(op: Any, wanted: tuple[bool, ...]) -> frozenset[str]:
+def _read_by_rules(op: Any, wanted: tuple[bool, ...], outputs: Sequence[ArraySpec]) -> set[str]:
     """What the wanted inputs' rules read, with the indices that place those arrays."""
     signature, chosen = op.signature, _wanted_names(op, wanted)
-    if _runs_steps_again(op, wanted):
-        return frozenset(signature.input_names)
-    rules = op.steps.rules if isinstance(op, CompositeOp) else op.kernels.rules
+    if _runs_steps_again(op, wanted, outputs):
+        return set(signature.input_names)
+    rules = (op.steps if isinstance(op, CompositeOp) else op.kernels.for_outputs(outputs)).rules
     reads = {read for name in chosen & rules.keys() for read in rules[name].reads}
     placed = chosen | set(map(owner, reads))
     indexed = (*signature.inputs, *signature.outputs)
-    return frozenset(reads | {e.index for e in indexed if e.name in placed and e.index})
+    return reads | {e.index for e in indexed if e.name in placed and e.index}
