@@ -24,9 +24,7 @@ INPUT_KEYS = (
 )
 ATTR_KEYS = ("type", "default")
 ATTR_TYPES = ("float", "int", "ints", "bool", "dtype")
-# Every op takes the first three as arguments, and its wrapper uses the others.
-RESERVED = ("out", "wrt", "borrow", "_call", "_ndarray", "_self")
-_RESERVED_ATTRS = ("primals", "tangents")  # `jvp` takes these, then the attrs.
+RESERVED = ("out", "wrt", "borrow")  # Every op takes these as arguments.
 _RESERVED_OPS = r"_op_.*|_DIGESTS|_typing|_lazy_ops"  # In a package's `__init__`.
 # A mistake in one of these leaves the op's meaning plain, so that it can be checked in full.
 _INCIDENTAL = ("require", "internal", "doc", "examples", "see_also", "reference")
@@ -175,9 +173,9 @@ class _Reader:
         self.names[name] = tree.location
         return name
 
-    def _declare_argument(self, tree: Tree, what: str, reserved: tuple[str, ...] = ()) -> str:
+    def _declare_argument(self, tree: Tree, what: str) -> str:
         name = self._declare(tree, what)
-        if name in (*RESERVED, *reserved):
+        if name in RESERVED:
             raise Mistake(
                 tree.location, f"`{name}` is reserved, as every op uses it; name {what} `{name}_`"
             )
@@ -213,7 +211,7 @@ class _Reader:
         self._each(tree, "`attrs`", "name: default", self._attr)
 
     def _attr(self, key: Scalar, tree: Tree) -> None:
-        name, given = self._declare_argument(key, "an attr", _RESERVED_ATTRS), {"default": tree}
+        name, given = self._declare_argument(key, "an attr"), {"default": tree}
         if isinstance(tree, Mapping):
             given = values.options(tree, f"the options of `{name}`", ATTR_KEYS, self.report)
         kind = given.get("type")

@@ -12,14 +12,6 @@ from opsmith.testing import cases
 LIBRARIES = ("tensorflow", "tfjs", "torch", "jax", "numpy")
 
 
-class _Required:
-    def __repr__(self) -> str:
-        return "REQUIRED"
-
-
-REQUIRED: Any = _Required()
-
-
 @dataclass(frozen=True)
 class Example(cases.Example):
     location: Location = field(kw_only=True)

@@ -198,7 +198,10 @@ class Stretch:
 
     def _index(self, call: Node) -> str:
         """An index gets an input for each use, since each lines it up differently."""
-        name = self.namer.fresh(self._hint(call.args[1], "indices"))
+        name = self._hint(call.args[1], "indices")
+        while name in self.namer.taken:  # Messages leave these underscores out.
+            name += "_"
+        self.namer.taken.add(name)
         self.inputs.append((Input(name, "index"), call.args[1]))
         self.checks.append(call.argument("check"))
         return name

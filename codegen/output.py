@@ -10,7 +10,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
-from opsmith.cache import write_atomically
+from opsmith.cache import remove_abandoned_drafts, write_atomically
 from opsmith.codegen.errors import UsageError
 
 _MARKUP = (".md", ".svg")
@@ -20,6 +20,7 @@ _MARKUP = (".md", ".svg")
 class Changes:
     write: Mapping[Path, bytes]
     remove: list[Path]
+    folders: list[Path]
 
 
 def stamp(relative: str, package: str) -> str:
@@ -65,12 +66,11 @@ def plan(files: Mapping[str, str], folder: Path, package: str) -> Changes:
             f"nothing was written, because Opsmith did not write these for `{package}` and will "
             f"not overwrite them; move them, or choose another --out:{listed}"
         )
-    candidates = (
-        path for part in (package, "docs", "tests") for path in (folder / part).rglob("*")
-    )
+    folders = [folder / part for part in (package, "docs", "tests")]
+    candidates = (path for each in folders for path in each.rglob("*"))
     named = ((path, path.relative_to(folder).as_posix()) for path in sorted(candidates))
     remove = [path for path, name in named if name not in files and _is_ours(path, name, package)]
-    return Changes(write, remove)
+    return Changes(write, remove, folders)
 
 
 def apply(changes: Changes) -> None:
@@ -86,6 +86,8 @@ def apply(changes: Changes) -> None:
     for path in changes.remove:
         _forget_bytecode(path)
         path.unlink(missing_ok=True)
+    for folder in changes.folders:
+        remove_abandoned_drafts(folder)
 
 
 def _turn(path: Path) -> int:

@@ -25,8 +25,6 @@ _IMPORTS: Mapping[str, Sequence[str]] = {
     "math": ["inf", "nan"],
     "typing": ["Any", "Literal"],
     " ": [],
-    "numpy": ["ndarray as _ndarray"],
-    "  ": [],
     "opsmith": ["cpu", "cuda", "host", "library"],
     "opsmith.annotations": ["Array", "ArrayLike", "DTypeLike", "Pullback"],
     "opsmith.composite": ["CompositeOp", "Steps"],
@@ -144,7 +142,7 @@ def imports_for(used: set[str], available: Mapping[str, Sequence[str]]) -> str:
     used = used | ({"import_module"} if "own" in used else set())
     lines = []
     for module, names in available.items():
-        wanted = [name for name in names if name.split()[-1] in used]
+        wanted = [name for name in names if name in used]
         if wanted:
             line = f"from {module} import {', '.join(wanted)}"
             fits = len(line) <= LINE_LENGTH

@@ -2,9 +2,11 @@
 
 import re
 import textwrap
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 from opsmith.codegen.function import Function
+from opsmith.codegen.names import Namer
 from opsmith.codegen.parser import on_one_line
 from opsmith.codegen.printer import source
 from opsmith.signature import Attr, Input, Signature
@@ -21,7 +23,7 @@ _ANNOTATIONS = {
 @dataclass(frozen=True)
 class Wrapper:
     class_name: str
-    self_name: str
+    names: Mapping[str, str]  # For its own variables, clear of the op's parameters.
     inputs: list[str]  # Each a parameter, with its annotation and default.
     attrs: list[str]  # With a "*" where a required one follows an optional one.
     positional: bool  # Whether there is no such "*".
@@ -46,9 +48,13 @@ def wrapper_for(function: Function, signature: Signature) -> Wrapper:
     if len(signature.outputs) == 1:
         result = "list[Array]" if signature.outputs[0].variadic else "Array"
     title = "".join(part[:1].upper() + part[1:] for part in function.name.split("_"))
+    own_attrs = [attr.name for attr in signature.attrs]
     return Wrapper(
         class_name=f"{title if title.isidentifier() else '_' + title}Operation",
-        self_name="_self" if "self" in function.parameters else "self",
+        names={
+            **{name: Namer(function.parameters).fresh(name) for name in ("self", "call")},
+            **{name: Namer(own_attrs).fresh(name) for name in ("primals", "tangents")},
+        },
         inputs=inputs,
         attrs=attrs,
         positional="*" not in attrs,

@@ -159,10 +159,12 @@ layer_norm:
   let:
     scale, centre, drift, squares: spread(x, eps=eps)
     shrink: rsqrt(squares / length() + eps * scale * scale)
-    standard: (fma(x, scale, -centre) - drift) * shrink
-  forward: fma(standard, weight, bias)
+    # The gradients use `standard` in a form that keeps three numbers a row, not four.
+    inverse: shrink * scale
+    standard: (fma(x, 0.5, -centre * (0.5 / scale)) - drift * (0.5 / scale)) * inverse * 2
+  forward: fma((fma(x, scale, -centre) - drift) * shrink, weight, bias)
   gradient:
-    x: (grad * weight - sum(grad * weight) / length() - sum(grad * weight * standard) / length() * standard) * shrink * scale
+    x: (grad * weight - sum(grad * weight) / length() - sum(grad * weight * standard) / length() * standard) * inverse
     weight: grad * standard
     bias: grad
   examples:
@@ -178,10 +180,12 @@ rms_norm:
   let:
     scale, squares: scaled_squares(x, eps=eps)
     shrink: rsqrt(squares / length() + eps * scale * scale)
-    standard: x * scale * shrink
-  forward: standard * weight
+    inverse: shrink * scale
+    standard: x * inverse
+  forward: x * scale * shrink * weight
   gradient:
-    x: (grad * weight - sum(grad * weight * standard) / length() * standard) * shrink * scale
+    x: (grad * weight - sum(grad * weight * standard) / length() * standard) * inverse
+    weight: grad * standard
   examples:
     - {x: [[1, 7]], weight: [5, 10], eps: 0, out: [[1, 14]], gradient: {weight: [0.2, 1.4]}}
   see_also: {torch: torch.nn.functional.rms_norm}

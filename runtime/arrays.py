@@ -22,6 +22,8 @@ _HOST_TYPES = frozenset({np.ndarray, np.float32, np.float64, type(None), *PYTHON
 
 
 class Backend(Protocol):
+    """It may also have `prepare_direct`, if it can take scalars and check indices itself."""
+
     name: str
     default_float: str  # What integers become in a float op.
 
@@ -93,6 +95,10 @@ def package_of(value: Any) -> str | None:
     return _PACKAGES[_binding_rank(value.__class__)]
 
 
+def is_traced(value: Any) -> bool:
+    return package_of(value) == "opsmith.tracer"
+
+
 def binding_for(values: Sequence[Any]) -> Binding | None:
     if _HOST_TYPES.issuperset(map(type, values)):
         return None
@@ -148,13 +154,20 @@ def _adopt(backend: Backend, value: Any) -> Any:
     return backend.adopt(value)
 
 
+def _described(value: Any) -> Any:
+    """With a shape and a dtype, which a list lacks, as may an array that only has an interface."""
+    if interface := getattr(value, "__cuda_array_interface__", None):
+        return np.broadcast_to(np.empty((), interface["typestr"]), interface["shape"])
+    return np.asarray(value)
+
+
 def shape_of(value: Any) -> Shape:
-    return tuple(value.shape) if hasattr(value, "shape") else np.shape(value)
+    return tuple((value if hasattr(value, "shape") else _described(value)).shape)
 
 
 def dtype_of(value: Any) -> str:
     """The dtype's name, for any kind of array."""
-    dtype = value.dtype if hasattr(value, "dtype") else np.asarray(value).dtype
+    dtype = (value if hasattr(value, "dtype") else _described(value)).dtype
     return (
         dtypes.name_of(dtype) if isinstance(dtype, np.dtype) else str(dtype).removeprefix("torch.")
     )

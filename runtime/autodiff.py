@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from opsmith import arrays, dtypes, tape
+from opsmith import arrays, dtypes, sharing, tape
 from opsmith.arrays import Call
 from opsmith.gradient_tape import GradientTape
 from opsmith.tracer import Tracer
@@ -61,7 +61,7 @@ def value_and_grad(
             loss = _checked_value(result[0] if has_aux else result)
         finally:
             recording.open = False
-        pulled = tape.separate(recording.gradients(loss, [tracer for _, tracer in leaves]))
+        pulled = sharing.separate(recording.gradients(loss, [tracer for _, tracer in leaves]))
         found = map(_shaped_like, (leaf for leaf, _ in leaves), pulled)
         gradients = tuple(_map_nest(lambda _: next(found), args[place]) for place in places)
         (value,) = recording.unwrap([loss])

@@ -12,6 +12,7 @@ import re
 import shutil
 import sys
 import tempfile
+import time
 from collections.abc import Callable
 from functools import cache
 from importlib import metadata
@@ -112,6 +113,15 @@ def _shrink_to(limit: int) -> None:
         if limit < 0:
             with contextlib.suppress(OSError):
                 shutil.rmtree(path) if path.is_dir() else path.unlink()
+
+
+def remove_abandoned_drafts(folder: Path) -> None:
+    """A process that is killed while it writes leaves one. A live one is only moments old."""
+    for scratch in folder.glob(f"{_DRAFT}????????"):
+        with contextlib.suppress(OSError):
+            if time.time() - scratch.stat().st_mtime > 60:
+                (scratch / "draft").unlink(missing_ok=True)
+                scratch.rmdir()
 
 
 def write_atomically(path: Path, contents: bytes) -> None:

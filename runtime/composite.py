@@ -7,7 +7,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from opsmith import arrays, dtypes, tape
+from opsmith import arrays, dtypes, sharing, tape
 from opsmith.arrays import Backend, Call
 from opsmith.derivative import PlannedDerivative, SavedLinear
 from opsmith.launch import scalars_as_arrays
@@ -62,7 +62,7 @@ class CompositeOp(PlannedOp):
             return self._linearize_data(inputs, attrs, wanted, own, backend)
         outputs, linear = self._linearize_steps(inputs, attrs, wanted)
         if own:
-            tape.copy_shared(linear, [*inputs, *outputs])
+            sharing.copy_shared(linear, [*inputs, *outputs])
         return outputs, linear
 
     def run_steps(
@@ -133,16 +133,16 @@ class CompositeOp(PlannedOp):
         """Rearranging steps give views of a cotangent, which a caller would not expect to share."""
         given = self.one_per_output("its cotangent", cotangent, len(specs))
         gradients = self.signature.flatten(super().pull_back(linear, specs, cotangent))
-        return self.signature.group(tape.separate(gradients, given))
+        return self.signature.group(sharing.separate(gradients, given))
 
-    def _prepare_forward(self, backend: Backend, *arguments: Any, first_only: bool = False) -> Call:
+    def prepare_forward(self, backend: Backend, *arguments: Any, first_only: bool = False) -> Call:
         def steps(_: Recording, inputs: Values, attrs: Values) -> Values:
             return self.run_steps(inputs, attrs, backend.default_float)
 
         forward = self._replayed(backend, arguments, steps)
         return (lambda *operands: forward(*operands)[0]) if first_only else forward
 
-    def _prepare_linearize(self, backend: Backend, *arguments: Any) -> Call:
+    def prepare_linearize(self, backend: Backend, *arguments: Any) -> Call:
         wanted, own = arguments[-2:]
 
         def steps(recording: Recording, inputs: Values, attrs: Values) -> Values:
@@ -151,7 +151,7 @@ class CompositeOp(PlannedOp):
             saved = derivative.saved
             if own:
                 kept = SavedLinear(derivative, [*map(recording.value, saved)])
-                tape.copy_shared(kept, [*map(recording.value, (*inputs, *outputs))])
+                sharing.copy_shared(kept, [*map(recording.value, (*inputs, *outputs))])
                 saved = recording.with_copies(saved, kept.saved)
             return derivative, *outputs, *saved
 
@@ -249,7 +249,7 @@ class RecordedDerivative(PlannedDerivative):
             results: Values = apply(symbols)
             if not own:
                 return results
-            separate = tape.separate([*map(recording.value, results)], operands)
+            separate = sharing.separate([*map(recording.value, results)], operands)
             return recording.with_copies(results, separate)
 
         return recording.run(steps)

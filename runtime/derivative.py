@@ -7,7 +7,7 @@ from typing import Any
 from opsmith import arrays, dtypes, tape
 from opsmith.arrays import Backend, Call
 from opsmith.launch import run_job
-from opsmith.op import Values
+from opsmith.op import Transposed, Values
 from opsmith.recording import recording_of
 from opsmith.signature import ArraySpec
 from opsmith.site import Site
@@ -82,7 +82,7 @@ class SavedLinear:
 
     def pull(self, cotangents: Values) -> tuple[Any, ...]:
         if tape.is_traced(cotangents):
-            return tape.apply_linear(tape.Transposed(self), cotangents)
+            return tape.apply_linear(Transposed(self), cotangents)
         return self._run(self.derivative.pull, cotangents)
 
     def push(self, tangents: Values) -> tuple[Any, ...]:

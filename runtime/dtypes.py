@@ -49,6 +49,10 @@ def itemsize(name: str) -> int:
     return 2 if name in HALVES else np.dtype(name).itemsize
 
 
+def part_count(name: str) -> int:
+    return 2 if FAMILY[name] == "complex" else 1
+
+
 def is_inexact(name: str) -> bool:
     return FAMILY[name] in ("float", "complex")
 

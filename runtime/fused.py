@@ -6,7 +6,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from opsmith import arrays, dtypes, tape
+from opsmith import arrays, dtypes, sharing
 from opsmith.arrays import Backend, Call
 from opsmith.cpu.backend import CPU
 from opsmith.cpu.memo import memoised
@@ -50,7 +50,7 @@ class FusedOp(PlannedOp):
         self, inputs: Values, attrs: Values, outs: Values, backend: Backend | None = None
     ) -> None:
         backend = backend or arrays.backend_for(self.__name__, [*inputs, *outs])
-        given = self._adopt(backend, inputs)
+        given = self.adopt(backend, inputs)
         site = self._site(backend, given, attrs)
         destinations = self.check_outs(backend, outs, site.output_specs)
         if any(destination is None for destination in destinations):
@@ -70,7 +70,7 @@ class FusedOp(PlannedOp):
             outputs = self.apply(inputs, attrs)
             linear = self.rule_linear(inputs, attrs, outputs, wanted)
             if own:
-                tape.copy_shared(linear, [*inputs, *outputs])
+                sharing.copy_shared(linear, [*inputs, *outputs])
             return outputs, linear
         return self._linearize_data(inputs, attrs, wanted, own, backend)
 
@@ -115,11 +115,10 @@ class FusedOp(PlannedOp):
 
     def _split(self, backend: Backend, arguments: Values, operands: int) -> tuple[Site, Values]:
         attrs = arguments[operands : operands + len(self.signature.attrs)]
-        return self._site(backend, arguments[: len(self.signature.inputs)], attrs), arguments[
-            :operands
-        ]
+        inputs = arguments[: len(self.signature.inputs)]
+        return self._site(backend, inputs, attrs), arguments[:operands]
 
-    def _prepare_forward(self, backend: Backend, *arguments: Any, first_only: bool = False) -> Call:
+    def prepare_forward(self, backend: Backend, *arguments: Any, first_only: bool = False) -> Call:
         signature = self.signature
         site, inputs = self._split(backend, arguments, len(signature.inputs))
         given = dict(zip(signature.input_names, inputs, strict=True))
@@ -165,7 +164,7 @@ class FusedOp(PlannedOp):
 
         return into
 
-    def _prepare_linearize(self, backend: Backend, *arguments: Any) -> Call:
+    def prepare_linearize(self, backend: Backend, *arguments: Any) -> Call:
         signature, (wanted, own) = self.signature, arguments[-2:]
         site, inputs = self._split(backend, arguments, len(signature.inputs))
         slopes = site.slopes_for(wanted, own) if backend is CPU else None
@@ -223,7 +222,7 @@ class FusedOp(PlannedOp):
     def _prepare_quick_jvp(self, *arguments: Any) -> Call:
         count = len(self.signature.inputs)
         inputs, tangents = arguments[:count], arguments[count : 2 * count]
-        if not (self._is_plain(inputs) and self.signature.returns_one):
+        if not (self.is_plain(inputs) and self.signature.returns_one):
             return self._flat_jvp
         allowed = self.signature.differentiable(arrays.promotion_types(inputs))
         for primal, tangent, allow in zip(inputs, tangents, allowed, strict=True):

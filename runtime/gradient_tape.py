@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from opsmith import shortcuts, tape
+from opsmith import sharing, shortcuts, tape
 from opsmith.arrays import Call
 from opsmith.op import Linear, Op, Values
 from opsmith.standard import ops
@@ -48,7 +48,7 @@ class GradientTape(tape.Recorder):
 
     def keep(self, linear: Linear, inputs: Values, outputs: Values) -> None:
         # The function can change its constants later, and the integer and bool outputs too.
-        tape.copy_shared(linear, (*inputs, *outputs))
+        sharing.copy_shared(linear, (*inputs, *outputs))
         step = (lambda *given: linear.pull(given)), (), self.slots(inputs), self.slots(outputs)
         self._steps.append(step)
 

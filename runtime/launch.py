@@ -1,13 +1,12 @@
 """From a fused op's program and a call's operands, to the function that runs it."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
 from opsmith import arrays, dtypes
 from opsmith.arrays import Backend, Call
-from opsmith.cpu.backend import CpuBackend
 from opsmith.program import Program
 from opsmith.site import Site
 
@@ -30,8 +29,9 @@ def run_job(
         for place, (name, value) in enumerate(given.items())
         if arrays.is_python_scalar(value) or isinstance(value, np.generic)
     }
-    # The CPU's driver reads a Python number at full width, and its kernels round that just once.
-    direct = isinstance(backend, CpuBackend) and all(map(_needs_no_rounding, scalars.values()))
+    # A direct call reads a Python number at full width, and its kernels round that just once.
+    exact = all(map(_needs_no_rounding, scalars.values()))
+    direct: Callable[..., Call] | None = getattr(backend, "prepare_direct", None) if exact else None
     if direct:
         scalars = {
             place: dtype and ("complex128" if type(operands[place]) is complex else "float64")
@@ -51,9 +51,8 @@ def run_job(
                 raise error
         return converted
 
-    if direct and isinstance(backend, CpuBackend):
-        kinds = list(map(type, operands))
-        return backend.prepare_direct(job, examples, kinds, bounds, checked, first_only)
+    if direct:
+        return direct(job, examples, list(map(type, operands)), bounds, checked, first_only)
     launch = backend.prepare(job, examples, first_only)
     if not (scalars or bounds or any(name and not site.spec(name).shape for name in results)):
         return launch

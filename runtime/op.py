@@ -4,6 +4,7 @@ import importlib
 import sys
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
+from dataclasses import dataclass
 from functools import partial
 from typing import Any, ClassVar, Protocol
 
@@ -27,6 +28,20 @@ class Linear(Protocol):
 
     def replace_saved(self, replace: Call) -> None:
         """Swaps each array that it keeps for `replace(array)`."""
+
+
+@dataclass(frozen=True)
+class Transposed:
+    linear: Linear
+
+    def pull(self, cotangents: Values) -> tuple[Any, ...]:
+        return self.linear.push(cotangents)
+
+    def push(self, tangents: Values) -> tuple[Any, ...]:
+        return self.linear.pull(tangents)
+
+    def replace_saved(self, replace: Call) -> None:
+        self.linear.replace_saved(replace)
 
 
 def _unpickle(module: str, kind: str, _carrier: object = None) -> "Op":
@@ -170,9 +185,10 @@ class Op(ABC):
                     f"{self.__name__}: out is {dtype}, which cannot hold {result.dtype}"
                 )
 
-    def _linearize_any(
+    def derive(
         self, inputs: Values, attrs: Values, wanted: tuple[bool, ...], own: bool = False
     ) -> tuple[tuple[Any, ...], Linear]:
+        """`linearize`, unless the inputs' binding has a way of its own."""
         binding = arrays.binding_for(inputs)
         if binding is not None and hasattr(binding, "derive"):
             return binding.derive(self, inputs, attrs, wanted, own)  # type: ignore[no-any-return]
@@ -184,7 +200,7 @@ class Op(ABC):
         inputs, attrs = self.unpack(arguments[:count], arguments[count:-2])
         wrt, borrow = arguments[-2:]
         wanted = self.signature.differentiable(self._named(arrays.promotion_types, inputs), wrt)
-        outputs, linear = self._linearize_any(inputs, attrs, wanted, own=not borrow)
+        outputs, linear = self.derive(inputs, attrs, wanted, own=not borrow)
         specs = [arrays.spec_of(output) for output in outputs]
         return self.pack(outputs), partial(self.pull_back, linear, specs)
 
@@ -219,7 +235,7 @@ class Op(ABC):
         self, inputs: Values, attrs: Values, tangents: Values
     ) -> tuple[Values, Values]:
         wanted = tuple(tangent is not None for tangent in tangents)
-        outputs, linear = self._linearize_any(inputs, attrs, wanted)
+        outputs, linear = self.derive(inputs, attrs, wanted)
         pushed = linear.push(tangents) if any(wanted) else [None] * len(outputs)
         return outputs, [
             ops.zeros_like(output)

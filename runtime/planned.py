@@ -1,6 +1,6 @@
 """How ops run on arrays that hold data: planned once for a layout of arguments, then repeated.
 
-Each `_prepare_*` method does all that can be done ahead, and returns what a repeated call then
+Each `prepare_*` method does all that can be done ahead, and returns what a repeated call then
 runs. In the commonest case that is native code alone.
 """
 
@@ -24,16 +24,18 @@ _SCALARS = (*arrays.PYTHON_SCALARS, np.float32, np.float64)
 
 
 class PlannedOp(Op):
+    ndarray = np.ndarray  # For wrappers, whose parameters could hide any global name.
+
     def __init__(self) -> None:
         super().__init__()
         self._memos: dict[tuple[Backend, str, int], Call] = {}
 
     @abstractmethod
-    def _prepare_forward(self, backend: Backend, *arguments: Any, first_only: bool = False) -> Call:
+    def prepare_forward(self, backend: Backend, *arguments: Any, first_only: bool = False) -> Call:
         """From the inputs and the attrs, the outputs."""
 
     @abstractmethod
-    def _prepare_linearize(self, backend: Backend, *arguments: Any) -> Call:
+    def prepare_linearize(self, backend: Backend, *arguments: Any) -> Call:
         """From those, `wanted` and `own`: a `PlannedDerivative`, the outputs, and what it saves."""
 
     def _prepare_quick_into(self, inputs: Values, out: Any, attrs: Values) -> Call:
@@ -60,11 +62,11 @@ class PlannedOp(Op):
     def evaluate(
         self, inputs: Values, attrs: Values, backend: Backend | None = None
     ) -> tuple[Any, ...]:
-        return self._run(self._prepare_forward, backend, inputs, attrs)
+        return self._run(self.prepare_forward, backend, inputs, attrs)
 
     def planned(self, backend: Backend, like: Values, linearizes: bool) -> Call:
-        """Repeats what `_prepare_forward` or `_prepare_linearize` gives, on adopted inputs."""
-        prepare = self._prepare_linearize if linearizes else self._prepare_forward
+        """Repeats what `prepare_forward` or `prepare_linearize` gives, on adopted inputs."""
+        prepare = self.prepare_linearize if linearizes else self.prepare_forward
         memo, count = self._memo(prepare, backend, len(like)), len(like)
         if int not in map(type, like):
             return memo
@@ -73,7 +75,7 @@ class PlannedOp(Op):
     def _linearize_data(
         self, inputs: Values, attrs: Values, wanted: tuple[bool, ...], own: bool, backend: Any
     ) -> tuple[tuple[Any, ...], Linear]:
-        results = self._run(self._prepare_linearize, backend, inputs, (*attrs, wanted, own))
+        results = self._run(self.prepare_linearize, backend, inputs, (*attrs, wanted, own))
         end = 1 + len(results[0].output_specs)
         return results[1:end], SavedLinear(results[0], results[end:])
 
@@ -86,7 +88,7 @@ class PlannedOp(Op):
             return recording.call(memo, [*fitted, *settings])
         backend = backend or arrays.backend_for(self.__name__, operands)
         memo = self._memo(prepare, backend, len(operands))
-        results: tuple[Any, ...] = memo(*self._adopt(backend, operands), *settings)
+        results: tuple[Any, ...] = memo(*self.adopt(backend, operands), *settings)
         return results
 
     def _memo(self, prepare: Call, backend: Backend, operands: int) -> Call:
@@ -95,7 +97,7 @@ class PlannedOp(Op):
             self._memos[key] = backend.memoised(partial(prepare, backend), operands)
         return self._memos[key]
 
-    def _adopt(self, backend: Backend, operands: Values) -> list[Any]:
+    def adopt(self, backend: Backend, operands: Values) -> list[Any]:
         return self._fit_integers(backend, arrays.adopt_all(self.__name__, backend, operands))
 
     def _fit_integers(self, backend: Backend, operands: list[Any]) -> list[Any]:
@@ -112,21 +114,21 @@ class PlannedOp(Op):
     def _prepare_quick(self, *arguments: Any) -> Call:
         count, single = len(self.signature.inputs), self.signature.returns_one
         inputs, out, attrs = arguments[:count], arguments[count], arguments[count + 1 :]
-        if not self._is_plain(inputs) or self.signature.outputs[0].variadic:
+        if not self.is_plain(inputs) or self.signature.outputs[0].variadic:
             return self.call
         attrs = self.signature.check_attrs(attrs)
         if out is None:
-            return self._prepare_forward(CPU, *inputs, *attrs, first_only=single)
+            return self.prepare_forward(CPU, *inputs, *attrs, first_only=single)
         return self._prepare_quick_into(inputs, out, attrs) if single else self.call
 
     def _prepare_quick_vjp(self, *arguments: Any) -> Call:
         count = len(self.signature.inputs)
         inputs, attrs, (wrt, borrow) = arguments[:count], arguments[count:-2], arguments[-2:]
-        if not (self._is_plain(inputs) and self.signature.returns_one):
+        if not (self.is_plain(inputs) and self.signature.returns_one):
             return self.call_vjp
         wanted = self.signature.differentiable(arrays.promotion_types(inputs), wrt)
         attrs = self.signature.check_attrs(attrs)
-        linearize = self._prepare_linearize(CPU, *inputs, *attrs, wanted, not borrow)
+        linearize = self.prepare_linearize(CPU, *inputs, *attrs, wanted, not borrow)
         latest: tuple[Any, Any] = None, None
 
         def vjp(*arguments: Any) -> tuple[Any, Call]:
@@ -146,7 +148,7 @@ class PlannedOp(Op):
             return derivative.prepare_own_pull(*arguments)
         return lambda *saved: self.pull_back(SavedLinear(derivative, saved[:-1]), specs, saved[-1])
 
-    def _is_plain(self, inputs: Values) -> bool:
+    def is_plain(self, inputs: Values) -> bool:
         """Whether types and layouts alone decide what is to be done with these inputs."""
         if self.signature.is_variadic:
             return False

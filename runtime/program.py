@@ -65,7 +65,7 @@ def _no_settings(*_: Any) -> Mapping[str, Any]:
 
 
 class Halves(TypedDict, total=False):
-    """What differs in `Kernels` if an output is a half, and so too coarse for a gradient to read."""
+    """What differs in `Kernels` if an output is a half, too coarse for a gradient to read."""
 
     backward: Program
     tangent: Program

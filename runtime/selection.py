@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from opsmith import arrays, dtypes, tape
+from opsmith import arrays, dtypes
 from opsmith.arrays import Call
 from opsmith.library.providers import provider_for
-from opsmith.op import Values
+from opsmith.op import Transposed, Values
 from opsmith.signature import ArraySpec, Shape
 from opsmith.standard import ops
 
@@ -23,15 +23,15 @@ class Selection:
         self.index = tuple(map(_own, index if isinstance(index, tuple) else (index,)))
 
     def push(self, tangents: Values) -> tuple[Any, ...]:
-        if tape.is_traced(tangents):
-            return tape.apply_linear(self, tangents)
         (tangent,) = tangents
+        if arrays.is_traced(tangent):
+            return tuple(tangent.tape.apply_linear(self, tangents))
         return (None if tangent is None else self._in_library(operator.getitem, tangent),)
 
     def pull(self, cotangents: Values) -> tuple[Any, ...]:
-        if tape.is_traced(cotangents):
-            return tape.apply_linear(tape.Transposed(self), cotangents)
         (cotangent,) = cotangents
+        if arrays.is_traced(cotangent):
+            return tuple(cotangent.tape.apply_linear(Transposed(self), cotangents))
         if cotangent is None:
             return (None,)
         shape, dtype = self.spec
@@ -76,7 +76,7 @@ def _own(part: Any) -> Any:
     """A part of an index that nothing done later can change."""
     if part is None or part is Ellipsis or type(part) is int:
         return part
-    if tape.is_traced([part]):
+    if arrays.is_traced(part):
         raise IndexError("an index must hold integers or bools, not a value being differentiated")
     if isinstance(part, slice):
         return slice(_own(part.start), _own(part.stop), _own(part.step))

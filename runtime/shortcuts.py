@@ -37,14 +37,14 @@ def _no_shortcut(*_: Any) -> None:
 def _prepare(op: PlannedOp, *arguments: Any) -> Call:
     count = len(op.signature.inputs)
     inputs, attrs, bits = arguments[:count], arguments[count:-1], arguments[-1]
-    if not (op.signature.returns_one and op._is_plain(inputs)):
+    if not (op.signature.returns_one and op.is_plain(inputs)):
         return _no_shortcut
     tracked = [bool(bits >> place & 1) for place in reversed(range(count))]
     allowed = op.signature.differentiable(arrays.promotion_types(inputs))
     wanted = tuple(all(both) for both in zip(tracked, allowed, strict=True))
     if not any(wanted):
         return _no_shortcut
-    linearize = op._prepare_linearize(CPU, *inputs, *attrs, wanted, False)
+    linearize = op.prepare_linearize(CPU, *inputs, *attrs, wanted, False)
     latest: tuple[Any, Call | None, Sequence[int]] = None, None, ()
 
     def shortcut(*operands: Any) -> tuple[Any, Call | None, Values]:

@@ -7,11 +7,8 @@ inside is recorded in turn by older ones: that is all that higher orders need.
 import itertools
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from operator import attrgetter
 from typing import Any
-
-import numpy as np
 
 from opsmith import arrays, dtypes
 from opsmith.arrays import Call
@@ -55,7 +52,9 @@ class Recorder(ABC):
             return op.apply(inputs, attrs)
         # Under an older tape, a composite op's steps and rules would meet these as they are.
         inputs = [_as_array(op, v) if isinstance(v, list | tuple) else v for v in inputs]
-        return _record(inputs, lambda values, wanted: op.linearize(values, attrs, wanted))
+        return _newest(inputs).record(
+            inputs, lambda values, wanted: op.linearize(values, attrs, wanted)
+        )
 
     def record(self, inputs: Values, derive: Derive) -> tuple[Any, ...]:
         self.check_open()
@@ -65,6 +64,10 @@ class Recorder(ABC):
         if is_traced(tracked):
             self.keep(linear, inputs, tracked)
         return tracked
+
+    def apply_linear(self, linear: Linear, values: Values) -> tuple[Any, ...]:
+        """`linear.push`, recorded: a linear map is its own derivative."""
+        return self.record(values, lambda inner, _: (linear.push(inner), linear))
 
     @abstractmethod
     def keep(self, linear: Linear, inputs: Values, outputs: Values) -> None: ...
@@ -148,9 +151,9 @@ def _as_array(op: Op, items: Any) -> Any:
     return arrays.adopt_all(op.__name__, arrays.CPU, [items])[0]
 
 
-def _record(inputs: Values, derive: Derive) -> tuple[Any, ...]:
-    newest: Recorder = max((v.tape for v in inputs if type(v) is Tracer), key=attrgetter("age"))
-    return newest.record(inputs, derive)
+def _newest(values: Values) -> Recorder:
+    newest: Recorder = max((v.tape for v in values if type(v) is Tracer), key=attrgetter("age"))
+    return newest
 
 
 def refuse_foreign(values: Values) -> None:
@@ -172,71 +175,4 @@ def apply(op: Op, inputs: Values, attrs: Values) -> tuple[Any, ...]:
 
 
 def apply_linear(linear: Linear, values: Values) -> tuple[Any, ...]:
-    """`linear.push`, recorded: a linear map is its own derivative."""
-    return _record(values, lambda inner, _: (linear.push(inner), linear))
-
-
-@dataclass(frozen=True)
-class Transposed:
-    linear: Linear
-
-    def pull(self, cotangents: Values) -> tuple[Any, ...]:
-        return self.linear.push(cotangents)
-
-    def push(self, tangents: Values) -> tuple[Any, ...]:
-        return self.linear.pull(tangents)
-
-    def replace_saved(self, replace: Call) -> None:
-        self.linear.replace_saved(replace)
-
-
-def holds_data(value: Any) -> bool:
-    return hasattr(value, "strides") and not arrays.package_of(value)
-
-
-def copy_shared(linear: Linear, others: Values) -> None:
-    """Gives `linear` its own copy of whatever it keeps that may share memory with `others`."""
-    mutable = [v for v in others if not (v is None or type(v) is Tracer or np.isscalar(v))]
-    mutable = [value for value in mutable if not arrays.package_of(value)]
-    copies: dict[int, tuple[Any, Any]] = {}
-
-    def own(saved: Any) -> Any:
-        if isinstance(saved, list):
-            return arrays.CPU.adopt(saved)
-        if not holds_data(saved):
-            return saved
-        backend = arrays.backend_for("copy", [saved])
-        if id(saved) not in copies and any(
-            not isinstance(other, list | tuple)
-            and arrays.backend_for("copy", [other]) is backend
-            and backend.may_overlap(saved, backend.adopt(other))
-            for other in mutable
-        ):
-            copies[id(saved)] = saved, backend.copy(saved)
-        return copies.get(id(saved), (saved, saved))[1]
-
-    if mutable:
-        linear.replace_saved(own)
-
-
-def separate(values: Values, others: Values = ()) -> list[Any]:
-    """`values` as ordinary writable arrays, sharing no memory with each other or with `others`."""
-    taken = {id(_memory_of(other)) for other in others}
-
-    def own(value: Any) -> Any:
-        if type(value) is not np.ndarray and (not holds_data(value) or np.isscalar(value)):
-            return value
-        memory, flags = id(_memory_of(value)), value.flags
-        dense = flags["C_CONTIGUOUS"] or flags["F_CONTIGUOUS"]
-        if memory in taken or not dense or not getattr(flags, "writeable", True):
-            return arrays.backend_for("copy", [value]).copy(value)
-        taken.add(memory)
-        return value
-
-    return list(map(own, values))
-
-
-def _memory_of(array: Any) -> Any:
-    while getattr(array, "base", None) is not None:
-        array = array.base
-    return array
+    return _newest(values).apply_linear(linear, values)

@@ -2,10 +2,9 @@
 
 import math
 from collections.abc import Callable, Iterator
-from functools import cache
 from typing import Any, NoReturn
 
-from opsmith import arrays
+from opsmith import arrays, numpy_functions
 from opsmith.standard import ops
 
 Method = Callable[..., Any]
@@ -40,14 +39,7 @@ def _arithmetic(name: str, symbol: str) -> tuple[Method, Method, Method]:
 
 
 def _as_in_numpy(name: str) -> Method:
-    return lambda *args, **kwargs: _numpy_functions().call(f"numpy.{name}", args, kwargs)
-
-
-@cache
-def _numpy_functions() -> Any:
-    from opsmith import numpy_functions  # Which needs this module, through the tape.
-
-    return numpy_functions
+    return lambda *args, **kwargs: numpy_functions.call(f"numpy.{name}", args, kwargs)
 
 
 def _conversion(target: str) -> Method:
@@ -101,7 +93,7 @@ class Tracer:
         return iter(list(map(self.__getitem__, range(len(self)))))
 
     def __getitem__(self, index: Any) -> Any:
-        return _numpy_functions().select(self, index)
+        return numpy_functions.select(self, index)
 
     def __setitem__(self, index: Any, value: Any) -> NoReturn:
         raise TypeError(
@@ -110,10 +102,10 @@ class Tracer:
         )
 
     def __array_ufunc__(self, ufunc: Any, method: str, *inputs: Any, **kwargs: Any) -> Any:
-        return _numpy_functions().call_ufunc(ufunc, method, inputs, kwargs)
+        return numpy_functions.call_ufunc(ufunc, method, inputs, kwargs)
 
     def __array_function__(self, function: Any, types: Any, args: Any, kwargs: Any) -> Any:
-        return _numpy_functions().call(f"{function.__module__}.{function.__name__}", args, kwargs)
+        return numpy_functions.call(f"{function.__module__}.{function.__name__}", args, kwargs)
 
     def copy(self) -> "Tracer":
         """Nothing can change it, so it is as good as a copy."""
@@ -132,7 +124,7 @@ class Tracer:
         return ops.reshape(self, shape[0] if len(shape) == 1 else shape)
 
     def transpose(self, *axes: Any) -> Any:
-        return _numpy_functions().transpose(self, axes[0] if len(axes) == 1 else axes or None)
+        return numpy_functions.transpose(self, axes[0] if len(axes) == 1 else axes or None)
 
     __copy__ = __pos__ = copy
     __array__ = _conversion("a NumPy array")

@@ -2,7 +2,6 @@
 
 import argparse
 import multiprocessing
-import re
 import statistics
 import time
 from collections.abc import Callable, Sequence
@@ -12,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from bench.tables import replace_sections, table
 from bench_frameworks_cases import LARGE, SMALL, arguments_of, jax_natives
 
 from opsmith import ops
@@ -115,10 +115,6 @@ def in_jax(seconds: float) -> tuple[Times, Times]:
     return {n: compare(n, 4, 4) for n in SMALL}, {n: compare(n, *s) for n, s in LARGE.items()}
 
 
-def table(heading: Sequence[str], rows: Sequence[Sequence[str]]) -> str:
-    return "".join(f"| {' | '.join(row)} |\n" for row in (heading, ["---"] * len(heading), *rows))
-
-
 def tables(seconds: float) -> dict[str, str]:
     def alone(measure: Callable[[float], Any]) -> Any:
         """In a process of its own, since each framework's idle threads spin."""
@@ -160,11 +156,7 @@ def main() -> None:
     results = tables(options.seconds)
     print(*(f"{name}\n\n{text}" for name, text in results.items()), sep="\n")
     if options.publish:
-        page = PAGE.read_text("utf-8")
-        for name, text in results.items():
-            start, end = f"<!-- {name} -->\n", f"<!-- end of {name} -->"
-            page = re.sub(f"{start}.*{end}", f"{start}\n{text}\n{end}", page, flags=re.DOTALL)
-        PAGE.write_text(page, "utf-8")
+        replace_sections(PAGE, results)
 
 
 if __name__ == "__main__":

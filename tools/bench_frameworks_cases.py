@@ -1,5 +1,6 @@
 """The ops that `bench_frameworks` times, their arguments, and JAX's own versions of them."""
 
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -38,29 +39,21 @@ def arguments_of(name: str, rows: int, width: int) -> list[Any]:
 def jax_natives() -> dict[str, Any]:
     import jax
     import jax.numpy as jnp
+    from bench.on_jax import FUNCTIONS
     from jax.ops import segment_max, segment_sum
-
-    def cross_entropy(logits: Any, labels: Any) -> Any:
-        return jax.nn.logsumexp(logits, 1) - jnp.take_along_axis(logits, labels[:, None], 1)[:, 0]
-
-    def segment_mean(data: Any, ids: Any, count: int) -> Any:
-        sizes = segment_sum(jnp.ones(len(ids), data.dtype), ids, count)
-        return segment_sum(data, ids, count) / jnp.maximum(sizes, 1)[:, None]
 
     def segment_softmax(data: Any, ids: Any, count: int) -> Any:
         weights = jnp.exp(data - segment_max(jax.lax.stop_gradient(data), ids, count)[ids])
         return weights / segment_sum(weights, ids, count)[ids]
 
     return {
-        **{name: getattr(jnp, name) for name in ("tanh", "multiply", "sum", "matmul")},
-        "swiglu": lambda a, b: jax.nn.silu(a) * b,
-        "rms_norm": lambda x, w: x * jax.lax.rsqrt(jnp.mean(x * x, 1, keepdims=True) + 1e-6) * w,
-        "sparse_softmax_cross_entropy": cross_entropy,
-        "gather": lambda data, indices: data[indices],
+        **FUNCTIONS,
+        **{
+            name: partial(FUNCTIONS[name], axis=1)
+            for name in ("rms_norm", "sparse_softmax_cross_entropy")
+        },
+        "matmul": jnp.matmul,
         "segment_sum": segment_sum,
-        "unsorted_segment_sum": segment_sum,
-        "unsorted_segment_mean": segment_mean,
-        "unsorted_segment_max": segment_max,
         "unsorted_segment_softmax": segment_softmax,
         "rfft": jnp.fft.rfft,
         "eigh": jnp.linalg.eigh,

@@ -5,22 +5,9 @@ from types import SimpleNamespace
 from typing import Any
 
 import torch
+from bench.on_torch import segment_max, segment_mean, segment_sum
 from torch import Tensor, nn
 from torch.nn import functional
-
-
-def segment_sum(data: Tensor, ids: Tensor, count: int) -> Tensor:
-    return data.new_zeros(count, *data.shape[1:]).index_add(0, ids, data)
-
-
-def segment_mean(data: Tensor, ids: Tensor, count: int) -> Tensor:
-    sizes = segment_sum(data.new_ones(len(ids)), ids, count)
-    return segment_sum(data, ids, count) / sizes.clamp(min=1)[:, None]
-
-
-def segment_max(data: Tensor, ids: Tensor, count: int) -> Tensor:
-    lowest = data.new_full((count, *data.shape[1:]), torch.finfo(data.dtype).min)
-    return lowest.scatter_reduce(0, ids[:, None].expand_as(data), data, "amax")
 
 
 def segment_softmax(data: Tensor, ids: Tensor, count: int) -> Tensor:

@@ -6,8 +6,6 @@
 from collections.abc import Sequence
 from typing import Any
 
-from numpy import ndarray as _ndarray
-
 from opsmith import cpu, cuda
 from opsmith.annotations import Array, ArrayLike, Pullback
 from opsmith.fused import FusedOp
@@ -16,7 +14,7 @@ from opsmith.scalar import acos, conj, fma, is_complex, over_slope, real, sqrt, 
 from opsmith.signature import Input, Output, Signature
 from opsmith.standard import ops
 
-DIGEST = "045f9f36a3de1b93"
+DIGEST = "83840e7738cdf162"
 
 
 @traced
@@ -170,8 +168,8 @@ class AcosOperation(FusedOp):
     )
 
     def __call__(self, x: ArrayLike, *, out: Any = None) -> Array:
-        _call = self.quick if x.__class__ is _ndarray else self.call
-        return _call(x, out)
+        call = self.quick if x.__class__ is self.ndarray else self.call
+        return call(x, out)
 
     def vjp(
         self,

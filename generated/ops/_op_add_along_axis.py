@@ -6,8 +6,6 @@
 from collections.abc import Sequence
 from typing import Any
 
-from numpy import ndarray as _ndarray
-
 from opsmith import cpu, cuda
 from opsmith.annotations import Array, ArrayLike, Pullback
 from opsmith.fused import FusedOp
@@ -15,7 +13,7 @@ from opsmith.program import Kernels, Pass, Rule, Write
 from opsmith.scalar import traced
 from opsmith.signature import Attr, Input, Output, Signature
 
-DIGEST = "e72e67b064ad5165"
+DIGEST = "2f8780d5185df2d0"
 
 
 @traced
@@ -168,8 +166,8 @@ class AddAlongAxisOperation(FusedOp):
         *,
         out: Any = None,
     ) -> Array:
-        _call = self.quick if x.__class__ is _ndarray else self.call
-        return _call(x, indices, out, size, axis, check)
+        call = self.quick if x.__class__ is self.ndarray else self.call
+        return call(x, indices, out, size, axis, check)
 
     def vjp(
         self,

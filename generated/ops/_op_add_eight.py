@@ -6,8 +6,6 @@
 from collections.abc import Sequence
 from typing import Any
 
-from numpy import ndarray as _ndarray
-
 from opsmith import cpu, cuda
 from opsmith.annotations import Array, ArrayLike, Pullback
 from opsmith.fused import FusedOp
@@ -15,7 +13,7 @@ from opsmith.program import Kernels, Pass, Rule, Write
 from opsmith.scalar import traced
 from opsmith.signature import Input, Output, Signature
 
-DIGEST = "6d7da8b8e3a2855d"
+DIGEST = "1d3583f72de00190"
 
 
 @traced
@@ -234,8 +232,8 @@ class AddEightOperation(FusedOp):
         *,
         out: Any = None,
     ) -> Array:
-        _call = self.quick if x1.__class__ is _ndarray else self.call
-        return _call(x1, x2, x3, x4, x5, x6, x7, x8, out)
+        call = self.quick if x1.__class__ is self.ndarray else self.call
+        return call(x1, x2, x3, x4, x5, x6, x7, x8, out)
 
     def vjp(
         self,

@@ -6,15 +6,13 @@
 from collections.abc import Sequence
 from typing import Any
 
-from numpy import ndarray as _ndarray
-
 from opsmith import library
 from opsmith.annotations import Array, ArrayLike, Pullback
 from opsmith.composite import CompositeOp, Steps
 from opsmith.program import Rule
 from opsmith.signature import Input, Output, Signature
 
-DIGEST = "7439cc233585a927"
+DIGEST = "c75e61329889b633"
 
 
 def forward(arrays: Any) -> Any:
@@ -44,8 +42,8 @@ class AddNOperation(CompositeOp):
     )
 
     def __call__(self, arrays: Sequence[ArrayLike], *, out: Any = None) -> Array:
-        _call = self.quick if arrays.__class__ is _ndarray else self.call
-        return _call(arrays, out)
+        call = self.quick if arrays.__class__ is self.ndarray else self.call
+        return call(arrays, out)
 
     def vjp(
         self,

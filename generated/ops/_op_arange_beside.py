@@ -6,14 +6,12 @@
 from collections.abc import Sequence
 from typing import Any
 
-from numpy import ndarray as _ndarray
-
 from opsmith import library
 from opsmith.annotations import Array, ArrayLike, Pullback
 from opsmith.composite import CompositeOp, Steps
 from opsmith.signature import Attr, Input, Output, Signature
 
-DIGEST = "a9f675f424aee19b"
+DIGEST = "b4c29d146980524d"
 
 
 def forward(like: Any, n: Any) -> Any:
@@ -36,8 +34,8 @@ class ArangeBesideOperation(CompositeOp):
     )
 
     def __call__(self, like: ArrayLike, n: int, *, out: Any = None) -> Array:
-        _call = self.quick if like.__class__ is _ndarray else self.call
-        return _call(like, out, n)
+        call = self.quick if like.__class__ is self.ndarray else self.call
+        return call(like, out, n)
 
     def vjp(
         self,

@@ -7,8 +7,6 @@ from collections.abc import Sequence
 from math import inf
 from typing import Any
 
-from numpy import ndarray as _ndarray
-
 from opsmith import cpu, cuda
 from opsmith.annotations import Array, ArrayLike, Pullback
 from opsmith.fused import FusedOp
@@ -31,7 +29,7 @@ from opsmith.scalar import (
 from opsmith.signature import Input, Output, Signature
 from opsmith.standard import ops
 
-DIGEST = "e5c3d7d542bc9c94"
+DIGEST = "184607e9577194ea"
 
 
 @traced
@@ -449,8 +447,8 @@ class BetalnOperation(FusedOp):
     )
 
     def __call__(self, a: ArrayLike, b: ArrayLike, *, out: Any = None) -> Array:
-        _call = self.quick if a.__class__ is _ndarray else self.call
-        return _call(a, b, out)
+        call = self.quick if a.__class__ is self.ndarray else self.call
+        return call(a, b, out)
 
     def vjp(
         self,

@@ -6,8 +6,6 @@
 from collections.abc import Sequence
 from typing import Any
 
-from numpy import ndarray as _ndarray
-
 from opsmith import cpu, cuda, host
 from opsmith.annotations import Array, ArrayLike, Pullback
 from opsmith.fused import FusedOp
@@ -16,7 +14,7 @@ from opsmith.scalar import traced, where
 from opsmith.signature import Attr, Input, Output, Signature
 from opsmith.standard import ops
 
-DIGEST = "84eb478411d021c4"
+DIGEST = "c283de59a9062cf5"
 
 
 @traced
@@ -174,8 +172,8 @@ class BoundedOperation(FusedOp):
     )
 
     def __call__(self, x: ArrayLike, limit: float = 1.0, *, out: Any = None) -> Array:
-        _call = self.quick if x.__class__ is _ndarray else self.call
-        return _call(x, out, limit)
+        call = self.quick if x.__class__ is self.ndarray else self.call
+        return call(x, out, limit)
 
     def vjp(
         self,

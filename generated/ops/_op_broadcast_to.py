@@ -6,15 +6,13 @@
 from collections.abc import Sequence
 from typing import Any
 
-from numpy import ndarray as _ndarray
-
 from opsmith import library
 from opsmith.annotations import Array, ArrayLike, Pullback
 from opsmith.composite import CompositeOp, Steps
 from opsmith.program import Rule
 from opsmith.signature import Attr, Input, Output, Signature
 
-DIGEST = "c0eb42070e706ca0"
+DIGEST = "8657e0b3c596609e"
 
 
 def forward(x: Any, shape: Any) -> Any:
@@ -44,8 +42,8 @@ class BroadcastToOperation(CompositeOp):
     )
 
     def __call__(self, x: ArrayLike, shape: int | Sequence[int], *, out: Any = None) -> Array:
-        _call = self.quick if x.__class__ is _ndarray else self.call
-        return _call(x, out, shape)
+        call = self.quick if x.__class__ is self.ndarray else self.call
+        return call(x, out, shape)
 
     def vjp(
         self,

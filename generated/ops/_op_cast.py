@@ -6,8 +6,6 @@
 from collections.abc import Sequence
 from typing import Any
 
-from numpy import ndarray as _ndarray
-
 from opsmith import cpu, cuda
 from opsmith.annotations import Array, ArrayLike, DTypeLike, Pullback
 from opsmith.fused import FusedOp
@@ -15,7 +13,7 @@ from opsmith.program import Kernels, Pass, Rule, Write
 from opsmith.scalar import cast, traced
 from opsmith.signature import Attr, Input, Output, Signature
 
-DIGEST = "b0a188680306fca9"
+DIGEST = "d27655f30029c2b5"
 
 
 @traced
@@ -162,8 +160,8 @@ class CastOperation(FusedOp):
     )
 
     def __call__(self, x: ArrayLike, dtype: DTypeLike, *, out: Any = None) -> Array:
-        _call = self.quick if x.__class__ is _ndarray else self.call
-        return _call(x, out, dtype)
+        call = self.quick if x.__class__ is self.ndarray else self.call
+        return call(x, out, dtype)
 
     def vjp(
         self,

@@ -7,8 +7,6 @@ from collections.abc import Sequence
 from math import inf
 from typing import Any
 
-from numpy import ndarray as _ndarray
-
 from opsmith import cpu, cuda, host
 from opsmith.annotations import Array, ArrayLike, Pullback
 from opsmith.fused import FusedOp
@@ -17,7 +15,7 @@ from opsmith.scalar import logical_and, maximum, minimum, traced, where
 from opsmith.signature import Attr, Input, Output, Signature
 from opsmith.standard import ops
 
-DIGEST = "621eac68db22bc00"
+DIGEST = "e1d1dbb802f0082e"
 
 
 @traced
@@ -177,8 +175,8 @@ class ClipOperation(FusedOp):
         *,
         out: Any = None,
     ) -> Array:
-        _call = self.quick if x.__class__ is _ndarray else self.call
-        return _call(x, out, min, max)
+        call = self.quick if x.__class__ is self.ndarray else self.call
+        return call(x, out, min, max)
 
     def vjp(
         self,

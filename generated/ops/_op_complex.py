@@ -6,8 +6,6 @@
 from collections.abc import Sequence
 from typing import Any
 
-from numpy import ndarray as _ndarray
-
 from opsmith import cpu, cuda
 from opsmith.annotations import Array, ArrayLike, Pullback
 from opsmith.fused import FusedOp
@@ -16,7 +14,7 @@ from opsmith.scalar import complex, imag, real, traced
 from opsmith.signature import Input, Output, Signature
 from opsmith.standard import ops
 
-DIGEST = "5f3ddd6e82ccbe71"
+DIGEST = "c99d9a9f5775ee9e"
 
 
 @traced
@@ -162,8 +160,8 @@ class ComplexOperation(FusedOp):
     )
 
     def __call__(self, real: ArrayLike, imag: ArrayLike, *, out: Any = None) -> Array:
-        _call = self.quick if real.__class__ is _ndarray else self.call
-        return _call(real, imag, out)
+        call = self.quick if real.__class__ is self.ndarray else self.call
+        return call(real, imag, out)
 
     def vjp(
         self,

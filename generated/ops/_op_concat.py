@@ -6,8 +6,6 @@
 from collections.abc import Sequence
 from typing import Any
 
-from numpy import ndarray as _ndarray
-
 from opsmith import host, library
 from opsmith.annotations import Array, ArrayLike, Pullback
 from opsmith.composite import CompositeOp, Steps
@@ -15,7 +13,7 @@ from opsmith.program import Rule
 from opsmith.signature import Attr, Input, Output, Signature
 from opsmith.standard import ops
 
-DIGEST = "3967731cc06599ec"
+DIGEST = "15095c0a3780e768"
 
 
 def forward(arrays: Any, axis: Any) -> Any:
@@ -52,8 +50,8 @@ class ConcatOperation(CompositeOp):
         *,
         out: Any = None,
     ) -> Array:
-        _call = self.quick if arrays.__class__ is _ndarray else self.call
-        return _call(arrays, out, axis)
+        call = self.quick if arrays.__class__ is self.ndarray else self.call
+        return call(arrays, out, axis)
 
     def vjp(
         self,

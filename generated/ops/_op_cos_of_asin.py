@@ -6,8 +6,6 @@
 from collections.abc import Sequence
 from typing import Any
 
-from numpy import ndarray as _ndarray
-
 from opsmith import cpu, cuda
 from opsmith.annotations import Array, ArrayLike, Pullback
 from opsmith.fused import FusedOp
@@ -16,7 +14,7 @@ from opsmith.scalar import conj, fma, is_complex, over_slope, real, sqrt, times_
 from opsmith.signature import Input, Output, Signature
 from opsmith.standard import ops
 
-DIGEST = "4cf890f15e272a15"
+DIGEST = "1efc9a3552ea98d8"
 
 
 @traced
@@ -219,8 +217,8 @@ class CosOfAsinOperation(FusedOp):
     )
 
     def __call__(self, x: ArrayLike, *, out: Any = None) -> Array:
-        _call = self.quick if x.__class__ is _ndarray else self.call
-        return _call(x, out)
+        call = self.quick if x.__class__ is self.ndarray else self.call
+        return call(x, out)
 
     def vjp(
         self,

@@ -6,8 +6,6 @@
 from collections.abc import Sequence
 from typing import Any
 
-from numpy import ndarray as _ndarray
-
 from opsmith import cpu, cuda
 from opsmith.annotations import Array, ArrayLike, Pullback
 from opsmith.fused import FusedOp
@@ -16,7 +14,7 @@ from opsmith.scalar import logical_or, range_scale, rarely, sqrt, times_slope, t
 from opsmith.signature import Attr, Input, Output, Signature
 from opsmith.standard import ops
 
-DIGEST = "8be7f217d8c28788"
+DIGEST = "e67073f0f56eb7ea"
 
 
 @traced
@@ -457,8 +455,8 @@ class CosineSimilarityOperation(FusedOp):
         *,
         out: Any = None,
     ) -> Array:
-        _call = self.quick if x1.__class__ is _ndarray else self.call
-        return _call(x1, x2, out, axis, eps, keepdims)
+        call = self.quick if x1.__class__ is self.ndarray else self.call
+        return call(x1, x2, out, axis, eps, keepdims)
 
     def vjp(
         self,

@@ -6,8 +6,6 @@
 from collections.abc import Sequence
 from typing import Any
 
-from numpy import ndarray as _ndarray
-
 from opsmith import cpu, cuda, host
 from opsmith.annotations import Array, ArrayLike, Pullback
 from opsmith.fused import FusedOp
@@ -16,7 +14,7 @@ from opsmith.scalar import adjoint_scan, cumprod, shift, times_slope, traced, wh
 from opsmith.signature import Attr, Input, Output, Signature
 from opsmith.standard import ops
 
-DIGEST = "c5975e6cbac26c32"
+DIGEST = "3bd2cfb8e5aadccb"
 
 
 @traced
@@ -327,8 +325,8 @@ class CumprodOperation(FusedOp):
         *,
         out: Any = None,
     ) -> Array:
-        _call = self.quick if x.__class__ is _ndarray else self.call
-        return _call(x, out, axis, reverse, exclusive)
+        call = self.quick if x.__class__ is self.ndarray else self.call
+        return call(x, out, axis, reverse, exclusive)
 
     def vjp(
         self,

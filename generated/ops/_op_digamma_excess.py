@@ -6,8 +6,6 @@
 from collections.abc import Sequence
 from typing import Any
 
-from numpy import ndarray as _ndarray
-
 from opsmith import cpu, cuda
 from opsmith.annotations import Array, ArrayLike, Pullback
 from opsmith.fused import FusedOp
@@ -16,7 +14,7 @@ from opsmith.scalar import fma, times_slope, traced
 from opsmith.signature import Input, Output, Signature
 from opsmith.standard import ops
 
-DIGEST = "57287b0bfb820735"
+DIGEST = "2d79486cbd659d73"
 
 
 @traced
@@ -210,8 +208,8 @@ class DigammaExcessOperation(FusedOp):
     )
 
     def __call__(self, s: ArrayLike, *, out: Any = None) -> Array:
-        _call = self.quick if s.__class__ is _ndarray else self.call
-        return _call(s, out)
+        call = self.quick if s.__class__ is self.ndarray else self.call
+        return call(s, out)
 
     def vjp(
         self,

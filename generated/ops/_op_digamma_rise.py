@@ -6,8 +6,6 @@
 from collections.abc import Sequence
 from typing import Any
 
-from numpy import ndarray as _ndarray
-
 from opsmith import cpu, cuda
 from opsmith.annotations import Array, ArrayLike, Pullback
 from opsmith.fused import FusedOp
@@ -26,7 +24,7 @@ from opsmith.scalar import (
 from opsmith.signature import Input, Output, Signature
 from opsmith.standard import ops
 
-DIGEST = "3b0f7cbe03433971"
+DIGEST = "1e3ddeb5990b2ce0"
 
 
 @traced
@@ -686,8 +684,8 @@ class DigammaRiseOperation(FusedOp):
     )
 
     def __call__(self, x: ArrayLike, step: ArrayLike, *, out: Any = None) -> Array:
-        _call = self.quick if x.__class__ is _ndarray else self.call
-        return _call(x, step, out)
+        call = self.quick if x.__class__ is self.ndarray else self.call
+        return call(x, step, out)
 
     def vjp(
         self,

@@ -6,8 +6,6 @@
 from collections.abc import Sequence
 from typing import Any
 
-from numpy import ndarray as _ndarray
-
 from opsmith import cpu, cuda
 from opsmith.annotations import Array, ArrayLike, Pullback
 from opsmith.fused import FusedOp
@@ -16,7 +14,7 @@ from opsmith.scalar import conj, over_slope, times_slope, traced, where
 from opsmith.signature import Input, Output, Signature
 from opsmith.standard import ops
 
-DIGEST = "b564be58f39a3352"
+DIGEST = "b03147cb3cfce0d9"
 
 
 @traced
@@ -170,8 +168,8 @@ class DivNoNanOperation(FusedOp):
     )
 
     def __call__(self, x1: ArrayLike, x2: ArrayLike, *, out: Any = None) -> Array:
-        _call = self.quick if x1.__class__ is _ndarray else self.call
-        return _call(x1, x2, out)
+        call = self.quick if x1.__class__ is self.ndarray else self.call
+        return call(x1, x2, out)
 
     def vjp(
         self,

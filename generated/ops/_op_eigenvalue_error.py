@@ -6,8 +6,6 @@
 from collections.abc import Sequence
 from typing import Any
 
-from numpy import ndarray as _ndarray
-
 from opsmith import cpu, cuda, host
 from opsmith.annotations import Array, ArrayLike, Pullback
 from opsmith.composite import CompositeOp, Steps
@@ -17,7 +15,7 @@ from opsmith.scalar import abs, conj, highest_finite, real, sign, times_slope, t
 from opsmith.signature import Input, Output, Signature
 from opsmith.standard import ops
 
-DIGEST = "b19b0779ca1028d4"
+DIGEST = "8295a973a36192e9"
 
 
 @traced
@@ -698,8 +696,8 @@ class EigenvalueErrorOperation(CompositeOp):
         *,
         out: Any = None,
     ) -> Array:
-        _call = self.quick if a.__class__ is _ndarray else self.call
-        return _call(a, values, vectors, out)
+        call = self.quick if a.__class__ is self.ndarray else self.call
+        return call(a, values, vectors, out)
 
     def vjp(
         self,

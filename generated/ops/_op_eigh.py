@@ -6,8 +6,6 @@
 from collections.abc import Sequence
 from typing import Any
 
-from numpy import ndarray as _ndarray
-
 from opsmith import cpu, cuda, library
 from opsmith.annotations import Array, ArrayLike, Pullback
 from opsmith.composite import CompositeOp, Steps
@@ -17,7 +15,7 @@ from opsmith.scalar import conj, real, times_slope, traced
 from opsmith.signature import Input, Output, Signature
 from opsmith.standard import ops
 
-DIGEST = "d2b63807d192dc61"
+DIGEST = "b5c5309a3bccb65d"
 
 
 @traced
@@ -230,8 +228,8 @@ class EighOperation(CompositeOp):
     )
 
     def __call__(self, a: ArrayLike, *, out: Any = None) -> tuple[Array, Array]:
-        _call = self.quick if a.__class__ is _ndarray else self.call
-        return _call(a, out)
+        call = self.quick if a.__class__ is self.ndarray else self.call
+        return call(a, out)
 
     def vjp(
         self,

@@ -6,8 +6,6 @@
 from collections.abc import Sequence
 from typing import Any
 
-from numpy import ndarray as _ndarray
-
 from opsmith import cpu, cuda
 from opsmith.annotations import Array, ArrayLike, Pullback
 from opsmith.fused import FusedOp
@@ -16,7 +14,7 @@ from opsmith.scalar import exp, expm1, recall, times_slope, traced, where
 from opsmith.signature import Attr, Input, Output, Signature
 from opsmith.standard import ops
 
-DIGEST = "c5623844ff8b0640"
+DIGEST = "3162b91b39fa2b6b"
 
 
 @traced
@@ -172,8 +170,8 @@ class EluOperation(FusedOp):
     )
 
     def __call__(self, x: ArrayLike, alpha: float = 1.0, *, out: Any = None) -> Array:
-        _call = self.quick if x.__class__ is _ndarray else self.call
-        return _call(x, out, alpha)
+        call = self.quick if x.__class__ is self.ndarray else self.call
+        return call(x, out, alpha)
 
     def vjp(
         self,

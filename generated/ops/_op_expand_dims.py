@@ -6,8 +6,6 @@
 from collections.abc import Sequence
 from typing import Any
 
-from numpy import ndarray as _ndarray
-
 from opsmith import host, library
 from opsmith.annotations import Array, ArrayLike, Pullback
 from opsmith.composite import CompositeOp, Steps
@@ -15,7 +13,7 @@ from opsmith.program import Rule
 from opsmith.signature import Attr, Input, Output, Signature
 from opsmith.standard import ops
 
-DIGEST = "0dbecc8d2eec97ba"
+DIGEST = "1120750cfe8bb991"
 
 
 def forward(x: Any, axis: Any) -> Any:
@@ -52,8 +50,8 @@ class ExpandDimsOperation(CompositeOp):
         *,
         out: Any = None,
     ) -> Array:
-        _call = self.quick if x.__class__ is _ndarray else self.call
-        return _call(x, out, axis)
+        call = self.quick if x.__class__ is self.ndarray else self.call
+        return call(x, out, axis)
 
     def vjp(
         self,

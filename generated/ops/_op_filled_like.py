@@ -6,8 +6,6 @@
 from collections.abc import Sequence
 from typing import Any
 
-from numpy import ndarray as _ndarray
-
 from opsmith import cpu, cuda
 from opsmith.annotations import Array, ArrayLike, DTypeLike, Pullback
 from opsmith.fused import FusedOp
@@ -16,7 +14,7 @@ from opsmith.scalar import filled_like, traced
 from opsmith.signature import Attr, Input, Output, Signature
 from opsmith.standard import ops
 
-DIGEST = "7f163334dde47daf"
+DIGEST = "4d2caf6465bad65b"
 
 
 @traced
@@ -168,8 +166,8 @@ class FilledLikeOperation(FusedOp):
         *,
         out: Any = None,
     ) -> Array:
-        _call = self.quick if x.__class__ is _ndarray else self.call
-        return _call(x, out, value, dtype)
+        call = self.quick if x.__class__ is self.ndarray else self.call
+        return call(x, out, value, dtype)
 
     def vjp(
         self,

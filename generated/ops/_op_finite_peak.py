@@ -7,8 +7,6 @@ from collections.abc import Sequence
 from math import inf
 from typing import Any
 
-from numpy import ndarray as _ndarray
-
 from opsmith import cpu, cuda
 from opsmith.annotations import Array, ArrayLike, Pullback
 from opsmith.fused import FusedOp
@@ -17,7 +15,7 @@ from opsmith.scalar import abs, logical_or, over_slope, traced, where
 from opsmith.signature import Attr, Input, Output, Signature
 from opsmith.standard import ops
 
-DIGEST = "fe122ff2f1f5e47a"
+DIGEST = "e07a40bd67937699"
 
 
 @traced
@@ -301,8 +299,8 @@ class FinitePeakOperation(FusedOp):
         *,
         out: Any = None,
     ) -> Array:
-        _call = self.quick if x.__class__ is _ndarray else self.call
-        return _call(x, out, axis, keepdims)
+        call = self.quick if x.__class__ is self.ndarray else self.call
+        return call(x, out, axis, keepdims)
 
     def vjp(
         self,

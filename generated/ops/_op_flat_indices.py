@@ -6,14 +6,12 @@
 from collections.abc import Sequence
 from typing import Any
 
-from numpy import ndarray as _ndarray
-
 from opsmith import library
 from opsmith.annotations import Array, ArrayLike, Pullback
 from opsmith.composite import CompositeOp, Steps
 from opsmith.signature import Attr, Input, Output, Signature
 
-DIGEST = "6390b03ba66a1681"
+DIGEST = "263e6437f6c6a7ea"
 
 
 def forward(indices: Any, shape: Any) -> Any:
@@ -36,8 +34,8 @@ class FlatIndicesOperation(CompositeOp):
     )
 
     def __call__(self, indices: ArrayLike, shape: int | Sequence[int], *, out: Any = None) -> Array:
-        _call = self.quick if indices.__class__ is _ndarray else self.call
-        return _call(indices, out, shape)
+        call = self.quick if indices.__class__ is self.ndarray else self.call
+        return call(indices, out, shape)
 
     def vjp(
         self,

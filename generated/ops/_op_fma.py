@@ -6,8 +6,6 @@
 from collections.abc import Sequence
 from typing import Any
 
-from numpy import ndarray as _ndarray
-
 from opsmith import cpu, cuda
 from opsmith.annotations import Array, ArrayLike, Pullback
 from opsmith.fused import FusedOp
@@ -16,7 +14,7 @@ from opsmith.scalar import fma, times_slope, traced
 from opsmith.signature import Input, Output, Signature
 from opsmith.standard import ops
 
-DIGEST = "3dcabeee0de22bcf"
+DIGEST = "345af253e88cfc4b"
 
 
 @traced
@@ -172,8 +170,8 @@ class FmaOperation(FusedOp):
     )
 
     def __call__(self, a: ArrayLike, b: ArrayLike, c: ArrayLike, *, out: Any = None) -> Array:
-        _call = self.quick if a.__class__ is _ndarray else self.call
-        return _call(a, b, c, out)
+        call = self.quick if a.__class__ is self.ndarray else self.call
+        return call(a, b, c, out)
 
     def vjp(
         self,

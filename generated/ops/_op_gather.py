@@ -6,8 +6,6 @@
 from collections.abc import Sequence
 from typing import Any
 
-from numpy import ndarray as _ndarray
-
 from opsmith import cpu, cuda
 from opsmith.annotations import Array, ArrayLike, Pullback
 from opsmith.fused import FusedOp
@@ -15,7 +13,7 @@ from opsmith.program import Kernels, Pass, Rule, Write
 from opsmith.scalar import traced
 from opsmith.signature import Attr, Input, Output, Signature
 
-DIGEST = "4c46511f88898a5c"
+DIGEST = "299c065c9520e8d5"
 
 
 @traced
@@ -166,8 +164,8 @@ class GatherOperation(FusedOp):
         *,
         out: Any = None,
     ) -> Array:
-        _call = self.quick if data.__class__ is _ndarray else self.call
-        return _call(data, indices, out, fill, check)
+        call = self.quick if data.__class__ is self.ndarray else self.call
+        return call(data, indices, out, fill, check)
 
     def vjp(
         self,

@@ -6,8 +6,6 @@
 from collections.abc import Sequence
 from typing import Any
 
-from numpy import ndarray as _ndarray
-
 from opsmith import cpu, cuda
 from opsmith.annotations import Array, ArrayLike, Pullback
 from opsmith.fused import FusedOp
@@ -16,7 +14,7 @@ from opsmith.scalar import gaussian, recall, times_slope, traced, where
 from opsmith.signature import Input, Output, Signature
 from opsmith.standard import ops
 
-DIGEST = "ace12fe14bf461b4"
+DIGEST = "8b504e749a9e7eff"
 
 
 @traced
@@ -177,8 +175,8 @@ class GaussianOperation(FusedOp):
     )
 
     def __call__(self, x: ArrayLike, *, out: Any = None) -> Array:
-        _call = self.quick if x.__class__ is _ndarray else self.call
-        return _call(x, out)
+        call = self.quick if x.__class__ is self.ndarray else self.call
+        return call(x, out)
 
     def vjp(
         self,

@@ -6,8 +6,6 @@
 from collections.abc import Sequence
 from typing import Any
 
-from numpy import ndarray as _ndarray
-
 from opsmith import cpu, cuda
 from opsmith.annotations import Array, ArrayLike, Pullback
 from opsmith.fused import FusedOp
@@ -16,7 +14,7 @@ from opsmith.scalar import fma, log, times_slope, traced
 from opsmith.signature import Input, Output, Signature
 from opsmith.standard import ops
 
-DIGEST = "f2c77852112cd7e6"
+DIGEST = "7624e80707c3abc6"
 
 
 @traced
@@ -199,8 +197,8 @@ class GaussianNllOperation(FusedOp):
         *,
         out: Any = None,
     ) -> Array:
-        _call = self.quick if mean.__class__ is _ndarray else self.call
-        return _call(mean, target, variance, out)
+        call = self.quick if mean.__class__ is self.ndarray else self.call
+        return call(mean, target, variance, out)
 
     def vjp(
         self,

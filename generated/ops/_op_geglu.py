@@ -6,8 +6,6 @@
 from collections.abc import Sequence
 from typing import Any
 
-from numpy import ndarray as _ndarray
-
 from opsmith import cpu, cuda
 from opsmith.annotations import Array, ArrayLike, Pullback
 from opsmith.fused import FusedOp
@@ -25,7 +23,7 @@ from opsmith.scalar import (
 from opsmith.signature import Attr, Input, Output, Signature
 from opsmith.standard import ops
 
-DIGEST = "adbeddc77f824c82"
+DIGEST = "7fe16d694b31bd42"
 
 
 @traced
@@ -216,8 +214,8 @@ class GegluOperation(FusedOp):
         *,
         out: Any = None,
     ) -> Array:
-        _call = self.quick if a.__class__ is _ndarray else self.call
-        return _call(a, b, out, approximate)
+        call = self.quick if a.__class__ is self.ndarray else self.call
+        return call(a, b, out, approximate)
 
     def vjp(
         self,

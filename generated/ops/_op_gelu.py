@@ -6,8 +6,6 @@
 from collections.abc import Sequence
 from typing import Any
 
-from numpy import ndarray as _ndarray
-
 from opsmith import cpu, cuda
 from opsmith.annotations import Array, ArrayLike, Pullback
 from opsmith.fused import FusedOp
@@ -26,7 +24,7 @@ from opsmith.scalar import (
 from opsmith.signature import Attr, Input, Output, Signature
 from opsmith.standard import ops
 
-DIGEST = "4f8f270655d781ff"
+DIGEST = "3646500f4dc0d24e"
 
 
 @traced
@@ -211,8 +209,8 @@ class GeluOperation(FusedOp):
     )
 
     def __call__(self, x: ArrayLike, approximate: bool = False, *, out: Any = None) -> Array:
-        _call = self.quick if x.__class__ is _ndarray else self.call
-        return _call(x, out, approximate)
+        call = self.quick if x.__class__ is self.ndarray else self.call
+        return call(x, out, approximate)
 
     def vjp(
         self,

@@ -6,8 +6,6 @@
 from collections.abc import Sequence
 from typing import Any
 
-from numpy import ndarray as _ndarray
-
 from opsmith import cpu, cuda, host
 from opsmith.annotations import Array, ArrayLike, Pullback
 from opsmith.fused import FusedOp
@@ -16,7 +14,7 @@ from opsmith.scalar import fma, times_slope, traced, where
 from opsmith.signature import Attr, Input, Output, Signature
 from opsmith.standard import ops
 
-DIGEST = "fe5bf06cb3538961"
+DIGEST = "9f130809cbc7ef81"
 
 
 @traced
@@ -200,8 +198,8 @@ class HuberLossOperation(FusedOp):
         *,
         out: Any = None,
     ) -> Array:
-        _call = self.quick if prediction.__class__ is _ndarray else self.call
-        return _call(prediction, target, out, delta)
+        call = self.quick if prediction.__class__ is self.ndarray else self.call
+        return call(prediction, target, out, delta)
 
     def vjp(
         self,

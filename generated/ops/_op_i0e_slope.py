@@ -6,8 +6,6 @@
 from collections.abc import Sequence
 from typing import Any
 
-from numpy import ndarray as _ndarray
-
 from opsmith import cpu, cuda
 from opsmith.annotations import Array, ArrayLike, Pullback
 from opsmith.fused import FusedOp
@@ -16,7 +14,7 @@ from opsmith.scalar import i0e_slope, i1e_slope, recall, sign, times_slope, trac
 from opsmith.signature import Input, Output, Signature
 from opsmith.standard import ops
 
-DIGEST = "fb9250c8949c83b0"
+DIGEST = "8e2a5ef372448561"
 
 
 @traced
@@ -173,8 +171,8 @@ class I0eSlopeOperation(FusedOp):
     )
 
     def __call__(self, x: ArrayLike, *, out: Any = None) -> Array:
-        _call = self.quick if x.__class__ is _ndarray else self.call
-        return _call(x, out)
+        call = self.quick if x.__class__ is self.ndarray else self.call
+        return call(x, out)
 
     def vjp(
         self,

@@ -6,15 +6,13 @@
 from collections.abc import Sequence
 from typing import Any
 
-from numpy import ndarray as _ndarray
-
 from opsmith import host
 from opsmith.annotations import Array, ArrayLike, Pullback
 from opsmith.composite import CompositeOp, Steps
 from opsmith.signature import Attr, Input, Output, Signature
 from opsmith.standard import ops
 
-DIGEST = "8c6b4957f6d23eff"
+DIGEST = "bc24f83b9735b4a9"
 
 
 def forward(x: Any, index: Any, axis: Any) -> Any:
@@ -54,8 +52,8 @@ class IndexAxisOperation(CompositeOp):
     )
 
     def __call__(self, x: ArrayLike, index: int = 0, axis: int = 0, *, out: Any = None) -> Array:
-        _call = self.quick if x.__class__ is _ndarray else self.call
-        return _call(x, out, index, axis)
+        call = self.quick if x.__class__ is self.ndarray else self.call
+        return call(x, out, index, axis)
 
     def vjp(
         self,

@@ -6,8 +6,6 @@
 from collections.abc import Sequence
 from typing import Any
 
-from numpy import ndarray as _ndarray
-
 from opsmith import cpu, cuda
 from opsmith.annotations import Array, ArrayLike, Pullback
 from opsmith.composite import CompositeOp, Steps
@@ -17,7 +15,7 @@ from opsmith.scalar import abs, times_slope, traced, where
 from opsmith.signature import Input, Output, Signature
 from opsmith.standard import ops
 
-DIGEST = "5eed35a43fa5701d"
+DIGEST = "616efce9976914d6"
 
 
 @traced
@@ -237,8 +235,8 @@ class InverseGapsOperation(CompositeOp):
     )
 
     def __call__(self, values: ArrayLike, error: ArrayLike, *, out: Any = None) -> Array:
-        _call = self.quick if values.__class__ is _ndarray else self.call
-        return _call(values, error, out)
+        call = self.quick if values.__class__ is self.ndarray else self.call
+        return call(values, error, out)
 
     def vjp(
         self,

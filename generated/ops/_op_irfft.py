@@ -6,15 +6,13 @@
 from collections.abc import Sequence
 from typing import Any, Literal
 
-from numpy import ndarray as _ndarray
-
 from opsmith import host
 from opsmith.annotations import Array, ArrayLike, Pullback
 from opsmith.composite import CompositeOp, Steps
 from opsmith.signature import Attr, Input, Output, Signature
 from opsmith.standard import ops
 
-DIGEST = "85c796cfa777aa66"
+DIGEST = "f620de2fab10165e"
 
 
 def forward(x: Any, n: Any, axis: Any, norm: Any) -> Any:
@@ -56,8 +54,8 @@ class IrfftOperation(CompositeOp):
         *,
         out: Any = None,
     ) -> Array:
-        _call = self.quick if x.__class__ is _ndarray else self.call
-        return _call(x, out, n, axis, norm)
+        call = self.quick if x.__class__ is self.ndarray else self.call
+        return call(x, out, n, axis, norm)
 
     def vjp(
         self,

@@ -7,8 +7,6 @@ from collections.abc import Sequence
 from math import inf
 from typing import Any
 
-from numpy import ndarray as _ndarray
-
 from opsmith import cpu, cuda
 from opsmith.annotations import Array, ArrayLike, Pullback
 from opsmith.fused import FusedOp
@@ -26,7 +24,7 @@ from opsmith.scalar import (
 )
 from opsmith.signature import Input, Output, Signature
 
-DIGEST = "024964d49bac3955"
+DIGEST = "41cad705f65caa05"
 
 
 @traced
@@ -85,8 +83,8 @@ class IsSpecialOperation(FusedOp):
     )
 
     def __call__(self, x: ArrayLike, *, out: Any = None) -> Array:
-        _call = self.quick if x.__class__ is _ndarray else self.call
-        return _call(x, out)
+        call = self.quick if x.__class__ is self.ndarray else self.call
+        return call(x, out)
 
     def vjp(
         self,

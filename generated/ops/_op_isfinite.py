@@ -7,8 +7,6 @@ from collections.abc import Sequence
 from math import inf
 from typing import Any
 
-from numpy import ndarray as _ndarray
-
 from opsmith import cpu, cuda
 from opsmith.annotations import Array, ArrayLike, Pullback
 from opsmith.fused import FusedOp
@@ -16,7 +14,7 @@ from opsmith.program import Kernels, Pass, Write
 from opsmith.scalar import abs, imag, is_complex, logical_and, real, traced, where
 from opsmith.signature import Input, Output, Signature
 
-DIGEST = "5a35cfc2748c88ce"
+DIGEST = "b01068728389fa0a"
 
 
 @traced
@@ -74,8 +72,8 @@ class IsfiniteOperation(FusedOp):
     )
 
     def __call__(self, x: ArrayLike, *, out: Any = None) -> Array:
-        _call = self.quick if x.__class__ is _ndarray else self.call
-        return _call(x, out)
+        call = self.quick if x.__class__ is self.ndarray else self.call
+        return call(x, out)
 
     def vjp(
         self,

@@ -6,8 +6,6 @@
 from collections.abc import Sequence
 from typing import Any
 
-from numpy import ndarray as _ndarray
-
 from opsmith import cpu, cuda
 from opsmith.annotations import Array, ArrayLike, Pullback
 from opsmith.fused import FusedOp
@@ -28,7 +26,7 @@ from opsmith.scalar import (
 from opsmith.signature import Attr, Input, Output, Signature
 from opsmith.standard import ops
 
-DIGEST = "0672c1ed10f0c865"
+DIGEST = "e65ca7aef7d70152"
 
 
 @traced
@@ -76,9 +74,9 @@ def forward_3_cpu(tile: int) -> None:
 
 
 @traced
-def forward_4(total: Any, length: Any, eps: Any, row_value: Any) -> Any:
+def forward_4(total: Any, length: Any, eps: Any, row_value_2: Any) -> Any:
     wanted = range_scale(total / length + eps)
-    factor = where(logical_and(wanted > 1, row_value), 1, wanted)
+    factor = where(logical_and(wanted > 1, row_value_2), 1, wanted)
     return rarely(factor != 1)
 
 
@@ -86,15 +84,15 @@ def forward_4_cpu(tile: int) -> None:
     for number in range(cpu.row_count(tile)):
         row = cpu.open_row(tile, number)
         for vector in range(cpu.vector_count(row)):
-            total, length, eps, row_value = cpu.load(row, vector)
-            cpu.store(row, vector, forward_4(total, length, eps, row_value))
+            total, length, eps, row_value_2 = cpu.load(row, vector)
+            cpu.store(row, vector, forward_4(total, length, eps, row_value_2))
         cpu.close_row(row)
 
 
 @traced
-def forward_5(x: Any, total: Any, length: Any, eps: Any, row_value: Any) -> Any:
+def forward_5(x: Any, total: Any, length: Any, eps: Any, row_value_2: Any) -> Any:
     wanted = range_scale(total / length + eps)
-    factor = where(logical_and(wanted > 1, row_value), 1, wanted)
+    factor = where(logical_and(wanted > 1, row_value_2), 1, wanted)
     return x * factor
 
 
@@ -102,8 +100,8 @@ def forward_5_cpu(tile: int) -> None:
     for number in range(cpu.row_count(tile)):
         row = cpu.open_row(tile, number)
         for vector in range(cpu.vector_count(row)):
-            x, total, length, eps, row_value = cpu.load(row, vector)
-            cpu.store(row, vector, forward_5(x, total, length, eps, row_value))
+            x, total, length, eps, row_value_2 = cpu.load(row, vector)
+            cpu.store(row, vector, forward_5(x, total, length, eps, row_value_2))
         cpu.close_row(row)
 
 
@@ -113,12 +111,12 @@ def forward_6(
     total: Any,
     length: Any,
     eps: Any,
-    row_value: Any,
+    row_value_2: Any,
     total_5: Any,
     plain_centre: Any,
 ) -> Any:
     wanted = range_scale(total / length + eps)
-    factor = where(logical_and(wanted > 1, row_value), 1, wanted)
+    factor = where(logical_and(wanted > 1, row_value_2), 1, wanted)
     rough_centre = where(rarely(factor != 1), total_5 / length, plain_centre)
     rough = fma(x, factor, -rough_centre)
     return rough * rough, rough
@@ -128,8 +126,8 @@ def forward_6_cpu(tile: int) -> None:
     for number in range(cpu.row_count(tile)):
         row = cpu.open_row(tile, number)
         for vector in range(cpu.vector_count(row)):
-            x, total, length, eps, row_value, total_5, plain_centre = cpu.load(row, vector)
-            cpu.store(row, vector, forward_6(x, total, length, eps, row_value, total_5, plain_centre))
+            x, total, length, eps, row_value_2, total_5, plain_centre = cpu.load(row, vector)
+            cpu.store(row, vector, forward_6(x, total, length, eps, row_value_2, total_5, plain_centre))
         cpu.close_row(row)
 
 
@@ -138,7 +136,7 @@ def forward_7(
     total: Any,
     length: Any,
     eps: Any,
-    row_value: Any,
+    row_value_2: Any,
     total_2: Any,
     total_3: Any,
     total_4: Any,
@@ -146,26 +144,29 @@ def forward_7(
     plain_centre: Any,
 ) -> Any:
     wanted = range_scale(total / length + eps)
-    factor = where(logical_and(wanted > 1, row_value), 1, wanted)
+    factor = where(logical_and(wanted > 1, row_value_2), 1, wanted)
     strays = rarely(factor != 1)
     residue = where(strays, total_3, total_4)
     offset = residue / length
     difference = where(strays, total_2, total) - offset * residue
     squares = maximum(difference, 0)
     is_flat = logical_and(strays, squares == 0)
-    scale = where(is_flat, 1, factor)
     rough_centre = where(strays, total_5 / length, plain_centre)
     centre = where(is_flat, (rough_centre + offset) / factor, rough_centre)
+    negated = -centre
+    scale = where(is_flat, 1, factor)
+    ratio = 0.5 / scale
+    drift = where(is_flat, 0, offset)
     shrink = 1 / sqrt(squares / length + eps * scale * scale)
-    return scale, -centre, where(is_flat, 0, offset), shrink
+    return negated * ratio, drift * ratio, shrink * scale, scale, negated, drift, shrink
 
 
 def forward_7_cpu(tile: int) -> None:
     for number in range(cpu.row_count(tile)):
         row = cpu.open_row(tile, number)
         for vector in range(cpu.vector_count(row)):
-            total, length, eps, row_value, total_2, total_3, total_4, total_5, plain_centre = cpu.load(row, vector)
-            cpu.store(row, vector, forward_7(total, length, eps, row_value, total_2, total_3, total_4, total_5, plain_centre))
+            total, length, eps, row_value_2, total_2, total_3, total_4, total_5, plain_centre = cpu.load(row, vector)
+            cpu.store(row, vector, forward_7(total, length, eps, row_value_2, total_2, total_3, total_4, total_5, plain_centre))
         cpu.close_row(row)
 
 
@@ -173,21 +174,21 @@ def forward_7_cpu(tile: int) -> None:
 def forward_8(
     x: Any,
     scale: Any,
-    statistic: Any,
+    row_value: Any,
     drift: Any,
     shrink: Any,
     weight: Any,
     bias: Any,
 ) -> Any:
-    return fma((fma(x, scale, statistic) - drift) * shrink, weight, bias)
+    return fma((fma(x, scale, row_value) - drift) * shrink, weight, bias)
 
 
 def forward_8_cpu(tile: int) -> None:
     for number in range(cpu.row_count(tile)):
         row = cpu.open_row(tile, number)
         for vector in range(cpu.vector_count(row)):
-            x, scale, statistic, drift, shrink, weight, bias = cpu.load(row, vector)
-            cpu.store(row, vector, forward_8(x, scale, statistic, drift, shrink, weight, bias))
+            x, scale, row_value, drift, shrink, weight, bias = cpu.load(row, vector)
+            cpu.store(row, vector, forward_8(x, scale, row_value, drift, shrink, weight, bias))
         cpu.close_row(row)
 
 
@@ -240,13 +241,13 @@ def forward_cuda(words: Any) -> None:
 def backward_1(
     grad: Any,
     x: Any,
-    scale: Any,
     statistic: Any,
-    drift: Any,
-    shrink: Any,
+    statistic_2: Any,
+    inverse: Any,
     weight: Any,
 ) -> Any:
-    standard = (fma(x, scale, statistic) - drift) * shrink
+    product = (fma(x, 0.5, statistic) - statistic_2) * inverse
+    standard = product * 2
     term = times_slope(grad, weight, False)
     return times_slope(grad, standard, False), grad, term, times_slope(term, standard, False)
 
@@ -255,8 +256,8 @@ def backward_1_cpu(tile: int) -> None:
     for number in range(cpu.row_count(tile)):
         row = cpu.open_row(tile, number)
         for vector in range(cpu.vector_count(row)):
-            grad, x, scale, statistic, drift, shrink, weight = cpu.load(row, vector)
-            cpu.store(row, vector, backward_1(grad, x, scale, statistic, drift, shrink, weight))
+            grad, x, statistic, statistic_2, inverse, weight = cpu.load(row, vector)
+            cpu.store(row, vector, backward_1(grad, x, statistic, statistic_2, inverse, weight))
         cpu.close_row(row)
 
 
@@ -278,26 +279,25 @@ def backward_2_cpu(tile: int) -> None:
 def backward_3(
     grad: Any,
     weight: Any,
-    row_value_2: Any,
     row_value_3: Any,
+    row_value_4: Any,
     x: Any,
-    scale: Any,
     statistic: Any,
-    drift: Any,
-    shrink: Any,
+    statistic_2: Any,
+    inverse: Any,
 ) -> Any:
-    difference = times_slope(grad, weight, False) - row_value_2
-    term = times_slope(row_value_3, (fma(x, scale, statistic) - drift) * shrink, False)
-    term_2 = times_slope(difference - term, shrink, False)
-    return times_slope(term_2, scale, False)
+    difference = times_slope(grad, weight, False) - row_value_3
+    product = (fma(x, 0.5, statistic) - statistic_2) * inverse
+    difference_2 = difference - times_slope(row_value_4, product * 2, False)
+    return times_slope(difference_2, inverse, False)
 
 
 def backward_3_cpu(tile: int) -> None:
     for number in range(cpu.row_count(tile)):
         row = cpu.open_row(tile, number)
         for vector in range(cpu.vector_count(row)):
-            grad, weight, row_value_2, row_value_3, x, scale, statistic, drift, shrink = cpu.load(row, vector)
-            cpu.store(row, vector, backward_3(grad, weight, row_value_2, row_value_3, x, scale, statistic, drift, shrink))
+            grad, weight, row_value_3, row_value_4, x, statistic, statistic_2, inverse = cpu.load(row, vector)
+            cpu.store(row, vector, backward_3(grad, weight, row_value_3, row_value_4, x, statistic, statistic_2, inverse))
         cpu.close_row(row)
 
 
@@ -324,19 +324,18 @@ def backward_cuda(words: Any) -> None:
 
 
 @traced
-def tangent_1(x_dot: Any, scale: Any, shrink: Any, x: Any, statistic: Any, drift: Any) -> Any:
-    term = times_slope(times_slope(x_dot, scale, False), shrink, False)
-    negated = -term
-    term_2 = times_slope(negated, (fma(x, scale, statistic) - drift) * shrink, False)
-    return term_2, negated
+def tangent_1(x_dot: Any, inverse: Any, x: Any, statistic: Any, statistic_2: Any) -> Any:
+    negated = -times_slope(x_dot, inverse, False)
+    product = (fma(x, 0.5, statistic) - statistic_2) * inverse
+    return times_slope(negated, product * 2, False), negated
 
 
 def tangent_1_cpu(tile: int) -> None:
     for number in range(cpu.row_count(tile)):
         row = cpu.open_row(tile, number)
         for vector in range(cpu.vector_count(row)):
-            x_dot, scale, shrink, x, statistic, drift = cpu.load(row, vector)
-            cpu.store(row, vector, tangent_1(x_dot, scale, shrink, x, statistic, drift))
+            x_dot, inverse, x, statistic, statistic_2 = cpu.load(row, vector)
+            cpu.store(row, vector, tangent_1(x_dot, inverse, x, statistic, statistic_2))
         cpu.close_row(row)
 
 
@@ -359,29 +358,28 @@ def tangent_3(
     bias_dot: Any,
     weight_dot: Any,
     x: Any,
-    scale: Any,
     statistic: Any,
-    drift: Any,
-    shrink: Any,
-    row_value_4: Any,
-    x_dot: Any,
+    statistic_2: Any,
+    inverse: Any,
     row_value_5: Any,
+    x_dot: Any,
+    row_value_6: Any,
     weight: Any,
 ) -> Any:
-    standard = (fma(x, scale, statistic) - drift) * shrink
+    product = (fma(x, 0.5, statistic) - statistic_2) * inverse
+    standard = product * 2
     total = bias_dot + times_slope(weight_dot, standard, False)
-    term = times_slope(times_slope(x_dot, scale, False), shrink, False)
-    total_2 = times_slope(row_value_4, standard, False) + term
-    term_2 = times_slope(total_2 + row_value_5, weight, False)
-    return total + term_2
+    total_2 = times_slope(row_value_5, standard, False) + times_slope(x_dot, inverse, False)
+    term = times_slope(total_2 + row_value_6, weight, False)
+    return total + term
 
 
 def tangent_3_cpu(tile: int) -> None:
     for number in range(cpu.row_count(tile)):
         row = cpu.open_row(tile, number)
         for vector in range(cpu.vector_count(row)):
-            bias_dot, weight_dot, x, scale, statistic, drift, shrink, row_value_4, x_dot, row_value_5, weight = cpu.load(row, vector)
-            cpu.store(row, vector, tangent_3(bias_dot, weight_dot, x, scale, statistic, drift, shrink, row_value_4, x_dot, row_value_5, weight))
+            bias_dot, weight_dot, x, statistic, statistic_2, inverse, row_value_5, x_dot, row_value_6, weight = cpu.load(row, vector)
+            cpu.store(row, vector, tangent_3(bias_dot, weight_dot, x, statistic, statistic_2, inverse, row_value_5, x_dot, row_value_6, weight))
         cpu.close_row(row)
 
 
@@ -454,24 +452,28 @@ def gradient_of_x(grad: Any, weight: Any, length: Any, x: Any, eps: Any, frame: 
     sum_value = ops.sum(frame.full(term), axis=frame.axis, keepdims=True)
     difference = ops.subtract(term, ops.over_slope(sum_value, length))
     spread_value = ops.spread(frame.full(x), axis=frame.axis, eps=eps, keepdims=True)
-    fma_value = ops.fma(x, spread_value[0], ops.negative(spread_value[1]))
-    product = ops.multiply(ops.multiply(eps, spread_value[0]), spread_value[0])
-    total = ops.add(ops.divide(spread_value[3], length), product)
-    rsqrt_value = ops.rsqrt(total)
-    product_2 = ops.multiply(ops.subtract(fma_value, spread_value[2]), rsqrt_value)
-    sum_value_2 = ops.sum(frame.full(ops.times_slope(term, product_2)), axis=frame.axis, keepdims=True)
-    term_2 = ops.times_slope(ops.over_slope(sum_value_2, length), product_2)
-    term_3 = ops.times_slope(ops.subtract(difference, term_2), rsqrt_value)
-    return ops.times_slope(term_3, spread_value[0])
+    ratio = ops.divide(0.5, spread_value[0])
+    product = ops.multiply(ops.negative(spread_value[1]), ratio)
+    difference_2 = ops.subtract(ops.fma(x, 0.5, product), ops.multiply(spread_value[2], ratio))
+    product_2 = ops.multiply(ops.multiply(eps, spread_value[0]), spread_value[0])
+    total = ops.add(ops.divide(spread_value[3], length), product_2)
+    product_3 = ops.multiply(ops.rsqrt(total), spread_value[0])
+    product_4 = ops.multiply(ops.multiply(difference_2, product_3), 2)
+    sum_value_2 = ops.sum(frame.full(ops.times_slope(term, product_4)), axis=frame.axis, keepdims=True)
+    term_2 = ops.times_slope(ops.over_slope(sum_value_2, length), product_4)
+    return ops.times_slope(ops.subtract(difference, term_2), product_3)
 
 
 def gradient_of_weight(grad: Any, x: Any, eps: Any, length: Any, frame: Any) -> Any:
     spread_value = ops.spread(frame.full(x), axis=frame.axis, eps=eps, keepdims=True)
-    fma_value = ops.fma(x, spread_value[0], ops.negative(spread_value[1]))
-    product = ops.multiply(ops.multiply(eps, spread_value[0]), spread_value[0])
-    total = ops.add(ops.divide(spread_value[3], length), product)
-    product_2 = ops.multiply(ops.subtract(fma_value, spread_value[2]), ops.rsqrt(total))
-    return ops.times_slope(grad, product_2)
+    ratio = ops.divide(0.5, spread_value[0])
+    product = ops.multiply(ops.negative(spread_value[1]), ratio)
+    difference = ops.subtract(ops.fma(x, 0.5, product), ops.multiply(spread_value[2], ratio))
+    product_2 = ops.multiply(ops.multiply(eps, spread_value[0]), spread_value[0])
+    total = ops.add(ops.divide(spread_value[3], length), product_2)
+    product_3 = ops.multiply(ops.rsqrt(total), spread_value[0])
+    product_4 = ops.multiply(ops.multiply(difference, product_3), 2)
+    return ops.times_slope(grad, product_4)
 
 
 def gradient_of_bias(grad: Any) -> Any:
@@ -483,8 +485,9 @@ class LayerNormOperation(FusedOp):
 
         scale, centre, drift, squares = spread(x, eps=eps)
         shrink = rsqrt(squares / length() + eps * scale * scale)
-        standard = (fma(x, scale, -centre) - drift) * shrink
-        out = fma(standard, weight, bias)
+        inverse = shrink * scale
+        standard = (fma(x, 0.5, -centre * (0.5 / scale)) - drift * (0.5 / scale)) * inverse * 2
+        out = fma((fma(x, scale, -centre) - drift) * shrink, weight, bias)
     """
 
     signature = Signature(
@@ -511,7 +514,7 @@ class LayerNormOperation(FusedOp):
             Pass(
                 forward_2,
                 reads=("total_6", "length"),
-                writes=(Write("row_value"), Write("plain_centre")),
+                writes=(Write("row_value_2"), Write("plain_centre")),
                 cpu=forward_2_cpu,
                 cuda=forward_cuda,
                 per_row=True,
@@ -525,7 +528,7 @@ class LayerNormOperation(FusedOp):
             ),
             Pass(
                 forward_4,
-                reads=("total", "length", "eps", "row_value"),
+                reads=("total", "length", "eps", "row_value_2"),
                 writes=(Write("strays"),),
                 cpu=forward_4_cpu,
                 cuda=forward_cuda,
@@ -533,7 +536,7 @@ class LayerNormOperation(FusedOp):
             ),
             Pass(
                 forward_5,
-                reads=("x", "total", "length", "eps", "row_value"),
+                reads=("x", "total", "length", "eps", "row_value_2"),
                 writes=(Write("total_5", reduce="sum"),),
                 cpu=forward_5_cpu,
                 cuda=forward_cuda,
@@ -541,7 +544,7 @@ class LayerNormOperation(FusedOp):
             ),
             Pass(
                 forward_6,
-                reads=("x", "total", "length", "eps", "row_value", "total_5", "plain_centre"),
+                reads=("x", "total", "length", "eps", "row_value_2", "total_5", "plain_centre"),
                 writes=(Write("total_2", reduce="sum"), Write("total_3", reduce="sum")),
                 cpu=forward_6_cpu,
                 cuda=forward_cuda,
@@ -549,12 +552,15 @@ class LayerNormOperation(FusedOp):
             ),
             Pass(
                 forward_7,
-                reads=("total", "length", "eps", "row_value", "total_2", "total_3", "total_4", "total_5", "plain_centre"),
+                reads=("total", "length", "eps", "row_value_2", "total_2", "total_3", "total_4", "total_5", "plain_centre"),
                 writes=(
-                    Write("scale", needs=("total", "length", "eps", "row_value", "total_2", "total_3", "total_4")),
                     Write("statistic"),
-                    Write("drift", needs=("total", "length", "eps", "row_value", "total_2", "total_3", "total_4")),
-                    Write("shrink", needs=("total", "length", "eps", "row_value", "total_2", "total_3", "total_4")),
+                    Write("statistic_2", needs=("total", "length", "eps", "row_value_2", "total_2", "total_3", "total_4")),
+                    Write("inverse", needs=("total", "length", "eps", "row_value_2", "total_2", "total_3", "total_4")),
+                    Write("scale", needs=("total", "length", "eps", "row_value_2", "total_2", "total_3", "total_4")),
+                    Write("row_value"),
+                    Write("drift", needs=("total", "length", "eps", "row_value_2", "total_2", "total_3", "total_4")),
+                    Write("shrink", needs=("total", "length", "eps", "row_value_2", "total_2", "total_3", "total_4")),
                 ),
                 cpu=forward_7_cpu,
                 cuda=forward_cuda,
@@ -562,7 +568,7 @@ class LayerNormOperation(FusedOp):
             ),
             Pass(
                 forward_8,
-                reads=("x", "scale", "statistic", "drift", "shrink", "weight", "bias"),
+                reads=("x", "scale", "row_value", "drift", "shrink", "weight", "bias"),
                 writes=(Write("out"),),
                 cpu=forward_8_cpu,
                 cuda=forward_cuda,
@@ -571,9 +577,9 @@ class LayerNormOperation(FusedOp):
         backward=(
             Pass(
                 backward_1,
-                reads=("out.grad", "x", "scale", "statistic", "drift", "shrink", "weight"),
+                reads=("out.grad", "x", "statistic", "statistic_2", "inverse", "weight"),
                 writes=(
-                    Write("weight.grad", needs=("out.grad", "x", "scale", "statistic", "drift", "shrink")),
+                    Write("weight.grad", needs=("out.grad", "x", "statistic", "statistic_2", "inverse")),
                     Write("bias.grad", needs=("out.grad",)),
                     Write("total_7", reduce="sum", needs=("out.grad", "weight")),
                     Write("total_8", reduce="sum"),
@@ -585,8 +591,8 @@ class LayerNormOperation(FusedOp):
                 backward_2,
                 reads=("total_7", "length", "total_8"),
                 writes=(
-                    Write("row_value_2", needs=("total_7", "length")),
-                    Write("row_value_3", needs=("total_8", "length")),
+                    Write("row_value_3", needs=("total_7", "length")),
+                    Write("row_value_4", needs=("total_8", "length")),
                 ),
                 cpu=backward_2_cpu,
                 cuda=backward_cuda,
@@ -594,7 +600,7 @@ class LayerNormOperation(FusedOp):
             ),
             Pass(
                 backward_3,
-                reads=("out.grad", "weight", "row_value_2", "row_value_3", "x", "scale", "statistic", "drift", "shrink"),
+                reads=("out.grad", "weight", "row_value_3", "row_value_4", "x", "statistic", "statistic_2", "inverse"),
                 writes=(Write("x.grad"),),
                 cpu=backward_3_cpu,
                 cuda=backward_cuda,
@@ -603,10 +609,10 @@ class LayerNormOperation(FusedOp):
         tangent=(
             Pass(
                 tangent_1,
-                reads=("x.dot", "scale", "shrink", "x", "statistic", "drift"),
+                reads=("x.dot", "inverse", "x", "statistic", "statistic_2"),
                 writes=(
                     Write("total_9", reduce="sum"),
-                    Write("total_10", reduce="sum", needs=("x.dot", "scale", "shrink")),
+                    Write("total_10", reduce="sum", needs=("x.dot", "inverse")),
                 ),
                 cpu=tangent_1_cpu,
                 cuda=tangent_cuda,
@@ -615,8 +621,8 @@ class LayerNormOperation(FusedOp):
                 tangent_2,
                 reads=("total_9", "length", "total_10"),
                 writes=(
-                    Write("row_value_4", needs=("total_9", "length")),
-                    Write("row_value_5", needs=("total_10", "length")),
+                    Write("row_value_5", needs=("total_9", "length")),
+                    Write("row_value_6", needs=("total_10", "length")),
                 ),
                 cpu=tangent_2_cpu,
                 cuda=tangent_cuda,
@@ -624,13 +630,13 @@ class LayerNormOperation(FusedOp):
             ),
             Pass(
                 tangent_3,
-                reads=("bias.dot", "weight.dot", "x", "scale", "statistic", "drift", "shrink", "row_value_4", "x.dot", "row_value_5", "weight"),
+                reads=("bias.dot", "weight.dot", "x", "statistic", "statistic_2", "inverse", "row_value_5", "x.dot", "row_value_6", "weight"),
                 writes=(Write("out.dot"),),
                 cpu=tangent_3_cpu,
                 cuda=tangent_cuda,
             ),
         ),
-        saved=("x", "weight", "scale", "statistic", "drift", "shrink"),
+        saved=("x", "weight", "statistic", "statistic_2", "inverse"),
         settings=settings,
         rules={
             "x": Rule(gradient_of_x, ("out.grad", "weight", "length", "x", "eps", ".frame")),
@@ -649,8 +655,8 @@ class LayerNormOperation(FusedOp):
         *,
         out: Any = None,
     ) -> Array:
-        _call = self.quick if x.__class__ is _ndarray else self.call
-        return _call(x, weight, bias, out, axis, eps)
+        call = self.quick if x.__class__ is self.ndarray else self.call
+        return call(x, weight, bias, out, axis, eps)
 
     def vjp(
         self,

@@ -6,8 +6,6 @@
 from collections.abc import Sequence
 from typing import Any
 
-from numpy import ndarray as _ndarray
-
 from opsmith import cpu, cuda
 from opsmith.annotations import Array, ArrayLike, Pullback
 from opsmith.fused import FusedOp
@@ -16,7 +14,7 @@ from opsmith.scalar import times_slope, traced, where
 from opsmith.signature import Attr, Input, Output, Signature
 from opsmith.standard import ops
 
-DIGEST = "e32b843607f0e525"
+DIGEST = "d70e23fa76596e58"
 
 
 @traced
@@ -173,8 +171,8 @@ class LeakyReluOperation(FusedOp):
     )
 
     def __call__(self, x: ArrayLike, negative_slope: float = 0.01, *, out: Any = None) -> Array:
-        _call = self.quick if x.__class__ is _ndarray else self.call
-        return _call(x, out, negative_slope)
+        call = self.quick if x.__class__ is self.ndarray else self.call
+        return call(x, out, negative_slope)
 
     def vjp(
         self,

@@ -6,8 +6,6 @@
 from collections.abc import Sequence
 from typing import Any
 
-from numpy import ndarray as _ndarray
-
 from opsmith import cpu, cuda
 from opsmith.annotations import Array, ArrayLike, Pullback
 from opsmith.fused import FusedOp
@@ -16,7 +14,7 @@ from opsmith.scalar import fma, times_slope, traced, where
 from opsmith.signature import Input, Output, Signature
 from opsmith.standard import ops
 
-DIGEST = "0e2c009ea3ff13d3"
+DIGEST = "d7eebfe2e182b532"
 
 
 @traced
@@ -192,8 +190,8 @@ class LerpOperation(FusedOp):
         *,
         out: Any = None,
     ) -> Array:
-        _call = self.quick if start.__class__ is _ndarray else self.call
-        return _call(start, end, weight, out)
+        call = self.quick if start.__class__ is self.ndarray else self.call
+        return call(start, end, weight, out)
 
     def vjp(
         self,

@@ -6,8 +6,6 @@
 from collections.abc import Sequence
 from typing import Any
 
-from numpy import ndarray as _ndarray
-
 from opsmith import cpu, cuda, host
 from opsmith.annotations import Array, ArrayLike, Pullback
 from opsmith.fused import FusedOp
@@ -16,7 +14,7 @@ from opsmith.scalar import adjoint_scan, linear_scan, shift, times_slope, traced
 from opsmith.signature import Attr, Input, Output, Signature
 from opsmith.standard import ops
 
-DIGEST = "80451f795a580b17"
+DIGEST = "628e8ad34bb8a101"
 
 
 @traced
@@ -564,8 +562,8 @@ class LinearScanOperation(FusedOp):
         *,
         out: Any = None,
     ) -> Array:
-        _call = self.quick if a.__class__ is _ndarray else self.call
-        return _call(a, b, out, axis, reverse)
+        call = self.quick if a.__class__ is self.ndarray else self.call
+        return call(a, b, out, axis, reverse)
 
     def vjp(
         self,

@@ -6,8 +6,6 @@
 from collections.abc import Sequence
 from typing import Any
 
-from numpy import ndarray as _ndarray
-
 from opsmith import cpu, cuda
 from opsmith.annotations import Array, ArrayLike, Pullback
 from opsmith.fused import FusedOp
@@ -16,7 +14,7 @@ from opsmith.scalar import abs, copysign, exp, expm1, fma, log, over_slope, reca
 from opsmith.signature import Input, Output, Signature
 from opsmith.standard import ops
 
-DIGEST = "2bc7b33b9df2b98c"
+DIGEST = "ed593a0b46fb6d6b"
 
 
 @traced
@@ -174,8 +172,8 @@ class Log1mexpOperation(FusedOp):
     )
 
     def __call__(self, x: ArrayLike, *, out: Any = None) -> Array:
-        _call = self.quick if x.__class__ is _ndarray else self.call
-        return _call(x, out)
+        call = self.quick if x.__class__ is self.ndarray else self.call
+        return call(x, out)
 
     def vjp(
         self,

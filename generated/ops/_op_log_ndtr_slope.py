@@ -6,8 +6,6 @@
 from collections.abc import Sequence
 from typing import Any
 
-from numpy import ndarray as _ndarray
-
 from opsmith import cpu, cuda
 from opsmith.annotations import Array, ArrayLike, Pullback
 from opsmith.fused import FusedOp
@@ -16,7 +14,7 @@ from opsmith.scalar import erfcx_slope, log_ndtr_slope, recall, times_slope, tra
 from opsmith.signature import Input, Output, Signature
 from opsmith.standard import ops
 
-DIGEST = "eaab8e039baaee8e"
+DIGEST = "7a78ca8187938f49"
 
 
 @traced
@@ -199,8 +197,8 @@ class LogNdtrSlopeOperation(FusedOp):
     )
 
     def __call__(self, x: ArrayLike, *, out: Any = None) -> Array:
-        _call = self.quick if x.__class__ is _ndarray else self.call
-        return _call(x, out)
+        call = self.quick if x.__class__ is self.ndarray else self.call
+        return call(x, out)
 
     def vjp(
         self,

@@ -6,8 +6,6 @@
 from collections.abc import Sequence
 from typing import Any
 
-from numpy import ndarray as _ndarray
-
 from opsmith import cpu, cuda
 from opsmith.annotations import Array, ArrayLike, Pullback
 from opsmith.fused import FusedOp
@@ -16,7 +14,7 @@ from opsmith.scalar import abs, exp, log1p_of_fraction, logistic, recall, times_
 from opsmith.signature import Input, Output, Signature
 from opsmith.standard import ops
 
-DIGEST = "c7c77af0f2cbffac"
+DIGEST = "ce0bfb64f014b943"
 
 
 @traced
@@ -167,8 +165,8 @@ class LogSigmoidOperation(FusedOp):
     )
 
     def __call__(self, x: ArrayLike, *, out: Any = None) -> Array:
-        _call = self.quick if x.__class__ is _ndarray else self.call
-        return _call(x, out)
+        call = self.quick if x.__class__ is self.ndarray else self.call
+        return call(x, out)
 
     def vjp(
         self,

@@ -6,8 +6,6 @@
 from collections.abc import Sequence
 from typing import Any
 
-from numpy import ndarray as _ndarray
-
 from opsmith import cpu, cuda
 from opsmith.annotations import Array, ArrayLike, Pullback
 from opsmith.fused import FusedOp
@@ -16,7 +14,7 @@ from opsmith.scalar import exp, log1p, times_slope, traced, where
 from opsmith.signature import Attr, Input, Output, Signature
 from opsmith.standard import ops
 
-DIGEST = "71be3cb4ed2ca51b"
+DIGEST = "164f0978a73bc1ae"
 
 
 @traced
@@ -364,8 +362,8 @@ class LogSoftmaxOperation(FusedOp):
         *,
         out: Any = None,
     ) -> Array:
-        _call = self.quick if x.__class__ is _ndarray else self.call
-        return _call(x, out, axis)
+        call = self.quick if x.__class__ is self.ndarray else self.call
+        return call(x, out, axis)
 
     def vjp(
         self,

@@ -7,8 +7,6 @@ from collections.abc import Sequence
 from math import inf
 from typing import Any
 
-from numpy import ndarray as _ndarray
-
 from opsmith import cpu, cuda
 from opsmith.annotations import Array, ArrayLike, Pullback
 from opsmith.fused import FusedOp
@@ -28,7 +26,7 @@ from opsmith.scalar import (
 from opsmith.signature import Input, Output, Signature
 from opsmith.standard import ops
 
-DIGEST = "7d59a90eb1b2fd92"
+DIGEST = "978716996f92a8e7"
 
 
 @traced
@@ -218,8 +216,8 @@ class LogaddexpOperation(FusedOp):
     )
 
     def __call__(self, x1: ArrayLike, x2: ArrayLike, *, out: Any = None) -> Array:
-        _call = self.quick if x1.__class__ is _ndarray else self.call
-        return _call(x1, x2, out)
+        call = self.quick if x1.__class__ is self.ndarray else self.call
+        return call(x1, x2, out)
 
     def vjp(
         self,

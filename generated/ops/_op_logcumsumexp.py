@@ -7,8 +7,6 @@ from collections.abc import Sequence
 from math import inf
 from typing import Any
 
-from numpy import ndarray as _ndarray
-
 from opsmith import cpu, cuda, host
 from opsmith.annotations import Array, ArrayLike, Pullback
 from opsmith.fused import FusedOp
@@ -30,7 +28,7 @@ from opsmith.scalar import (
 from opsmith.signature import Attr, Input, Output, Signature
 from opsmith.standard import ops
 
-DIGEST = "e10c67666c0dc74a"
+DIGEST = "578d8d26573a53cb"
 
 
 @traced
@@ -408,8 +406,8 @@ class LogcumsumexpOperation(FusedOp):
         *,
         out: Any = None,
     ) -> Array:
-        _call = self.quick if x.__class__ is _ndarray else self.call
-        return _call(x, out, axis, reverse, exclusive)
+        call = self.quick if x.__class__ is self.ndarray else self.call
+        return call(x, out, axis, reverse, exclusive)
 
     def vjp(
         self,

@@ -6,8 +6,6 @@
 from collections.abc import Sequence
 from typing import Any
 
-from numpy import ndarray as _ndarray
-
 from opsmith import cpu, cuda
 from opsmith.annotations import Array, ArrayLike, Pullback
 from opsmith.fused import FusedOp
@@ -15,7 +13,7 @@ from opsmith.program import Kernels, Pass, Write
 from opsmith.scalar import logical_and, traced
 from opsmith.signature import Input, Output, Signature
 
-DIGEST = "41dd55a2cdf04f73"
+DIGEST = "44cba78fe85a5183"
 
 
 @traced
@@ -69,8 +67,8 @@ class LogicalAndOperation(FusedOp):
     )
 
     def __call__(self, x1: ArrayLike, x2: ArrayLike, *, out: Any = None) -> Array:
-        _call = self.quick if x1.__class__ is _ndarray else self.call
-        return _call(x1, x2, out)
+        call = self.quick if x1.__class__ is self.ndarray else self.call
+        return call(x1, x2, out)
 
     def vjp(
         self,

@@ -6,8 +6,6 @@
 from collections.abc import Sequence
 from typing import Any
 
-from numpy import ndarray as _ndarray
-
 from opsmith import cpu, cuda
 from opsmith.annotations import Array, ArrayLike, Pullback
 from opsmith.fused import FusedOp
@@ -15,7 +13,7 @@ from opsmith.program import Kernels, Pass, Write
 from opsmith.scalar import logical_not, traced
 from opsmith.signature import Input, Output, Signature
 
-DIGEST = "105a7b28683c0e75"
+DIGEST = "066d49582f622b90"
 
 
 @traced
@@ -69,8 +67,8 @@ class LogicalNotOperation(FusedOp):
     )
 
     def __call__(self, x: ArrayLike, *, out: Any = None) -> Array:
-        _call = self.quick if x.__class__ is _ndarray else self.call
-        return _call(x, out)
+        call = self.quick if x.__class__ is self.ndarray else self.call
+        return call(x, out)
 
     def vjp(
         self,

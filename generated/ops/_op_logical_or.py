@@ -6,8 +6,6 @@
 from collections.abc import Sequence
 from typing import Any
 
-from numpy import ndarray as _ndarray
-
 from opsmith import cpu, cuda
 from opsmith.annotations import Array, ArrayLike, Pullback
 from opsmith.fused import FusedOp
@@ -15,7 +13,7 @@ from opsmith.program import Kernels, Pass, Write
 from opsmith.scalar import logical_or, traced
 from opsmith.signature import Input, Output, Signature
 
-DIGEST = "2587d19ff4e17d34"
+DIGEST = "0997371c8bd2c6c7"
 
 
 @traced
@@ -69,8 +67,8 @@ class LogicalOrOperation(FusedOp):
     )
 
     def __call__(self, x1: ArrayLike, x2: ArrayLike, *, out: Any = None) -> Array:
-        _call = self.quick if x1.__class__ is _ndarray else self.call
-        return _call(x1, x2, out)
+        call = self.quick if x1.__class__ is self.ndarray else self.call
+        return call(x1, x2, out)
 
     def vjp(
         self,

@@ -6,8 +6,6 @@
 from collections.abc import Sequence
 from typing import Any
 
-from numpy import ndarray as _ndarray
-
 from opsmith import cpu, cuda
 from opsmith.annotations import Array, ArrayLike, Pullback
 from opsmith.fused import FusedOp
@@ -24,7 +22,7 @@ from opsmith.scalar import (
 from opsmith.signature import Input, Output, Signature
 from opsmith.standard import ops
 
-DIGEST = "85b60952719f2903"
+DIGEST = "6030c8051a6b178a"
 
 
 @traced
@@ -197,8 +195,8 @@ class LogisticGateOperation(FusedOp):
     )
 
     def __call__(self, x: ArrayLike, logit: ArrayLike, *, out: Any = None) -> Array:
-        _call = self.quick if x.__class__ is _ndarray else self.call
-        return _call(x, logit, out)
+        call = self.quick if x.__class__ is self.ndarray else self.call
+        return call(x, logit, out)
 
     def vjp(
         self,

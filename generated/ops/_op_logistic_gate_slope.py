@@ -6,8 +6,6 @@
 from collections.abc import Sequence
 from typing import Any
 
-from numpy import ndarray as _ndarray
-
 from opsmith import cpu, cuda
 from opsmith.annotations import Array, ArrayLike, Pullback
 from opsmith.fused import FusedOp
@@ -25,7 +23,7 @@ from opsmith.scalar import (
 from opsmith.signature import Input, Output, Signature
 from opsmith.standard import ops
 
-DIGEST = "382bf04931a21417"
+DIGEST = "a0b66ab67ced3887"
 
 
 @traced
@@ -202,8 +200,8 @@ class LogisticGateSlopeOperation(FusedOp):
     )
 
     def __call__(self, factor: ArrayLike, logit: ArrayLike, *, out: Any = None) -> Array:
-        _call = self.quick if factor.__class__ is _ndarray else self.call
-        return _call(factor, logit, out)
+        call = self.quick if factor.__class__ is self.ndarray else self.call
+        return call(factor, logit, out)
 
     def vjp(
         self,

@@ -6,8 +6,6 @@
 from collections.abc import Sequence
 from typing import Any
 
-from numpy import ndarray as _ndarray
-
 from opsmith import cpu, cuda, host
 from opsmith.annotations import Array, ArrayLike, Pullback
 from opsmith.composite import CompositeOp, Steps
@@ -17,7 +15,7 @@ from opsmith.scalar import logical_and, traced, where
 from opsmith.signature import Attr, Input, Output, Signature
 from opsmith.standard import ops
 
-DIGEST = "7ba0e5607fa4f23c"
+DIGEST = "3f6297c44185d56f"
 
 
 @traced
@@ -203,8 +201,8 @@ class MatrixBandPartOperation(CompositeOp):
     )
 
     def __call__(self, x: ArrayLike, num_lower: int, num_upper: int, *, out: Any = None) -> Array:
-        _call = self.quick if x.__class__ is _ndarray else self.call
-        return _call(x, out, num_lower, num_upper)
+        call = self.quick if x.__class__ is self.ndarray else self.call
+        return call(x, out, num_lower, num_upper)
 
     def vjp(
         self,

@@ -6,8 +6,6 @@
 from collections.abc import Sequence
 from typing import Any
 
-from numpy import ndarray as _ndarray
-
 from opsmith import host, library
 from opsmith.annotations import Array, ArrayLike, Pullback
 from opsmith.composite import CompositeOp, Steps
@@ -15,7 +13,7 @@ from opsmith.program import Rule
 from opsmith.signature import Input, Output, Signature
 from opsmith.standard import ops
 
-DIGEST = "dd7bde33d20684fa"
+DIGEST = "350edd8631b647d8"
 
 
 def forward(x: Any) -> Any:
@@ -44,8 +42,8 @@ class MatrixDiagPartOperation(CompositeOp):
     )
 
     def __call__(self, x: ArrayLike, *, out: Any = None) -> Array:
-        _call = self.quick if x.__class__ is _ndarray else self.call
-        return _call(x, out)
+        call = self.quick if x.__class__ is self.ndarray else self.call
+        return call(x, out)
 
     def vjp(
         self,

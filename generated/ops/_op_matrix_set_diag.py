@@ -6,8 +6,6 @@
 from collections.abc import Sequence
 from typing import Any
 
-from numpy import ndarray as _ndarray
-
 from opsmith import cpu, cuda, host
 from opsmith.annotations import Array, ArrayLike, Pullback
 from opsmith.composite import CompositeOp, Steps
@@ -17,7 +15,7 @@ from opsmith.scalar import traced, where
 from opsmith.signature import Input, Output, Signature
 from opsmith.standard import ops
 
-DIGEST = "c3442c97dc47497c"
+DIGEST = "2dc07eaec3cff0ef"
 
 
 @traced
@@ -203,8 +201,8 @@ class MatrixSetDiagOperation(CompositeOp):
     )
 
     def __call__(self, x: ArrayLike, diagonal: ArrayLike, *, out: Any = None) -> Array:
-        _call = self.quick if x.__class__ is _ndarray else self.call
-        return _call(x, diagonal, out)
+        call = self.quick if x.__class__ is self.ndarray else self.call
+        return call(x, diagonal, out)
 
     def vjp(
         self,

@@ -6,14 +6,12 @@
 from collections.abc import Sequence
 from typing import Any
 
-from numpy import ndarray as _ndarray
-
 from opsmith.annotations import Array, ArrayLike, Pullback
 from opsmith.composite import CompositeOp, Steps
 from opsmith.signature import Input, Output, Signature
 from opsmith.standard import ops
 
-DIGEST = "43ff7e596530df9b"
+DIGEST = "570f355acf0fdea5"
 
 
 def forward(x: Any) -> Any:
@@ -37,8 +35,8 @@ class MatrixTransposeOperation(CompositeOp):
     )
 
     def __call__(self, x: ArrayLike, *, out: Any = None) -> Array:
-        _call = self.quick if x.__class__ is _ndarray else self.call
-        return _call(x, out)
+        call = self.quick if x.__class__ is self.ndarray else self.call
+        return call(x, out)
 
     def vjp(
         self,

@@ -7,8 +7,6 @@ from collections.abc import Sequence
 from math import inf
 from typing import Any
 
-from numpy import ndarray as _ndarray
-
 from opsmith import cpu, cuda
 from opsmith.annotations import Array, ArrayLike, Pullback
 from opsmith.fused import FusedOp
@@ -28,7 +26,7 @@ from opsmith.scalar import (
 from opsmith.signature import Attr, Input, Output, Signature
 from opsmith.standard import ops
 
-DIGEST = "ef541ebda3669cef"
+DIGEST = "4ff9c8b3019dd2e8"
 
 
 @traced
@@ -320,8 +318,8 @@ class MeanOperation(FusedOp):
         *,
         out: Any = None,
     ) -> Array:
-        _call = self.quick if x.__class__ is _ndarray else self.call
-        return _call(x, out, axis, keepdims)
+        call = self.quick if x.__class__ is self.ndarray else self.call
+        return call(x, out, axis, keepdims)
 
     def vjp(
         self,

@@ -7,8 +7,6 @@ from collections.abc import Sequence
 from math import inf
 from typing import Any
 
-from numpy import ndarray as _ndarray
-
 from opsmith import cpu, cuda, host
 from opsmith.annotations import Array, ArrayLike, Pullback
 from opsmith.fused import FusedOp
@@ -29,7 +27,7 @@ from opsmith.scalar import (
 from opsmith.signature import Attr, Input, Output, Signature
 from opsmith.standard import ops
 
-DIGEST = "b13212afafe809be"
+DIGEST = "fc49f10bbef47862"
 
 
 @traced
@@ -554,8 +552,8 @@ class MomentsOperation(FusedOp):
         *,
         out: Any = None,
     ) -> tuple[Array, Array]:
-        _call = self.quick if x.__class__ is _ndarray else self.call
-        return _call(x, out, axis, keepdims)
+        call = self.quick if x.__class__ is self.ndarray else self.call
+        return call(x, out, axis, keepdims)
 
     def vjp(
         self,

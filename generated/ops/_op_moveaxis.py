@@ -6,8 +6,6 @@
 from collections.abc import Sequence
 from typing import Any
 
-from numpy import ndarray as _ndarray
-
 from opsmith import library
 from opsmith.annotations import Array, ArrayLike, Pullback
 from opsmith.composite import CompositeOp, Steps
@@ -15,7 +13,7 @@ from opsmith.program import Rule
 from opsmith.signature import Attr, Input, Output, Signature
 from opsmith.standard import ops
 
-DIGEST = "f7ca6c8241e19445"
+DIGEST = "e25aa518fe909482"
 
 
 def forward(x: Any, source: Any, destination: Any) -> Any:
@@ -52,8 +50,8 @@ class MoveaxisOperation(CompositeOp):
         *,
         out: Any = None,
     ) -> Array:
-        _call = self.quick if x.__class__ is _ndarray else self.call
-        return _call(x, out, source, destination)
+        call = self.quick if x.__class__ is self.ndarray else self.call
+        return call(x, out, source, destination)
 
     def vjp(
         self,

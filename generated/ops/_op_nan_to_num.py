@@ -7,8 +7,6 @@ from collections.abc import Sequence
 from math import inf
 from typing import Any
 
-from numpy import ndarray as _ndarray
-
 from opsmith import cpu, cuda, host
 from opsmith.annotations import Array, ArrayLike, Pullback
 from opsmith.fused import FusedOp
@@ -17,7 +15,7 @@ from opsmith.scalar import abs, highest_finite, lowest_finite, traced, where
 from opsmith.signature import Attr, Input, Output, Signature
 from opsmith.standard import ops
 
-DIGEST = "700b197ec831e18a"
+DIGEST = "ec28cae6466443ac"
 
 
 @traced
@@ -183,8 +181,8 @@ class NanToNumOperation(FusedOp):
         *,
         out: Any = None,
     ) -> Array:
-        _call = self.quick if x.__class__ is _ndarray else self.call
-        return _call(x, out, nan, posinf, neginf)
+        call = self.quick if x.__class__ is self.ndarray else self.call
+        return call(x, out, nan, posinf, neginf)
 
     def vjp(
         self,

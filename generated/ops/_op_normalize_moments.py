@@ -6,8 +6,6 @@
 from collections.abc import Sequence
 from typing import Any
 
-from numpy import ndarray as _ndarray
-
 from opsmith import cpu, cuda
 from opsmith.annotations import Array, ArrayLike, Pullback
 from opsmith.fused import FusedOp
@@ -16,7 +14,7 @@ from opsmith.scalar import maximum, over_slope, times_slope, traced
 from opsmith.signature import Input, Output, Signature
 from opsmith.standard import ops
 
-DIGEST = "1bd2d0c5469dfbf3"
+DIGEST = "02af7f41ba4b85ee"
 
 
 @traced
@@ -240,8 +238,8 @@ class NormalizeMomentsOperation(FusedOp):
         *,
         out: Any = None,
     ) -> tuple[Array, Array]:
-        _call = self.quick if counts.__class__ is _ndarray else self.call
-        return _call(counts, mean_ss, variance_ss, shift, out)
+        call = self.quick if counts.__class__ is self.ndarray else self.call
+        return call(counts, mean_ss, variance_ss, shift, out)
 
     def vjp(
         self,

@@ -6,8 +6,6 @@
 from collections.abc import Sequence
 from typing import Any
 
-from numpy import ndarray as _ndarray
-
 from opsmith import cpu, cuda
 from opsmith.annotations import Array, ArrayLike, Pullback
 from opsmith.fused import FusedOp
@@ -16,7 +14,7 @@ from opsmith.scalar import traced
 from opsmith.signature import Attr, Input, Output, Signature
 from opsmith.standard import ops
 
-DIGEST = "e290d447349185db"
+DIGEST = "0ebd013ced3843bb"
 
 
 @traced
@@ -192,8 +190,8 @@ class NumPresentOperation(FusedOp):
         *,
         out: Any = None,
     ) -> Array:
-        _call = self.quick if losses.__class__ is _ndarray else self.call
-        return _call(losses, weights, out, axis, keepdims)
+        call = self.quick if losses.__class__ is self.ndarray else self.call
+        return call(losses, weights, out, axis, keepdims)
 
     def vjp(
         self,

@@ -6,8 +6,6 @@
 from collections.abc import Sequence
 from typing import Any
 
-from numpy import ndarray as _ndarray
-
 from opsmith import cpu, cuda
 from opsmith.annotations import Array, ArrayLike, Pullback
 from opsmith.fused import FusedOp
@@ -15,7 +13,7 @@ from opsmith.program import Kernels, Pass, Write
 from opsmith.scalar import on_axis, traced
 from opsmith.signature import Input, Output, Signature
 
-DIGEST = "f70d205b13b19788"
+DIGEST = "d79fcf1c8582c573"
 
 
 @traced
@@ -68,8 +66,8 @@ class OnAxisOperation(FusedOp):
     )
 
     def __call__(self, index: ArrayLike, *, out: Any = None) -> Array:
-        _call = self.quick if index.__class__ is _ndarray else self.call
-        return _call(index, out)
+        call = self.quick if index.__class__ is self.ndarray else self.call
+        return call(index, out)
 
     def vjp(
         self,

@@ -7,8 +7,6 @@ from collections.abc import Sequence
 from math import inf
 from typing import Any
 
-from numpy import ndarray as _ndarray
-
 from opsmith import cpu, cuda
 from opsmith.annotations import Array, ArrayLike, Pullback
 from opsmith.fused import FusedOp
@@ -31,7 +29,7 @@ from opsmith.scalar import (
 from opsmith.signature import Input, Output, Signature
 from opsmith.standard import ops
 
-DIGEST = "45c684415c051c6f"
+DIGEST = "3cb02b1675877639"
 
 
 @traced
@@ -280,8 +278,8 @@ class OtherFactorsOperation(FusedOp):
         *,
         out: Any = None,
     ) -> Array:
-        _call = self.quick if factor.__class__ is _ndarray else self.call
-        return _call(factor, significand, exponent, specials, out)
+        call = self.quick if factor.__class__ is self.ndarray else self.call
+        return call(factor, significand, exponent, specials, out)
 
     def vjp(
         self,

@@ -7,8 +7,6 @@ from collections.abc import Sequence
 from math import inf
 from typing import Any
 
-from numpy import ndarray as _ndarray
-
 from opsmith import cpu, cuda
 from opsmith.annotations import Array, ArrayLike, Pullback
 from opsmith.fused import FusedOp
@@ -27,7 +25,7 @@ from opsmith.scalar import (
 from opsmith.signature import Input, Output, Signature
 from opsmith.standard import ops
 
-DIGEST = "dba637e47f2267f1"
+DIGEST = "946dcd16268b5fb5"
 
 
 @traced
@@ -206,8 +204,8 @@ class OtherInfinitiesOperation(FusedOp):
         *,
         out: Any = None,
     ) -> Array:
-        _call = self.quick if x.__class__ is _ndarray else self.call
-        return _call(x, count, product, out)
+        call = self.quick if x.__class__ is self.ndarray else self.call
+        return call(x, count, product, out)
 
     def vjp(
         self,

@@ -7,8 +7,6 @@ from collections.abc import Sequence
 from math import inf
 from typing import Any
 
-from numpy import ndarray as _ndarray
-
 from opsmith import cpu, cuda
 from opsmith.annotations import Array, ArrayLike, Pullback
 from opsmith.fused import FusedOp
@@ -30,7 +28,7 @@ from opsmith.scalar import (
 from opsmith.signature import Attr, Input, Output, Signature
 from opsmith.standard import ops
 
-DIGEST = "967e77fb49bd8b5e"
+DIGEST = "8bc368259e728580"
 
 
 @traced
@@ -685,8 +683,8 @@ class OtherSpecialsOperation(FusedOp):
         *,
         out: Any = None,
     ) -> Array:
-        _call = self.quick if x.__class__ is _ndarray else self.call
-        return _call(x, out, axis)
+        call = self.quick if x.__class__ is self.ndarray else self.call
+        return call(x, out, axis)
 
     def vjp(
         self,

@@ -6,8 +6,6 @@
 from collections.abc import Sequence
 from typing import Any
 
-from numpy import ndarray as _ndarray
-
 from opsmith import cpu, cuda
 from opsmith.annotations import Array, ArrayLike, Pullback
 from opsmith.fused import FusedOp
@@ -16,7 +14,7 @@ from opsmith.scalar import traced, where
 from opsmith.signature import Input, Output, Signature
 from opsmith.standard import ops
 
-DIGEST = "32043a40d596d431"
+DIGEST = "0805d3b8fae7d5b5"
 
 
 @traced
@@ -197,8 +195,8 @@ class OtherZerosOperation(FusedOp):
         *,
         out: Any = None,
     ) -> Array:
-        _call = self.quick if x.__class__ is _ndarray else self.call
-        return _call(x, count, product, total, out)
+        call = self.quick if x.__class__ is self.ndarray else self.call
+        return call(x, count, product, total, out)
 
     def vjp(
         self,

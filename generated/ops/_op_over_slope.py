@@ -6,8 +6,6 @@
 from collections.abc import Sequence
 from typing import Any
 
-from numpy import ndarray as _ndarray
-
 from opsmith import cpu, cuda
 from opsmith.annotations import Array, ArrayLike, Pullback
 from opsmith.fused import FusedOp
@@ -16,7 +14,7 @@ from opsmith.scalar import conj, over_slope, times_slope, traced
 from opsmith.signature import Input, Output, Signature
 from opsmith.standard import ops
 
-DIGEST = "c739b9d7f2542630"
+DIGEST = "a5f5f141f1b637ec"
 
 
 @traced
@@ -268,8 +266,8 @@ class OverSlopeOperation(FusedOp):
     )
 
     def __call__(self, cotangent: ArrayLike, divisor: ArrayLike, *, out: Any = None) -> Array:
-        _call = self.quick if cotangent.__class__ is _ndarray else self.call
-        return _call(cotangent, divisor, out)
+        call = self.quick if cotangent.__class__ is self.ndarray else self.call
+        return call(cotangent, divisor, out)
 
     def vjp(
         self,

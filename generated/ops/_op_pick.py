@@ -6,8 +6,6 @@
 from collections.abc import Sequence
 from typing import Any
 
-from numpy import ndarray as _ndarray
-
 from opsmith import cpu, cuda
 from opsmith.annotations import Array, ArrayLike, Pullback
 from opsmith.fused import FusedOp
@@ -16,7 +14,7 @@ from opsmith.scalar import on_axis, traced, where
 from opsmith.signature import Attr, Input, Output, Signature
 from opsmith.standard import ops
 
-DIGEST = "d23f76de7c06f781"
+DIGEST = "f2701da090beabb0"
 
 
 @traced
@@ -294,8 +292,8 @@ class PickOperation(FusedOp):
         *,
         out: Any = None,
     ) -> Array:
-        _call = self.quick if x.__class__ is _ndarray else self.call
-        return _call(x, index, out, axis, keepdims, check)
+        call = self.quick if x.__class__ is self.ndarray else self.call
+        return call(x, index, out, axis, keepdims, check)
 
     def vjp(
         self,

@@ -7,8 +7,6 @@ from collections.abc import Sequence
 from math import inf
 from typing import Any
 
-from numpy import ndarray as _ndarray
-
 from opsmith import cpu, cuda
 from opsmith.annotations import Array, ArrayLike, Pullback
 from opsmith.fused import FusedOp
@@ -17,7 +15,7 @@ from opsmith.scalar import exp, fma, logical_or, recall, times_slope, traced, wh
 from opsmith.signature import Input, Output, Signature
 from opsmith.standard import ops
 
-DIGEST = "2f656cd86393e9a9"
+DIGEST = "849cc3c786f8c97d"
 
 
 @traced
@@ -175,8 +173,8 @@ class PoissonNllOperation(FusedOp):
     )
 
     def __call__(self, log_rate: ArrayLike, counts: ArrayLike, *, out: Any = None) -> Array:
-        _call = self.quick if log_rate.__class__ is _ndarray else self.call
-        return _call(log_rate, counts, out)
+        call = self.quick if log_rate.__class__ is self.ndarray else self.call
+        return call(log_rate, counts, out)
 
     def vjp(
         self,

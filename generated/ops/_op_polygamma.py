@@ -6,8 +6,6 @@
 from collections.abc import Sequence
 from typing import Any
 
-from numpy import ndarray as _ndarray
-
 from opsmith import cpu, cuda, host
 from opsmith.annotations import Array, ArrayLike, Pullback
 from opsmith.fused import FusedOp
@@ -16,7 +14,7 @@ from opsmith.scalar import polygamma, recall, times_slope, traced
 from opsmith.signature import Attr, Input, Output, Signature
 from opsmith.standard import ops
 
-DIGEST = "6f5e9020d8d42c02"
+DIGEST = "b8e508b9d5699004"
 
 
 @traced
@@ -173,8 +171,8 @@ class PolygammaOperation(FusedOp):
     )
 
     def __call__(self, x: ArrayLike, n: int, *, out: Any = None) -> Array:
-        _call = self.quick if x.__class__ is _ndarray else self.call
-        return _call(x, out, n)
+        call = self.quick if x.__class__ is self.ndarray else self.call
+        return call(x, out, n)
 
     def vjp(
         self,

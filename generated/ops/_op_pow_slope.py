@@ -7,8 +7,6 @@ from collections.abc import Sequence
 from math import inf
 from typing import Any
 
-from numpy import ndarray as _ndarray
-
 from opsmith import cpu, cuda
 from opsmith.annotations import Array, ArrayLike, Pullback
 from opsmith.fused import FusedOp
@@ -31,7 +29,7 @@ from opsmith.scalar import (
 from opsmith.signature import Input, Output, Signature
 from opsmith.standard import ops
 
-DIGEST = "7c0ea9d9cc9affe8"
+DIGEST = "efc48e510fb9e834"
 
 
 @traced
@@ -212,8 +210,8 @@ class PowSlopeOperation(FusedOp):
     )
 
     def __call__(self, x1: ArrayLike, x2: ArrayLike, *, out: Any = None) -> Array:
-        _call = self.quick if x1.__class__ is _ndarray else self.call
-        return _call(x1, x2, out)
+        call = self.quick if x1.__class__ is self.ndarray else self.call
+        return call(x1, x2, out)
 
     def vjp(
         self,

@@ -6,8 +6,6 @@
 from collections.abc import Sequence
 from typing import Any
 
-from numpy import ndarray as _ndarray
-
 from opsmith import cpu, cuda
 from opsmith.annotations import Array, ArrayLike, Pullback
 from opsmith.fused import FusedOp
@@ -16,7 +14,7 @@ from opsmith.scalar import range_scale, traced
 from opsmith.signature import Input, Output, Signature
 from opsmith.standard import ops
 
-DIGEST = "2f9d0492e1663031"
+DIGEST = "adbed1feff5a90b4"
 
 
 @traced
@@ -155,8 +153,8 @@ class RangeScaleOperation(FusedOp):
     )
 
     def __call__(self, square: ArrayLike, *, out: Any = None) -> Array:
-        _call = self.quick if square.__class__ is _ndarray else self.call
-        return _call(square, out)
+        call = self.quick if square.__class__ is self.ndarray else self.call
+        return call(square, out)
 
     def vjp(
         self,

@@ -6,8 +6,6 @@
 from collections.abc import Sequence
 from typing import Any
 
-from numpy import ndarray as _ndarray
-
 from opsmith import cpu, cuda
 from opsmith.annotations import Array, ArrayLike, Pullback
 from opsmith.fused import FusedOp
@@ -15,7 +13,7 @@ from opsmith.program import Kernels, Pass, Write
 from opsmith.scalar import rarely, traced
 from opsmith.signature import Input, Output, Signature
 
-DIGEST = "d8f9e1eb63f732da"
+DIGEST = "ce84794ece64b5d1"
 
 
 @traced
@@ -69,8 +67,8 @@ class RarelyOperation(FusedOp):
     )
 
     def __call__(self, condition: ArrayLike, *, out: Any = None) -> Array:
-        _call = self.quick if condition.__class__ is _ndarray else self.call
-        return _call(condition, out)
+        call = self.quick if condition.__class__ is self.ndarray else self.call
+        return call(condition, out)
 
     def vjp(
         self,

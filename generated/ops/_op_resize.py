@@ -6,8 +6,6 @@
 from collections.abc import Sequence
 from typing import Any
 
-from numpy import ndarray as _ndarray
-
 from opsmith import host, library
 from opsmith.annotations import Array, ArrayLike, Pullback
 from opsmith.composite import CompositeOp, Steps
@@ -15,7 +13,7 @@ from opsmith.program import Rule
 from opsmith.signature import Attr, Input, Output, Signature
 from opsmith.standard import ops
 
-DIGEST = "e242eebc22008fdf"
+DIGEST = "f82f54292bca5e88"
 
 
 def forward(x: Any, shape: Any) -> Any:
@@ -45,8 +43,8 @@ class ResizeOperation(CompositeOp):
     )
 
     def __call__(self, x: ArrayLike, shape: int | Sequence[int], *, out: Any = None) -> Array:
-        _call = self.quick if x.__class__ is _ndarray else self.call
-        return _call(x, out, shape)
+        call = self.quick if x.__class__ is self.ndarray else self.call
+        return call(x, out, shape)
 
     def vjp(
         self,

@@ -6,15 +6,13 @@
 from collections.abc import Sequence
 from typing import Any
 
-from numpy import ndarray as _ndarray
-
 from opsmith import host
 from opsmith.annotations import Array, ArrayLike, Pullback
 from opsmith.composite import CompositeOp, Steps
 from opsmith.signature import Attr, Input, Output, Signature
 from opsmith.standard import ops
 
-DIGEST = "8ebeb9ae9c9d2e07"
+DIGEST = "0ad1a573de4e58c4"
 
 
 def forward(x: Any, n: Any, axis: Any) -> Any:
@@ -48,8 +46,8 @@ class ResizeAxisOperation(CompositeOp):
     )
 
     def __call__(self, x: ArrayLike, n: int, axis: int = -1, *, out: Any = None) -> Array:
-        _call = self.quick if x.__class__ is _ndarray else self.call
-        return _call(x, out, n, axis)
+        call = self.quick if x.__class__ is self.ndarray else self.call
+        return call(x, out, n, axis)
 
     def vjp(
         self,

@@ -6,14 +6,12 @@
 from collections.abc import Sequence
 from typing import Any, Literal
 
-from numpy import ndarray as _ndarray
-
 from opsmith.annotations import Array, ArrayLike, Pullback
 from opsmith.composite import CompositeOp, Steps
 from opsmith.signature import Attr, Input, Output, Signature
 from opsmith.standard import ops
 
-DIGEST = "764bef8d06dc63c9"
+DIGEST = "ff66fa475a60e088"
 
 
 def forward(x: Any, s: Any, axes: Any, norm: Any) -> Any:
@@ -50,8 +48,8 @@ class Rfft2Operation(CompositeOp):
         *,
         out: Any = None,
     ) -> Array:
-        _call = self.quick if x.__class__ is _ndarray else self.call
-        return _call(x, out, s, axes, norm)
+        call = self.quick if x.__class__ is self.ndarray else self.call
+        return call(x, out, s, axes, norm)
 
     def vjp(
         self,

@@ -6,8 +6,6 @@
 from collections.abc import Sequence
 from typing import Any, Literal
 
-from numpy import ndarray as _ndarray
-
 from opsmith import host, library
 from opsmith.annotations import Array, ArrayLike, Pullback
 from opsmith.composite import CompositeOp, Steps
@@ -15,7 +13,7 @@ from opsmith.program import Rule
 from opsmith.signature import Attr, Input, Output, Signature
 from opsmith.standard import ops
 
-DIGEST = "5a25240aa9baf98a"
+DIGEST = "af9bfb5757d73233"
 
 
 def forward(x: Any, s: Any, axes: Any, norm: Any) -> Any:
@@ -72,8 +70,8 @@ class RfftnOperation(CompositeOp):
         *,
         out: Any = None,
     ) -> Array:
-        _call = self.quick if x.__class__ is _ndarray else self.call
-        return _call(x, out, s, axes, norm)
+        call = self.quick if x.__class__ is self.ndarray else self.call
+        return call(x, out, s, axes, norm)
 
     def vjp(
         self,

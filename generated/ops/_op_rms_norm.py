@@ -6,8 +6,6 @@
 from collections.abc import Sequence
 from typing import Any
 
-from numpy import ndarray as _ndarray
-
 from opsmith import cpu, cuda
 from opsmith.annotations import Array, ArrayLike, Pullback
 from opsmith.fused import FusedOp
@@ -16,7 +14,7 @@ from opsmith.scalar import over_slope, range_scale, rarely, sqrt, times_slope, t
 from opsmith.signature import Attr, Input, Output, Signature
 from opsmith.standard import ops
 
-DIGEST = "c176cc6abb9a1819"
+DIGEST = "2ba46888a31a4df1"
 
 
 @traced
@@ -66,7 +64,8 @@ def forward_3_cpu(tile: int) -> None:
 def forward_4(plain: Any, length: Any, eps: Any, total: Any) -> Any:
     scale = range_scale(plain / length + eps)
     ratio = where(rarely(scale != 1), total, plain) / length
-    return scale, 1 / sqrt(ratio + eps * scale * scale)
+    shrink = 1 / sqrt(ratio + eps * scale * scale)
+    return shrink * scale, scale, shrink
 
 
 def forward_4_cpu(tile: int) -> None:
@@ -123,8 +122,8 @@ def forward_cuda(words: Any) -> None:
 
 
 @traced
-def backward_1(grad: Any, x: Any, scale: Any, shrink: Any, weight: Any) -> Any:
-    standard = x * scale * shrink
+def backward_1(grad: Any, x: Any, inverse: Any, weight: Any) -> Any:
+    standard = x * inverse
     term = times_slope(times_slope(grad, weight, False), standard, False)
     return times_slope(grad, standard, False), term
 
@@ -133,8 +132,8 @@ def backward_1_cpu(tile: int) -> None:
     for number in range(cpu.row_count(tile)):
         row = cpu.open_row(tile, number)
         for vector in range(cpu.vector_count(row)):
-            grad, x, scale, shrink, weight = cpu.load(row, vector)
-            cpu.store(row, vector, backward_1(grad, x, scale, shrink, weight))
+            grad, x, inverse, weight = cpu.load(row, vector)
+            cpu.store(row, vector, backward_1(grad, x, inverse, weight))
         cpu.close_row(row)
 
 
@@ -153,18 +152,17 @@ def backward_2_cpu(tile: int) -> None:
 
 
 @traced
-def backward_3(grad: Any, weight: Any, row_value: Any, x: Any, scale: Any, shrink: Any) -> Any:
-    term = times_slope(row_value, x * scale * shrink, False)
-    term_2 = times_slope(times_slope(grad, weight, False) - term, shrink, False)
-    return times_slope(term_2, scale, False)
+def backward_3(grad: Any, weight: Any, row_value: Any, x: Any, inverse: Any) -> Any:
+    difference = times_slope(grad, weight, False) - times_slope(row_value, x * inverse, False)
+    return times_slope(difference, inverse, False)
 
 
 def backward_3_cpu(tile: int) -> None:
     for number in range(cpu.row_count(tile)):
         row = cpu.open_row(tile, number)
         for vector in range(cpu.vector_count(row)):
-            grad, weight, row_value, x, scale, shrink = cpu.load(row, vector)
-            cpu.store(row, vector, backward_3(grad, weight, row_value, x, scale, shrink))
+            grad, weight, row_value, x, inverse = cpu.load(row, vector)
+            cpu.store(row, vector, backward_3(grad, weight, row_value, x, inverse))
         cpu.close_row(row)
 
 
@@ -191,17 +189,16 @@ def backward_cuda(words: Any) -> None:
 
 
 @traced
-def tangent_1(x_dot: Any, scale: Any, shrink: Any, x: Any) -> Any:
-    term = times_slope(times_slope(x_dot, scale, False), shrink, False)
-    return times_slope(-term, x * scale * shrink, False)
+def tangent_1(x_dot: Any, inverse: Any, x: Any) -> Any:
+    return times_slope(-times_slope(x_dot, inverse, False), x * inverse, False)
 
 
 def tangent_1_cpu(tile: int) -> None:
     for number in range(cpu.row_count(tile)):
         row = cpu.open_row(tile, number)
         for vector in range(cpu.vector_count(row)):
-            x_dot, scale, shrink, x = cpu.load(row, vector)
-            cpu.store(row, vector, tangent_1(x_dot, scale, shrink, x))
+            x_dot, inverse, x = cpu.load(row, vector)
+            cpu.store(row, vector, tangent_1(x_dot, inverse, x))
         cpu.close_row(row)
 
 
@@ -223,15 +220,13 @@ def tangent_2_cpu(tile: int) -> None:
 def tangent_3(
     weight_dot: Any,
     x: Any,
-    scale: Any,
-    shrink: Any,
+    inverse: Any,
     x_dot: Any,
     row_value_2: Any,
     weight: Any,
 ) -> Any:
-    standard = x * scale * shrink
-    term = times_slope(times_slope(x_dot, scale, False), shrink, False)
-    total = term + times_slope(row_value_2, standard, False)
+    standard = x * inverse
+    total = times_slope(x_dot, inverse, False) + times_slope(row_value_2, standard, False)
     return times_slope(weight_dot, standard, False) + times_slope(total, weight, False)
 
 
@@ -239,8 +234,8 @@ def tangent_3_cpu(tile: int) -> None:
     for number in range(cpu.row_count(tile)):
         row = cpu.open_row(tile, number)
         for vector in range(cpu.vector_count(row)):
-            weight_dot, x, scale, shrink, x_dot, row_value_2, weight = cpu.load(row, vector)
-            cpu.store(row, vector, tangent_3(weight_dot, x, scale, shrink, x_dot, row_value_2, weight))
+            weight_dot, x, inverse, x_dot, row_value_2, weight = cpu.load(row, vector)
+            cpu.store(row, vector, tangent_3(weight_dot, x, inverse, x_dot, row_value_2, weight))
         cpu.close_row(row)
 
 
@@ -298,20 +293,19 @@ def gradient_of_x(grad: Any, weight: Any, x: Any, eps: Any, length: Any, frame: 
     scaled_squares_value = ops.scaled_squares(frame.full(x), axis=frame.axis, eps=eps, keepdims=True)
     product = ops.multiply(ops.multiply(eps, scaled_squares_value[0]), scaled_squares_value[0])
     total = ops.add(ops.divide(scaled_squares_value[1], length), product)
-    rsqrt_value = ops.rsqrt(total)
-    product_2 = ops.multiply(ops.multiply(x, scaled_squares_value[0]), rsqrt_value)
-    sum_value = ops.sum(frame.full(ops.times_slope(term, product_2)), axis=frame.axis, keepdims=True)
-    term_2 = ops.times_slope(ops.over_slope(sum_value, length), product_2)
-    term_3 = ops.times_slope(ops.subtract(term, term_2), rsqrt_value)
-    return ops.times_slope(term_3, scaled_squares_value[0])
+    product_2 = ops.multiply(ops.rsqrt(total), scaled_squares_value[0])
+    product_3 = ops.multiply(x, product_2)
+    sum_value = ops.sum(frame.full(ops.times_slope(term, product_3)), axis=frame.axis, keepdims=True)
+    term_2 = ops.times_slope(ops.over_slope(sum_value, length), product_3)
+    return ops.times_slope(ops.subtract(term, term_2), product_2)
 
 
 def gradient_of_weight(grad: Any, x: Any, eps: Any, length: Any, frame: Any) -> Any:
     scaled_squares_value = ops.scaled_squares(frame.full(x), axis=frame.axis, eps=eps, keepdims=True)
     product = ops.multiply(ops.multiply(eps, scaled_squares_value[0]), scaled_squares_value[0])
     total = ops.add(ops.divide(scaled_squares_value[1], length), product)
-    product_2 = ops.multiply(ops.multiply(x, scaled_squares_value[0]), ops.rsqrt(total))
-    return ops.times_slope(grad, product_2)
+    product_2 = ops.multiply(ops.rsqrt(total), scaled_squares_value[0])
+    return ops.times_slope(grad, ops.multiply(x, product_2))
 
 
 class RmsNormOperation(FusedOp):
@@ -319,8 +313,9 @@ class RmsNormOperation(FusedOp):
 
         scale, squares = scaled_squares(x, eps=eps)
         shrink = rsqrt(squares / length() + eps * scale * scale)
-        standard = x * scale * shrink
-        out = standard * weight
+        inverse = shrink * scale
+        standard = x * inverse
+        out = x * scale * shrink * weight
     """
 
     signature = Signature(
@@ -359,7 +354,11 @@ class RmsNormOperation(FusedOp):
             Pass(
                 forward_4,
                 reads=("plain", "length", "eps", "total"),
-                writes=(Write("scale", needs=("plain", "length", "eps")), Write("shrink")),
+                writes=(
+                    Write("inverse"),
+                    Write("scale", needs=("plain", "length", "eps")),
+                    Write("shrink"),
+                ),
                 cpu=forward_4_cpu,
                 cuda=forward_cuda,
                 per_row=True,
@@ -375,9 +374,9 @@ class RmsNormOperation(FusedOp):
         backward=(
             Pass(
                 backward_1,
-                reads=("out.grad", "x", "scale", "shrink", "weight"),
+                reads=("out.grad", "x", "inverse", "weight"),
                 writes=(
-                    Write("weight.grad", needs=("out.grad", "x", "scale", "shrink")),
+                    Write("weight.grad", needs=("out.grad", "x", "inverse")),
                     Write("total_2", reduce="sum"),
                 ),
                 cpu=backward_1_cpu,
@@ -393,7 +392,7 @@ class RmsNormOperation(FusedOp):
             ),
             Pass(
                 backward_3,
-                reads=("out.grad", "weight", "row_value", "x", "scale", "shrink"),
+                reads=("out.grad", "weight", "row_value", "x", "inverse"),
                 writes=(Write("x.grad"),),
                 cpu=backward_3_cpu,
                 cuda=backward_cuda,
@@ -402,7 +401,7 @@ class RmsNormOperation(FusedOp):
         tangent=(
             Pass(
                 tangent_1,
-                reads=("x.dot", "scale", "shrink", "x"),
+                reads=("x.dot", "inverse", "x"),
                 writes=(Write("total_3", reduce="sum"),),
                 cpu=tangent_1_cpu,
                 cuda=tangent_cuda,
@@ -417,13 +416,13 @@ class RmsNormOperation(FusedOp):
             ),
             Pass(
                 tangent_3,
-                reads=("weight.dot", "x", "scale", "shrink", "x.dot", "row_value_2", "weight"),
+                reads=("weight.dot", "x", "inverse", "x.dot", "row_value_2", "weight"),
                 writes=(Write("out.dot"),),
                 cpu=tangent_3_cpu,
                 cuda=tangent_cuda,
             ),
         ),
-        saved=("x", "weight", "scale", "shrink"),
+        saved=("x", "weight", "inverse"),
         settings=settings,
         rules={
             "x": Rule(gradient_of_x, ("out.grad", "weight", "x", "eps", "length", ".frame")),
@@ -440,8 +439,8 @@ class RmsNormOperation(FusedOp):
         *,
         out: Any = None,
     ) -> Array:
-        _call = self.quick if x.__class__ is _ndarray else self.call
-        return _call(x, weight, out, axis, eps)
+        call = self.quick if x.__class__ is self.ndarray else self.call
+        return call(x, weight, out, axis, eps)
 
     def vjp(
         self,

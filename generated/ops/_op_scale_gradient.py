@@ -6,8 +6,6 @@
 from collections.abc import Sequence
 from typing import Any
 
-from numpy import ndarray as _ndarray
-
 from opsmith import cpu, cuda
 from opsmith.annotations import Array, ArrayLike, Pullback
 from opsmith.fused import FusedOp
@@ -16,7 +14,7 @@ from opsmith.scalar import times_slope, traced
 from opsmith.signature import Attr, Input, Output, Signature
 from opsmith.standard import ops
 
-DIGEST = "c9d124fb16c416a3"
+DIGEST = "ceb8fe7b5336e750"
 
 
 @traced
@@ -166,8 +164,8 @@ class ScaleGradientOperation(FusedOp):
     )
 
     def __call__(self, x: ArrayLike, factor: float, *, out: Any = None) -> Array:
-        _call = self.quick if x.__class__ is _ndarray else self.call
-        return _call(x, out, factor)
+        call = self.quick if x.__class__ is self.ndarray else self.call
+        return call(x, out, factor)
 
     def vjp(
         self,

@@ -6,8 +6,6 @@
 from collections.abc import Sequence
 from typing import Any
 
-from numpy import ndarray as _ndarray
-
 from opsmith import cpu, cuda
 from opsmith.annotations import Array, ArrayLike, Pullback
 from opsmith.fused import FusedOp
@@ -16,7 +14,7 @@ from opsmith.scalar import logical_or, times_slope, traced, where
 from opsmith.signature import Attr, Input, Output, Signature
 from opsmith.standard import ops
 
-DIGEST = "da3d1683314fc6fc"
+DIGEST = "3919012c5da164c1"
 
 
 @traced
@@ -182,8 +180,8 @@ class ScaleMirroredOperation(FusedOp):
         *,
         out: Any = None,
     ) -> Array:
-        _call = self.quick if x.__class__ is _ndarray else self.call
-        return _call(x, out, n, factor, axis)
+        call = self.quick if x.__class__ is self.ndarray else self.call
+        return call(x, out, n, factor, axis)
 
     def vjp(
         self,

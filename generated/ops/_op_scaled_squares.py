@@ -6,8 +6,6 @@
 from collections.abc import Sequence
 from typing import Any
 
-from numpy import ndarray as _ndarray
-
 from opsmith import cpu, cuda
 from opsmith.annotations import Array, ArrayLike, Pullback
 from opsmith.fused import FusedOp
@@ -26,7 +24,7 @@ from opsmith.scalar import (
 from opsmith.signature import Attr, Input, Output, Signature
 from opsmith.standard import ops
 
-DIGEST = "1ea89f795c0b464a"
+DIGEST = "83c3d8e813a5d059"
 
 
 @traced
@@ -682,8 +680,8 @@ class ScaledSquaresOperation(FusedOp):
         *,
         out: Any = None,
     ) -> tuple[Array, Array]:
-        _call = self.quick if x.__class__ is _ndarray else self.call
-        return _call(x, out, axis, eps, keepdims)
+        call = self.quick if x.__class__ is self.ndarray else self.call
+        return call(x, out, axis, eps, keepdims)
 
     def vjp(
         self,

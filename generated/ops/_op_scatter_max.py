@@ -6,8 +6,6 @@
 from collections.abc import Sequence
 from typing import Any
 
-from numpy import ndarray as _ndarray
-
 from opsmith import cpu, cuda
 from opsmith.annotations import Array, ArrayLike, Pullback
 from opsmith.composite import CompositeOp, Steps
@@ -17,7 +15,7 @@ from opsmith.scalar import logical_or, traced, where
 from opsmith.signature import Attr, Input, Output, Signature
 from opsmith.standard import ops
 
-DIGEST = "622f2ae018d89a4b"
+DIGEST = "c8d6e6a9bc7e173c"
 
 
 @traced
@@ -73,7 +71,7 @@ stretch_1 = Stretch1()
 
 
 @traced
-def stretch_2_forward(data: Any, out_2: Any, segment_ids: Any, segment_ids_2: Any) -> Any:
+def stretch_2_forward(data: Any, out_2: Any, segment_ids: Any, segment_ids_: Any) -> Any:
     return logical_or(data == out_2, data != data)
 
 
@@ -81,8 +79,8 @@ def stretch_2_forward_cpu(tile: int) -> None:
     for number in range(cpu.row_count(tile)):
         row = cpu.open_row(tile, number)
         for vector in range(cpu.vector_count(row)):
-            data, out_2, segment_ids, segment_ids_2 = cpu.load(row, vector)
-            cpu.store(row, vector, stretch_2_forward(data, out_2, segment_ids, segment_ids_2))
+            data, out_2, segment_ids, segment_ids_ = cpu.load(row, vector)
+            cpu.store(row, vector, stretch_2_forward(data, out_2, segment_ids, segment_ids_))
         cpu.close_row(row)
 
 
@@ -107,17 +105,17 @@ class Stretch2(Stretch):
             Input("data", differentiable=False),
             Input("out_2", differentiable=False, index="segment_ids"),
             Input("segment_ids", kind="index", differentiable=False),
-            Input("segment_ids_2", kind="index", differentiable=False),
+            Input("segment_ids_", kind="index", differentiable=False),
         ),
         attrs=(Attr("num_segments", "any"), Attr("check", "any")),
-        outputs=(Output(index="segment_ids_2", count="num_segments"),),
+        outputs=(Output(index="segment_ids_", count="num_segments"),),
         families=("int", "float"),
     )
     kernels = Kernels(
         forward=(
             Pass(
                 stretch_2_forward,
-                reads=("data", "out_2", "segment_ids", "segment_ids_2"),
+                reads=("data", "out_2", "segment_ids", "segment_ids_"),
                 writes=(Write("out", reduce="sum"),),
                 cpu=stretch_2_forward_cpu,
                 cuda=stretch_2_forward_cuda,
@@ -136,7 +134,7 @@ def stretch_3_forward(
     out_2: Any,
     values: Any,
     segment_ids: Any,
-    segment_ids_2: Any,
+    segment_ids_: Any,
 ) -> Any:
     return where(logical_or(data == out_2, data != data), values, 0)
 
@@ -145,8 +143,8 @@ def stretch_3_forward_cpu(tile: int) -> None:
     for number in range(cpu.row_count(tile)):
         row = cpu.open_row(tile, number)
         for vector in range(cpu.vector_count(row)):
-            data, out_2, values, segment_ids, segment_ids_2 = cpu.load(row, vector)
-            cpu.store(row, vector, stretch_3_forward(data, out_2, values, segment_ids, segment_ids_2))
+            data, out_2, values, segment_ids, segment_ids_ = cpu.load(row, vector)
+            cpu.store(row, vector, stretch_3_forward(data, out_2, values, segment_ids, segment_ids_))
         cpu.close_row(row)
 
 
@@ -170,7 +168,7 @@ def stretch_3_backward(
     data: Any,
     out_2: Any,
     grad: Any,
-    segment_ids_2: Any,
+    segment_ids_: Any,
 ) -> Any:
     chosen = where(logical_or(data == out_2, data != data), grad, 0)
     return 0, 0, chosen
@@ -180,8 +178,8 @@ def stretch_3_backward_cpu(tile: int) -> None:
     for number in range(cpu.row_count(tile)):
         row = cpu.open_row(tile, number)
         for vector in range(cpu.vector_count(row)):
-            segment_ids, data, out_2, grad, segment_ids_2 = cpu.load(row, vector)
-            cpu.store(row, vector, stretch_3_backward(segment_ids, data, out_2, grad, segment_ids_2))
+            segment_ids, data, out_2, grad, segment_ids_ = cpu.load(row, vector)
+            cpu.store(row, vector, stretch_3_backward(segment_ids, data, out_2, grad, segment_ids_))
         cpu.close_row(row)
 
 
@@ -205,7 +203,7 @@ def stretch_3_tangent(
     out_2: Any,
     values_dot: Any,
     segment_ids: Any,
-    segment_ids_2: Any,
+    segment_ids_: Any,
 ) -> Any:
     return where(logical_or(data == out_2, data != data), values_dot, 0)
 
@@ -214,8 +212,8 @@ def stretch_3_tangent_cpu(tile: int) -> None:
     for number in range(cpu.row_count(tile)):
         row = cpu.open_row(tile, number)
         for vector in range(cpu.vector_count(row)):
-            data, out_2, values_dot, segment_ids, segment_ids_2 = cpu.load(row, vector)
-            cpu.store(row, vector, stretch_3_tangent(data, out_2, values_dot, segment_ids, segment_ids_2))
+            data, out_2, values_dot, segment_ids, segment_ids_ = cpu.load(row, vector)
+            cpu.store(row, vector, stretch_3_tangent(data, out_2, values_dot, segment_ids, segment_ids_))
         cpu.close_row(row)
 
 
@@ -260,8 +258,8 @@ class Stretch3(Stretch):
             Input("data"),
             Input("out_2", index="segment_ids"),
             Input("segment_ids", kind="index"),
-            Input("values", index="segment_ids_2"),
-            Input("segment_ids_2", kind="index"),
+            Input("values", index="segment_ids_"),
+            Input("segment_ids_", kind="index"),
         ),
         attrs=(Attr("check", "any"),),
         outputs=(Output(),),
@@ -271,7 +269,7 @@ class Stretch3(Stretch):
         forward=(
             Pass(
                 stretch_3_forward,
-                reads=("data", "out_2", "values", "segment_ids", "segment_ids_2"),
+                reads=("data", "out_2", "values", "segment_ids", "segment_ids_"),
                 writes=(Write("out"),),
                 cpu=stretch_3_forward_cpu,
                 cuda=stretch_3_forward_cuda,
@@ -280,7 +278,7 @@ class Stretch3(Stretch):
         backward=(
             Pass(
                 stretch_3_backward,
-                reads=("segment_ids", "data", "out_2", "out.grad", "segment_ids_2"),
+                reads=("segment_ids", "data", "out_2", "out.grad", "segment_ids_"),
                 writes=(
                     Write("data.grad", needs=()),
                     Write("out_2.grad", needs=("segment_ids",)),
@@ -293,13 +291,13 @@ class Stretch3(Stretch):
         tangent=(
             Pass(
                 stretch_3_tangent,
-                reads=("data", "out_2", "values.dot", "segment_ids", "segment_ids_2"),
+                reads=("data", "out_2", "values.dot", "segment_ids", "segment_ids_"),
                 writes=(Write("out.dot"),),
                 cpu=stretch_3_tangent_cpu,
                 cuda=stretch_3_tangent_cuda,
             ),
         ),
-        saved=("data", "out_2", "segment_ids", "segment_ids_2"),
+        saved=("data", "out_2", "segment_ids", "segment_ids_"),
         rules={
             "data": Rule(stretch_3_gradient_of_data, ("out.grad",)),
             "out_2": Rule(stretch_3_gradient_of_out_2, ("out.grad",)),
@@ -346,8 +344,8 @@ class ScatterMaxOperation(CompositeOp):
         *,
         out: Any = None,
     ) -> Array:
-        _call = self.quick if data.__class__ is _ndarray else self.call
-        return _call(data, segment_ids, out, num_segments, check)
+        call = self.quick if data.__class__ is self.ndarray else self.call
+        return call(data, segment_ids, out, num_segments, check)
 
     def vjp(
         self,

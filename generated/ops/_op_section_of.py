@@ -6,15 +6,13 @@
 from collections.abc import Sequence
 from typing import Any
 
-from numpy import ndarray as _ndarray
-
 from opsmith import host
 from opsmith.annotations import Array, ArrayLike, Pullback
 from opsmith.composite import CompositeOp, Steps
 from opsmith.signature import Attr, Input, Output, Signature
 from opsmith.standard import ops
 
-DIGEST = "d27e9ad6ca90f7e5"
+DIGEST = "13d072a547008a0f"
 
 
 def forward(x: Any, count: Any, index: Any, axis: Any) -> Any:
@@ -60,8 +58,8 @@ class SectionOfOperation(CompositeOp):
         *,
         out: Any = None,
     ) -> Array:
-        _call = self.quick if x.__class__ is _ndarray else self.call
-        return _call(x, out, count, index, axis)
+        call = self.quick if x.__class__ is self.ndarray else self.call
+        return call(x, out, count, index, axis)
 
     def vjp(
         self,

@@ -6,8 +6,6 @@
 from collections.abc import Sequence
 from typing import Any
 
-from numpy import ndarray as _ndarray
-
 from opsmith import cpu, cuda, host
 from opsmith.annotations import Array, ArrayLike, Pullback
 from opsmith.composite import CompositeOp, Steps
@@ -28,7 +26,7 @@ from opsmith.scalar import (
 from opsmith.signature import Attr, Input, Output, Signature
 from opsmith.standard import ops
 
-DIGEST = "47e7f4d09a22bfcd"
+DIGEST = "206382d9d83512e3"
 
 
 @traced
@@ -139,7 +137,7 @@ stretch_2 = Stretch2()
 
 
 @traced
-def stretch_3_forward(data: Any, values: Any, indices: Any, indices_2: Any) -> Any:
+def stretch_3_forward(data: Any, values: Any, indices: Any, indices_: Any) -> Any:
     return data * values
 
 
@@ -147,8 +145,8 @@ def stretch_3_forward_cpu(tile: int) -> None:
     for number in range(cpu.row_count(tile)):
         row = cpu.open_row(tile, number)
         for vector in range(cpu.vector_count(row)):
-            data, values, indices, indices_2 = cpu.load(row, vector)
-            cpu.store(row, vector, stretch_3_forward(data, values, indices, indices_2))
+            data, values, indices, indices_ = cpu.load(row, vector)
+            cpu.store(row, vector, stretch_3_forward(data, values, indices, indices_))
         cpu.close_row(row)
 
 
@@ -167,7 +165,7 @@ def stretch_3_forward_cuda(words: Any) -> None:
 
 
 @traced
-def stretch_3_backward(grad: Any, values: Any, indices_2: Any, indices: Any, data: Any) -> Any:
+def stretch_3_backward(grad: Any, values: Any, indices_: Any, indices: Any, data: Any) -> Any:
     return times_slope(grad, values, False), real(times_slope(grad, conj(data), False))
 
 
@@ -175,8 +173,8 @@ def stretch_3_backward_cpu(tile: int) -> None:
     for number in range(cpu.row_count(tile)):
         row = cpu.open_row(tile, number)
         for vector in range(cpu.vector_count(row)):
-            grad, values, indices_2, indices, data = cpu.load(row, vector)
-            cpu.store(row, vector, stretch_3_backward(grad, values, indices_2, indices, data))
+            grad, values, indices_, indices, data = cpu.load(row, vector)
+            cpu.store(row, vector, stretch_3_backward(grad, values, indices_, indices, data))
         cpu.close_row(row)
 
 
@@ -201,7 +199,7 @@ def stretch_3_tangent(
     data_dot: Any,
     values: Any,
     indices: Any,
-    indices_2: Any,
+    indices_: Any,
 ) -> Any:
     return times_slope(values_dot, data, False) + times_slope(data_dot, values, False)
 
@@ -210,8 +208,8 @@ def stretch_3_tangent_cpu(tile: int) -> None:
     for number in range(cpu.row_count(tile)):
         row = cpu.open_row(tile, number)
         for vector in range(cpu.vector_count(row)):
-            values_dot, data, data_dot, values, indices, indices_2 = cpu.load(row, vector)
-            cpu.store(row, vector, stretch_3_tangent(values_dot, data, data_dot, values, indices, indices_2))
+            values_dot, data, data_dot, values, indices, indices_ = cpu.load(row, vector)
+            cpu.store(row, vector, stretch_3_tangent(values_dot, data, data_dot, values, indices, indices_))
         cpu.close_row(row)
 
 
@@ -251,17 +249,17 @@ class Stretch3(Stretch):
             Input("data"),
             Input("values", families=("float",), index="indices"),
             Input("indices", kind="index"),
-            Input("indices_2", kind="index"),
+            Input("indices_", kind="index"),
         ),
         attrs=(Attr("num_segments", "any"), Attr("check", "any")),
-        outputs=(Output(index="indices_2", count="num_segments"),),
+        outputs=(Output(index="indices_", count="num_segments"),),
         families=("float", "complex"),
     )
     kernels = Kernels(
         forward=(
             Pass(
                 stretch_3_forward,
-                reads=("data", "values", "indices", "indices_2"),
+                reads=("data", "values", "indices", "indices_"),
                 writes=(Write("out", reduce="sum"),),
                 cpu=stretch_3_forward_cpu,
                 cuda=stretch_3_forward_cuda,
@@ -270,10 +268,10 @@ class Stretch3(Stretch):
         backward=(
             Pass(
                 stretch_3_backward,
-                reads=("out.grad", "values", "indices_2", "indices", "data"),
+                reads=("out.grad", "values", "indices_", "indices", "data"),
                 writes=(
-                    Write("data.grad", needs=("out.grad", "values", "indices_2", "indices")),
-                    Write("values.grad", needs=("out.grad", "data", "indices_2", "indices")),
+                    Write("data.grad", needs=("out.grad", "values", "indices_", "indices")),
+                    Write("values.grad", needs=("out.grad", "data", "indices_", "indices")),
                 ),
                 cpu=stretch_3_backward_cpu,
                 cuda=stretch_3_backward_cuda,
@@ -282,13 +280,13 @@ class Stretch3(Stretch):
         tangent=(
             Pass(
                 stretch_3_tangent,
-                reads=("values.dot", "data", "data.dot", "values", "indices", "indices_2"),
+                reads=("values.dot", "data", "data.dot", "values", "indices", "indices_"),
                 writes=(Write("out.dot", reduce="sum"),),
                 cpu=stretch_3_tangent_cpu,
                 cuda=stretch_3_tangent_cuda,
             ),
         ),
-        saved=("data", "values", "indices", "indices_2"),
+        saved=("data", "values", "indices", "indices_"),
         rules={
             "data": Rule(stretch_3_gradient_of_data, ("out.grad", "values")),
             "values": Rule(stretch_3_gradient_of_values, ("out.grad", "data")),
@@ -613,8 +611,8 @@ class SegmentMeanOperation(CompositeOp):
         *,
         out: Any = None,
     ) -> Array:
-        _call = self.quick if data.__class__ is _ndarray else self.call
-        return _call(data, segment_ids, out, num_segments, check)
+        call = self.quick if data.__class__ is self.ndarray else self.call
+        return call(data, segment_ids, out, num_segments, check)
 
     def vjp(
         self,

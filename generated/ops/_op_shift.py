@@ -6,8 +6,6 @@
 from collections.abc import Sequence
 from typing import Any
 
-from numpy import ndarray as _ndarray
-
 from opsmith import cpu, cuda, host
 from opsmith.annotations import Array, ArrayLike, Pullback
 from opsmith.fused import FusedOp
@@ -16,7 +14,7 @@ from opsmith.scalar import shift, traced
 from opsmith.signature import Attr, Input, Output, Signature
 from opsmith.standard import ops
 
-DIGEST = "577ddb2a67ee2b25"
+DIGEST = "a936722f4559e7c3"
 
 
 @traced
@@ -178,8 +176,8 @@ class ShiftOperation(FusedOp):
         *,
         out: Any = None,
     ) -> Array:
-        _call = self.quick if x.__class__ is _ndarray else self.call
-        return _call(x, out, axis, reverse)
+        call = self.quick if x.__class__ is self.ndarray else self.call
+        return call(x, out, axis, reverse)
 
     def vjp(
         self,

@@ -6,8 +6,6 @@
 from collections.abc import Sequence
 from typing import Any
 
-from numpy import ndarray as _ndarray
-
 from opsmith import cpu, cuda, host
 from opsmith.annotations import Array, ArrayLike, Pullback
 from opsmith.composite import CompositeOp, Steps
@@ -26,11 +24,11 @@ from opsmith.scalar import (
 from opsmith.signature import Attr, Input, Output, Signature
 from opsmith.standard import ops
 
-DIGEST = "a1c396102fb2a0b3"
+DIGEST = "050fb1cd5ae0d92f"
 
 
 @traced
-def stretch_1_forward(segment_ids: Any, segment_ids_2: Any) -> Any:
+def stretch_1_forward(segment_ids: Any, segment_ids_: Any) -> Any:
     return filled_like(segment_ids, 1, "int64")
 
 
@@ -38,8 +36,8 @@ def stretch_1_forward_cpu(tile: int) -> None:
     for number in range(cpu.row_count(tile)):
         row = cpu.open_row(tile, number)
         for vector in range(cpu.vector_count(row)):
-            segment_ids, segment_ids_2 = cpu.load(row, vector)
-            cpu.store(row, vector, stretch_1_forward(segment_ids, segment_ids_2))
+            segment_ids, segment_ids_ = cpu.load(row, vector)
+            cpu.store(row, vector, stretch_1_forward(segment_ids, segment_ids_))
         cpu.close_row(row)
 
 
@@ -62,17 +60,17 @@ class Stretch1(Stretch):
         "shrunk_segment_sum",
         inputs=(
             Input("segment_ids", kind="index", differentiable=False),
-            Input("segment_ids_2", kind="index", differentiable=False),
+            Input("segment_ids_", kind="index", differentiable=False),
         ),
         attrs=(Attr("num_segments", "any"), Attr("check", "any")),
-        outputs=(Output(index="segment_ids_2", count="num_segments"),),
+        outputs=(Output(index="segment_ids_", count="num_segments"),),
         families=("float", "complex"),
     )
     kernels = Kernels(
         forward=(
             Pass(
                 stretch_1_forward,
-                reads=("segment_ids", "segment_ids_2"),
+                reads=("segment_ids", "segment_ids_"),
                 writes=(Write("out", reduce="sum"),),
                 cpu=stretch_1_forward_cpu,
                 cuda=stretch_1_forward_cuda,
@@ -137,7 +135,7 @@ stretch_2 = Stretch2()
 
 
 @traced
-def stretch_3_forward(data: Any, shrink: Any, segment_ids: Any, segment_ids_2: Any) -> Any:
+def stretch_3_forward(data: Any, shrink: Any, segment_ids: Any, segment_ids_: Any) -> Any:
     return data * shrink
 
 
@@ -145,8 +143,8 @@ def stretch_3_forward_cpu(tile: int) -> None:
     for number in range(cpu.row_count(tile)):
         row = cpu.open_row(tile, number)
         for vector in range(cpu.vector_count(row)):
-            data, shrink, segment_ids, segment_ids_2 = cpu.load(row, vector)
-            cpu.store(row, vector, stretch_3_forward(data, shrink, segment_ids, segment_ids_2))
+            data, shrink, segment_ids, segment_ids_ = cpu.load(row, vector)
+            cpu.store(row, vector, stretch_3_forward(data, shrink, segment_ids, segment_ids_))
         cpu.close_row(row)
 
 
@@ -168,7 +166,7 @@ def stretch_3_forward_cuda(words: Any) -> None:
 def stretch_3_backward(
     grad: Any,
     shrink: Any,
-    segment_ids_2: Any,
+    segment_ids_: Any,
     segment_ids: Any,
     data: Any,
 ) -> Any:
@@ -179,8 +177,8 @@ def stretch_3_backward_cpu(tile: int) -> None:
     for number in range(cpu.row_count(tile)):
         row = cpu.open_row(tile, number)
         for vector in range(cpu.vector_count(row)):
-            grad, shrink, segment_ids_2, segment_ids, data = cpu.load(row, vector)
-            cpu.store(row, vector, stretch_3_backward(grad, shrink, segment_ids_2, segment_ids, data))
+            grad, shrink, segment_ids_, segment_ids, data = cpu.load(row, vector)
+            cpu.store(row, vector, stretch_3_backward(grad, shrink, segment_ids_, segment_ids, data))
         cpu.close_row(row)
 
 
@@ -205,7 +203,7 @@ def stretch_3_tangent(
     data_dot: Any,
     shrink: Any,
     segment_ids: Any,
-    segment_ids_2: Any,
+    segment_ids_: Any,
 ) -> Any:
     return times_slope(shrink_dot, data, False) + times_slope(data_dot, shrink, False)
 
@@ -214,8 +212,8 @@ def stretch_3_tangent_cpu(tile: int) -> None:
     for number in range(cpu.row_count(tile)):
         row = cpu.open_row(tile, number)
         for vector in range(cpu.vector_count(row)):
-            shrink_dot, data, data_dot, shrink, segment_ids, segment_ids_2 = cpu.load(row, vector)
-            cpu.store(row, vector, stretch_3_tangent(shrink_dot, data, data_dot, shrink, segment_ids, segment_ids_2))
+            shrink_dot, data, data_dot, shrink, segment_ids, segment_ids_ = cpu.load(row, vector)
+            cpu.store(row, vector, stretch_3_tangent(shrink_dot, data, data_dot, shrink, segment_ids, segment_ids_))
         cpu.close_row(row)
 
 
@@ -255,17 +253,17 @@ class Stretch3(Stretch):
             Input("data"),
             Input("shrink", families=("float",), index="segment_ids"),
             Input("segment_ids", kind="index"),
-            Input("segment_ids_2", kind="index"),
+            Input("segment_ids_", kind="index"),
         ),
         attrs=(Attr("num_segments", "any"), Attr("check", "any")),
-        outputs=(Output(index="segment_ids_2", count="num_segments"),),
+        outputs=(Output(index="segment_ids_", count="num_segments"),),
         families=("float", "complex"),
     )
     kernels = Kernels(
         forward=(
             Pass(
                 stretch_3_forward,
-                reads=("data", "shrink", "segment_ids", "segment_ids_2"),
+                reads=("data", "shrink", "segment_ids", "segment_ids_"),
                 writes=(Write("out", reduce="sum"),),
                 cpu=stretch_3_forward_cpu,
                 cuda=stretch_3_forward_cuda,
@@ -274,10 +272,10 @@ class Stretch3(Stretch):
         backward=(
             Pass(
                 stretch_3_backward,
-                reads=("out.grad", "shrink", "segment_ids_2", "segment_ids", "data"),
+                reads=("out.grad", "shrink", "segment_ids_", "segment_ids", "data"),
                 writes=(
-                    Write("data.grad", needs=("out.grad", "shrink", "segment_ids_2", "segment_ids")),
-                    Write("shrink.grad", needs=("out.grad", "data", "segment_ids_2", "segment_ids")),
+                    Write("data.grad", needs=("out.grad", "shrink", "segment_ids_", "segment_ids")),
+                    Write("shrink.grad", needs=("out.grad", "data", "segment_ids_", "segment_ids")),
                 ),
                 cpu=stretch_3_backward_cpu,
                 cuda=stretch_3_backward_cuda,
@@ -286,13 +284,13 @@ class Stretch3(Stretch):
         tangent=(
             Pass(
                 stretch_3_tangent,
-                reads=("shrink.dot", "data", "data.dot", "shrink", "segment_ids", "segment_ids_2"),
+                reads=("shrink.dot", "data", "data.dot", "shrink", "segment_ids", "segment_ids_"),
                 writes=(Write("out.dot", reduce="sum"),),
                 cpu=stretch_3_tangent_cpu,
                 cuda=stretch_3_tangent_cuda,
             ),
         ),
-        saved=("data", "shrink", "segment_ids", "segment_ids_2"),
+        saved=("data", "shrink", "segment_ids", "segment_ids_"),
         rules={
             "data": Rule(stretch_3_gradient_of_data, ("out.grad", "shrink")),
             "shrink": Rule(stretch_3_gradient_of_shrink, ("out.grad", "data")),
@@ -304,7 +302,7 @@ stretch_3 = Stretch3()
 
 
 @traced
-def stretch_4_forward(segment_ids: Any, segment_ids_2: Any) -> Any:
+def stretch_4_forward(segment_ids: Any, segment_ids_: Any) -> Any:
     return filled_like(segment_ids, 1, "int64")
 
 
@@ -312,8 +310,8 @@ def stretch_4_forward_cpu(tile: int) -> None:
     for number in range(cpu.row_count(tile)):
         row = cpu.open_row(tile, number)
         for vector in range(cpu.vector_count(row)):
-            segment_ids, segment_ids_2 = cpu.load(row, vector)
-            cpu.store(row, vector, stretch_4_forward(segment_ids, segment_ids_2))
+            segment_ids, segment_ids_ = cpu.load(row, vector)
+            cpu.store(row, vector, stretch_4_forward(segment_ids, segment_ids_))
         cpu.close_row(row)
 
 
@@ -336,17 +334,17 @@ class Stretch4(Stretch):
         "shrunk_segment_sum",
         inputs=(
             Input("segment_ids", kind="index", differentiable=False),
-            Input("segment_ids_2", kind="index", differentiable=False),
+            Input("segment_ids_", kind="index", differentiable=False),
         ),
         attrs=(Attr("num_segments", "any"), Attr("check", "any")),
-        outputs=(Output(index="segment_ids_2", count="num_segments"),),
+        outputs=(Output(index="segment_ids_", count="num_segments"),),
         families=("float", "complex"),
     )
     kernels = Kernels(
         forward=(
             Pass(
                 stretch_4_forward,
-                reads=("segment_ids", "segment_ids_2"),
+                reads=("segment_ids", "segment_ids_"),
                 writes=(Write("out", reduce="sum"),),
                 cpu=stretch_4_forward_cpu,
                 cuda=stretch_4_forward_cuda,
@@ -359,7 +357,7 @@ stretch_4 = Stretch4()
 
 
 @traced
-def stretch_5_forward(segment_ids: Any, segment_ids_2: Any) -> Any:
+def stretch_5_forward(segment_ids: Any, segment_ids_: Any) -> Any:
     return filled_like(segment_ids, 1, "int64")
 
 
@@ -367,8 +365,8 @@ def stretch_5_forward_cpu(tile: int) -> None:
     for number in range(cpu.row_count(tile)):
         row = cpu.open_row(tile, number)
         for vector in range(cpu.vector_count(row)):
-            segment_ids, segment_ids_2 = cpu.load(row, vector)
-            cpu.store(row, vector, stretch_5_forward(segment_ids, segment_ids_2))
+            segment_ids, segment_ids_ = cpu.load(row, vector)
+            cpu.store(row, vector, stretch_5_forward(segment_ids, segment_ids_))
         cpu.close_row(row)
 
 
@@ -391,17 +389,17 @@ class Stretch5(Stretch):
         "shrunk_segment_sum",
         inputs=(
             Input("segment_ids", kind="index", differentiable=False),
-            Input("segment_ids_2", kind="index", differentiable=False),
+            Input("segment_ids_", kind="index", differentiable=False),
         ),
         attrs=(Attr("num_segments", "any"), Attr("check", "any")),
-        outputs=(Output(index="segment_ids_2", count="num_segments"),),
+        outputs=(Output(index="segment_ids_", count="num_segments"),),
         families=("float", "complex"),
     )
     kernels = Kernels(
         forward=(
             Pass(
                 stretch_5_forward,
-                reads=("segment_ids", "segment_ids_2"),
+                reads=("segment_ids", "segment_ids_"),
                 writes=(Write("out", reduce="sum"),),
                 cpu=stretch_5_forward_cpu,
                 cuda=stretch_5_forward_cuda,
@@ -511,8 +509,8 @@ class ShrunkSegmentSumOperation(CompositeOp):
         *,
         out: Any = None,
     ) -> tuple[Array, Array, Array]:
-        _call = self.quick if data.__class__ is _ndarray else self.call
-        return _call(data, segment_ids, out, num_segments, check)
+        call = self.quick if data.__class__ is self.ndarray else self.call
+        return call(data, segment_ids, out, num_segments, check)
 
     def vjp(
         self,

@@ -6,8 +6,6 @@
 from collections.abc import Sequence
 from typing import Any
 
-from numpy import ndarray as _ndarray
-
 from opsmith import cpu, cuda
 from opsmith.annotations import Array, ArrayLike, Pullback
 from opsmith.fused import FusedOp
@@ -16,7 +14,7 @@ from opsmith.scalar import exp, fma, log1p_of_fraction, logistic, recall, times_
 from opsmith.signature import Input, Output, Signature
 from opsmith.standard import ops
 
-DIGEST = "2e616b1a461e48af"
+DIGEST = "357c8b85b080cf3c"
 
 
 @traced
@@ -189,8 +187,8 @@ class SigmoidCrossEntropyOperation(FusedOp):
     )
 
     def __call__(self, logits: ArrayLike, labels: ArrayLike, *, out: Any = None) -> Array:
-        _call = self.quick if logits.__class__ is _ndarray else self.call
-        return _call(logits, labels, out)
+        call = self.quick if logits.__class__ is self.ndarray else self.call
+        return call(logits, labels, out)
 
     def vjp(
         self,

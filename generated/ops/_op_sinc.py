@@ -6,8 +6,6 @@
 from collections.abc import Sequence
 from typing import Any
 
-from numpy import ndarray as _ndarray
-
 from opsmith import cpu, cuda
 from opsmith.annotations import Array, ArrayLike, Pullback
 from opsmith.fused import FusedOp
@@ -16,7 +14,7 @@ from opsmith.scalar import abs, cospi, recall, sinpi, times_slope, traced, where
 from opsmith.signature import Input, Output, Signature
 from opsmith.standard import ops
 
-DIGEST = "70a8a9e5b62a2a4b"
+DIGEST = "e0d79d0f27cc8da8"
 
 
 @traced
@@ -195,8 +193,8 @@ class SincOperation(FusedOp):
     )
 
     def __call__(self, x: ArrayLike, *, out: Any = None) -> Array:
-        _call = self.quick if x.__class__ is _ndarray else self.call
-        return _call(x, out)
+        call = self.quick if x.__class__ is self.ndarray else self.call
+        return call(x, out)
 
     def vjp(
         self,

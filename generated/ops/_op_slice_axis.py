@@ -6,8 +6,6 @@
 from collections.abc import Sequence
 from typing import Any
 
-from numpy import ndarray as _ndarray
-
 from opsmith import cpu, cuda, host
 from opsmith.annotations import Array, ArrayLike, Pullback
 from opsmith.composite import CompositeOp, Steps
@@ -17,7 +15,7 @@ from opsmith.scalar import traced
 from opsmith.signature import Attr, Input, Output, Signature
 from opsmith.standard import ops
 
-DIGEST = "d22fe0e2a5748d57"
+DIGEST = "c5f75ce2ab6078f5"
 
 
 @traced
@@ -149,8 +147,8 @@ class SliceAxisOperation(CompositeOp):
         *,
         out: Any = None,
     ) -> Array:
-        _call = self.quick if x.__class__ is _ndarray else self.call
-        return _call(x, out, start, stop, step, axis)
+        call = self.quick if x.__class__ is self.ndarray else self.call
+        return call(x, out, start, stop, step, axis)
 
     def vjp(
         self,

@@ -7,8 +7,6 @@ from collections.abc import Sequence
 from math import inf
 from typing import Any
 
-from numpy import ndarray as _ndarray
-
 from opsmith import cpu, cuda
 from opsmith.annotations import Array, ArrayLike, Pullback
 from opsmith.fused import FusedOp
@@ -17,7 +15,7 @@ from opsmith.scalar import abs, exp, log1p, times_slope, traced, where
 from opsmith.signature import Attr, Input, Output, Signature
 from opsmith.standard import ops
 
-DIGEST = "4ed4882b7a18e2af"
+DIGEST = "cf9da910d1429a72"
 
 
 @traced
@@ -355,8 +353,8 @@ class SoftmaxCrossEntropyOperation(FusedOp):
         *,
         out: Any = None,
     ) -> Array:
-        _call = self.quick if logits.__class__ is _ndarray else self.call
-        return _call(logits, labels, out, axis, keepdims)
+        call = self.quick if logits.__class__ is self.ndarray else self.call
+        return call(logits, labels, out, axis, keepdims)
 
     def vjp(
         self,

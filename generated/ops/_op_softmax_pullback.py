@@ -6,8 +6,6 @@
 from collections.abc import Sequence
 from typing import Any
 
-from numpy import ndarray as _ndarray
-
 from opsmith import cpu, cuda
 from opsmith.annotations import Array, ArrayLike, Pullback
 from opsmith.composite import CompositeOp, Steps
@@ -17,7 +15,7 @@ from opsmith.scalar import times_slope, traced
 from opsmith.signature import Attr, Input, Output, Signature
 from opsmith.standard import ops
 
-DIGEST = "ad0519e2751c6c1e"
+DIGEST = "ddb8df1dd85fba11"
 
 
 @traced
@@ -385,8 +383,8 @@ class SoftmaxPullbackOperation(CompositeOp):
         *,
         out: Any = None,
     ) -> Array:
-        _call = self.quick if cotangent.__class__ is _ndarray else self.call
-        return _call(cotangent, shares, segment_ids, out, num_segments, check)
+        call = self.quick if cotangent.__class__ is self.ndarray else self.call
+        return call(cotangent, shares, segment_ids, out, num_segments, check)
 
     def vjp(
         self,

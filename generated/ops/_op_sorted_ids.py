@@ -6,8 +6,6 @@
 from collections.abc import Sequence
 from typing import Any
 
-from numpy import ndarray as _ndarray
-
 from opsmith import cpu, cuda
 from opsmith.annotations import Array, ArrayLike, Pullback
 from opsmith.composite import CompositeOp, Steps
@@ -16,7 +14,7 @@ from opsmith.program import Kernels, Pass, Write
 from opsmith.scalar import cast, highest_finite, maximum, shift, traced, where
 from opsmith.signature import Attr, Input, Output, Signature
 
-DIGEST = "2dfa0c1563cd9f74"
+DIGEST = "a5431a09ba38d517"
 
 
 @traced
@@ -99,8 +97,8 @@ class SortedIdsOperation(CompositeOp):
     )
 
     def __call__(self, segment_ids: ArrayLike, axis: int = -1, *, out: Any = None) -> Array:
-        _call = self.quick if segment_ids.__class__ is _ndarray else self.call
-        return _call(segment_ids, out, axis)
+        call = self.quick if segment_ids.__class__ is self.ndarray else self.call
+        return call(segment_ids, out, axis)
 
     def vjp(
         self,

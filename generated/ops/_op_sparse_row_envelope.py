@@ -6,8 +6,6 @@
 from collections.abc import Sequence
 from typing import Any
 
-from numpy import ndarray as _ndarray
-
 from opsmith import cpu, cuda
 from opsmith.annotations import Array, ArrayLike, Pullback
 from opsmith.composite import CompositeOp, Steps
@@ -17,7 +15,7 @@ from opsmith.scalar import cast, highest_finite, logical_or, maximum, traced, wh
 from opsmith.signature import Attr, Input, Output, Signature
 from opsmith.standard import ops
 
-DIGEST = "e81ca6bd14478919"
+DIGEST = "8f2c3f0cfd4fca08"
 
 
 @traced
@@ -210,8 +208,8 @@ class SparseRowEnvelopeOperation(CompositeOp):
         *,
         out: Any = None,
     ) -> Array:
-        _call = self.quick if row_indices.__class__ is _ndarray else self.call
-        return _call(row_indices, col_indices, out, num_rows, check)
+        call = self.quick if row_indices.__class__ is self.ndarray else self.call
+        return call(row_indices, col_indices, out, num_rows, check)
 
     def vjp(
         self,

@@ -6,8 +6,6 @@
 from collections.abc import Sequence
 from typing import Any
 
-from numpy import ndarray as _ndarray
-
 from opsmith import cpu, cuda, host
 from opsmith.annotations import Array, ArrayLike, Pullback
 from opsmith.composite import CompositeOp, Steps
@@ -27,7 +25,7 @@ from opsmith.scalar import (
 from opsmith.signature import Attr, Input, Output, Signature
 from opsmith.standard import ops
 
-DIGEST = "83ae8ca82c57e9d6"
+DIGEST = "b1c9acfac10e0ed2"
 
 
 @traced
@@ -138,7 +136,7 @@ stretch_2 = Stretch2()
 
 
 @traced
-def stretch_3_forward(values: Any, values_2: Any, indices: Any, indices_2: Any) -> Any:
+def stretch_3_forward(values: Any, values_2: Any, indices: Any, indices_: Any) -> Any:
     return values * values_2
 
 
@@ -146,8 +144,8 @@ def stretch_3_forward_cpu(tile: int) -> None:
     for number in range(cpu.row_count(tile)):
         row = cpu.open_row(tile, number)
         for vector in range(cpu.vector_count(row)):
-            values, values_2, indices, indices_2 = cpu.load(row, vector)
-            cpu.store(row, vector, stretch_3_forward(values, values_2, indices, indices_2))
+            values, values_2, indices, indices_ = cpu.load(row, vector)
+            cpu.store(row, vector, stretch_3_forward(values, values_2, indices, indices_))
         cpu.close_row(row)
 
 
@@ -166,7 +164,7 @@ def stretch_3_forward_cuda(words: Any) -> None:
 
 
 @traced
-def stretch_3_backward(grad: Any, values_2: Any, indices_2: Any, indices: Any, values: Any) -> Any:
+def stretch_3_backward(grad: Any, values_2: Any, indices_: Any, indices: Any, values: Any) -> Any:
     return times_slope(grad, values_2, False), times_slope(grad, values, False)
 
 
@@ -174,8 +172,8 @@ def stretch_3_backward_cpu(tile: int) -> None:
     for number in range(cpu.row_count(tile)):
         row = cpu.open_row(tile, number)
         for vector in range(cpu.vector_count(row)):
-            grad, values_2, indices_2, indices, values = cpu.load(row, vector)
-            cpu.store(row, vector, stretch_3_backward(grad, values_2, indices_2, indices, values))
+            grad, values_2, indices_, indices, values = cpu.load(row, vector)
+            cpu.store(row, vector, stretch_3_backward(grad, values_2, indices_, indices, values))
         cpu.close_row(row)
 
 
@@ -200,7 +198,7 @@ def stretch_3_tangent(
     values_dot: Any,
     values_2: Any,
     indices: Any,
-    indices_2: Any,
+    indices_: Any,
 ) -> Any:
     return times_slope(values_2_dot, values, False) + times_slope(values_dot, values_2, False)
 
@@ -209,8 +207,8 @@ def stretch_3_tangent_cpu(tile: int) -> None:
     for number in range(cpu.row_count(tile)):
         row = cpu.open_row(tile, number)
         for vector in range(cpu.vector_count(row)):
-            values_2_dot, values, values_dot, values_2, indices, indices_2 = cpu.load(row, vector)
-            cpu.store(row, vector, stretch_3_tangent(values_2_dot, values, values_dot, values_2, indices, indices_2))
+            values_2_dot, values, values_dot, values_2, indices, indices_ = cpu.load(row, vector)
+            cpu.store(row, vector, stretch_3_tangent(values_2_dot, values, values_dot, values_2, indices, indices_))
         cpu.close_row(row)
 
 
@@ -250,17 +248,17 @@ class Stretch3(Stretch):
             Input("values"),
             Input("values_2", index="indices"),
             Input("indices", kind="index"),
-            Input("indices_2", kind="index"),
+            Input("indices_", kind="index"),
         ),
         attrs=(Attr("num_segments", "any"), Attr("check", "any")),
-        outputs=(Output(index="indices_2", count="num_segments"),),
+        outputs=(Output(index="indices_", count="num_segments"),),
         families=("float",),
     )
     kernels = Kernels(
         forward=(
             Pass(
                 stretch_3_forward,
-                reads=("values", "values_2", "indices", "indices_2"),
+                reads=("values", "values_2", "indices", "indices_"),
                 writes=(Write("out", reduce="sum"),),
                 cpu=stretch_3_forward_cpu,
                 cuda=stretch_3_forward_cuda,
@@ -269,10 +267,10 @@ class Stretch3(Stretch):
         backward=(
             Pass(
                 stretch_3_backward,
-                reads=("out.grad", "values_2", "indices_2", "indices", "values"),
+                reads=("out.grad", "values_2", "indices_", "indices", "values"),
                 writes=(
-                    Write("values.grad", needs=("out.grad", "values_2", "indices_2", "indices")),
-                    Write("values_2.grad", needs=("out.grad", "values", "indices_2", "indices")),
+                    Write("values.grad", needs=("out.grad", "values_2", "indices_", "indices")),
+                    Write("values_2.grad", needs=("out.grad", "values", "indices_", "indices")),
                 ),
                 cpu=stretch_3_backward_cpu,
                 cuda=stretch_3_backward_cuda,
@@ -281,13 +279,13 @@ class Stretch3(Stretch):
         tangent=(
             Pass(
                 stretch_3_tangent,
-                reads=("values_2.dot", "values", "values.dot", "values_2", "indices", "indices_2"),
+                reads=("values_2.dot", "values", "values.dot", "values_2", "indices", "indices_"),
                 writes=(Write("out.dot", reduce="sum"),),
                 cpu=stretch_3_tangent_cpu,
                 cuda=stretch_3_tangent_cuda,
             ),
         ),
-        saved=("values", "values_2", "indices", "indices_2"),
+        saved=("values", "values_2", "indices", "indices_"),
         rules={
             "values": Rule(stretch_3_gradient_of_values, ("out.grad", "values_2")),
             "values_2": Rule(stretch_3_gradient_of_values_2, ("out.grad", "values")),
@@ -606,8 +604,8 @@ class SparseSegmentSqrtNOperation(CompositeOp):
         *,
         out: Any = None,
     ) -> Array:
-        _call = self.quick if data.__class__ is _ndarray else self.call
-        return _call(data, indices, segment_ids, out, num_segments, check)
+        call = self.quick if data.__class__ is self.ndarray else self.call
+        return call(data, indices, segment_ids, out, num_segments, check)
 
     def vjp(
         self,

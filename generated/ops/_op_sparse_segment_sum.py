@@ -6,8 +6,6 @@
 from collections.abc import Sequence
 from typing import Any
 
-from numpy import ndarray as _ndarray
-
 from opsmith import cpu, cuda, host
 from opsmith.annotations import Array, ArrayLike, Pullback
 from opsmith.composite import CompositeOp, Steps
@@ -17,11 +15,11 @@ from opsmith.scalar import traced
 from opsmith.signature import Attr, Input, Output, Signature
 from opsmith.standard import ops
 
-DIGEST = "7e38b2d6ff4571e4"
+DIGEST = "f68d4168a8d10723"
 
 
 @traced
-def stretch_1_forward(data: Any, indices: Any, indices_2: Any) -> Any:
+def stretch_1_forward(data: Any, indices: Any, indices_: Any) -> Any:
     return data
 
 
@@ -29,8 +27,8 @@ def stretch_1_forward_cpu(tile: int) -> None:
     for number in range(cpu.row_count(tile)):
         row = cpu.open_row(tile, number)
         for vector in range(cpu.vector_count(row)):
-            data, indices, indices_2 = cpu.load(row, vector)
-            cpu.store(row, vector, stretch_1_forward(data, indices, indices_2))
+            data, indices, indices_ = cpu.load(row, vector)
+            cpu.store(row, vector, stretch_1_forward(data, indices, indices_))
         cpu.close_row(row)
 
 
@@ -49,7 +47,7 @@ def stretch_1_forward_cuda(words: Any) -> None:
 
 
 @traced
-def stretch_1_backward(grad: Any, indices_2: Any, indices: Any) -> Any:
+def stretch_1_backward(grad: Any, indices_: Any, indices: Any) -> Any:
     return grad
 
 
@@ -57,8 +55,8 @@ def stretch_1_backward_cpu(tile: int) -> None:
     for number in range(cpu.row_count(tile)):
         row = cpu.open_row(tile, number)
         for vector in range(cpu.vector_count(row)):
-            grad, indices_2, indices = cpu.load(row, vector)
-            cpu.store(row, vector, stretch_1_backward(grad, indices_2, indices))
+            grad, indices_, indices = cpu.load(row, vector)
+            cpu.store(row, vector, stretch_1_backward(grad, indices_, indices))
         cpu.close_row(row)
 
 
@@ -77,7 +75,7 @@ def stretch_1_backward_cuda(words: Any) -> None:
 
 
 @traced
-def stretch_1_tangent(data_dot: Any, indices: Any, indices_2: Any) -> Any:
+def stretch_1_tangent(data_dot: Any, indices: Any, indices_: Any) -> Any:
     return data_dot
 
 
@@ -85,8 +83,8 @@ def stretch_1_tangent_cpu(tile: int) -> None:
     for number in range(cpu.row_count(tile)):
         row = cpu.open_row(tile, number)
         for vector in range(cpu.vector_count(row)):
-            data_dot, indices, indices_2 = cpu.load(row, vector)
-            cpu.store(row, vector, stretch_1_tangent(data_dot, indices, indices_2))
+            data_dot, indices, indices_ = cpu.load(row, vector)
+            cpu.store(row, vector, stretch_1_tangent(data_dot, indices, indices_))
         cpu.close_row(row)
 
 
@@ -121,17 +119,17 @@ class Stretch1(Stretch):
         inputs=(
             Input("data", index="indices"),
             Input("indices", kind="index"),
-            Input("indices_2", kind="index"),
+            Input("indices_", kind="index"),
         ),
         attrs=(Attr("num_segments", "any"), Attr("check", "any")),
-        outputs=(Output(index="indices_2", count="num_segments"),),
+        outputs=(Output(index="indices_", count="num_segments"),),
         families=("int", "float"),
     )
     kernels = Kernels(
         forward=(
             Pass(
                 stretch_1_forward,
-                reads=("data", "indices", "indices_2"),
+                reads=("data", "indices", "indices_"),
                 writes=(Write("out", reduce="sum"),),
                 cpu=stretch_1_forward_cpu,
                 cuda=stretch_1_forward_cuda,
@@ -140,7 +138,7 @@ class Stretch1(Stretch):
         backward=(
             Pass(
                 stretch_1_backward,
-                reads=("out.grad", "indices_2", "indices"),
+                reads=("out.grad", "indices_", "indices"),
                 writes=(Write("data.grad"),),
                 cpu=stretch_1_backward_cpu,
                 cuda=stretch_1_backward_cuda,
@@ -149,13 +147,13 @@ class Stretch1(Stretch):
         tangent=(
             Pass(
                 stretch_1_tangent,
-                reads=("data.dot", "indices", "indices_2"),
+                reads=("data.dot", "indices", "indices_"),
                 writes=(Write("out.dot", reduce="sum"),),
                 cpu=stretch_1_tangent_cpu,
                 cuda=stretch_1_tangent_cuda,
             ),
         ),
-        saved=("indices", "indices_2"),
+        saved=("indices", "indices_"),
         rules={
             "data": Rule(stretch_1_gradient_of_data, ("out.grad",)),
         },
@@ -197,8 +195,8 @@ class SparseSegmentSumOperation(CompositeOp):
         *,
         out: Any = None,
     ) -> Array:
-        _call = self.quick if data.__class__ is _ndarray else self.call
-        return _call(data, indices, segment_ids, out, num_segments, check)
+        call = self.quick if data.__class__ is self.ndarray else self.call
+        return call(data, indices, segment_ids, out, num_segments, check)
 
     def vjp(
         self,

@@ -6,8 +6,6 @@
 from collections.abc import Sequence
 from typing import Any
 
-from numpy import ndarray as _ndarray
-
 from opsmith import cpu, cuda
 from opsmith.annotations import Array, ArrayLike, Pullback
 from opsmith.fused import FusedOp
@@ -16,7 +14,7 @@ from opsmith.scalar import exp, expm1, log1p, on_axis, over_slope, times_slope, 
 from opsmith.signature import Attr, Input, Output, Signature
 from opsmith.standard import ops
 
-DIGEST = "9f0900cfce660b25"
+DIGEST = "a24c5ed447f1a00b"
 
 
 @traced
@@ -367,8 +365,8 @@ class SparseSoftmaxCrossEntropyOperation(FusedOp):
         *,
         out: Any = None,
     ) -> Array:
-        _call = self.quick if logits.__class__ is _ndarray else self.call
-        return _call(logits, labels, out, axis, keepdims, check)
+        call = self.quick if logits.__class__ is self.ndarray else self.call
+        return call(logits, labels, out, axis, keepdims, check)
 
     def vjp(
         self,

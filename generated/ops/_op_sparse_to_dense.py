@@ -6,8 +6,6 @@
 from collections.abc import Sequence
 from typing import Any
 
-from numpy import ndarray as _ndarray
-
 from opsmith import cpu, cuda, host
 from opsmith.annotations import Array, ArrayLike, Pullback
 from opsmith.composite import CompositeOp, Steps
@@ -17,11 +15,11 @@ from opsmith.scalar import filled_like, traced, where
 from opsmith.signature import Attr, Input, Output, Signature
 from opsmith.standard import ops
 
-DIGEST = "292d6b6ada4386d0"
+DIGEST = "7ca9317dcbeb4f53"
 
 
 @traced
-def stretch_1_forward(places: Any, places_2: Any) -> Any:
+def stretch_1_forward(places: Any, places_: Any) -> Any:
     return filled_like(places, 1, "int64")
 
 
@@ -29,8 +27,8 @@ def stretch_1_forward_cpu(tile: int) -> None:
     for number in range(cpu.row_count(tile)):
         row = cpu.open_row(tile, number)
         for vector in range(cpu.vector_count(row)):
-            places, places_2 = cpu.load(row, vector)
-            cpu.store(row, vector, stretch_1_forward(places, places_2))
+            places, places_ = cpu.load(row, vector)
+            cpu.store(row, vector, stretch_1_forward(places, places_))
         cpu.close_row(row)
 
 
@@ -53,17 +51,17 @@ class Stretch1(Stretch):
         "sparse_to_dense",
         inputs=(
             Input("places", kind="index", differentiable=False),
-            Input("places_2", kind="index", differentiable=False),
+            Input("places_", kind="index", differentiable=False),
         ),
         attrs=(Attr("num_segments", "any"), Attr("check", "any")),
-        outputs=(Output(index="places_2", count="num_segments"),),
+        outputs=(Output(index="places_", count="num_segments"),),
         families=("int", "float", "complex"),
     )
     kernels = Kernels(
         forward=(
             Pass(
                 stretch_1_forward,
-                reads=("places", "places_2"),
+                reads=("places", "places_"),
                 writes=(Write("out", reduce="sum"),),
                 cpu=stretch_1_forward_cpu,
                 cuda=stretch_1_forward_cuda,
@@ -263,8 +261,8 @@ class SparseToDenseOperation(CompositeOp):
         *,
         out: Any = None,
     ) -> Array:
-        _call = self.quick if indices.__class__ is _ndarray else self.call
-        return _call(indices, values, out, shape, default, check)
+        call = self.quick if indices.__class__ is self.ndarray else self.call
+        return call(indices, values, out, shape, default, check)
 
     def vjp(
         self,

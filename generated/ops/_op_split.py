@@ -6,8 +6,6 @@
 from collections.abc import Sequence
 from typing import Any
 
-from numpy import ndarray as _ndarray
-
 from opsmith import library
 from opsmith.annotations import Array, ArrayLike, Pullback
 from opsmith.composite import CompositeOp, Steps
@@ -15,7 +13,7 @@ from opsmith.program import Rule
 from opsmith.signature import Attr, Input, Output, Signature
 from opsmith.standard import ops
 
-DIGEST = "77eb948d4edbbb0f"
+DIGEST = "51a2420aa54e9bfb"
 
 
 def forward(x: Any, indices_or_sections: Any, axis: Any) -> Any:
@@ -53,8 +51,8 @@ class SplitOperation(CompositeOp):
         *,
         out: Any = None,
     ) -> list[Array]:
-        _call = self.quick if x.__class__ is _ndarray else self.call
-        return _call(x, out, indices_or_sections, axis)
+        call = self.quick if x.__class__ is self.ndarray else self.call
+        return call(x, out, indices_or_sections, axis)
 
     def vjp(
         self,

@@ -6,8 +6,6 @@
 from collections.abc import Sequence
 from typing import Any
 
-from numpy import ndarray as _ndarray
-
 from opsmith import library
 from opsmith.annotations import Array, ArrayLike, Pullback
 from opsmith.composite import CompositeOp, Steps
@@ -15,7 +13,7 @@ from opsmith.program import Rule
 from opsmith.signature import Attr, Input, Output, Signature
 from opsmith.standard import ops
 
-DIGEST = "b04e0a5225d2abae"
+DIGEST = "a067a4459961c08d"
 
 
 def forward(x: Any, sizes: Any, axis: Any) -> Any:
@@ -53,8 +51,8 @@ class SplitSizesOperation(CompositeOp):
         *,
         out: Any = None,
     ) -> list[Array]:
-        _call = self.quick if x.__class__ is _ndarray else self.call
-        return _call(x, out, sizes, axis)
+        call = self.quick if x.__class__ is self.ndarray else self.call
+        return call(x, out, sizes, axis)
 
     def vjp(
         self,

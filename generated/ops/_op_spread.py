@@ -6,8 +6,6 @@
 from collections.abc import Sequence
 from typing import Any
 
-from numpy import ndarray as _ndarray
-
 from opsmith import cpu, cuda
 from opsmith.annotations import Array, ArrayLike, Pullback
 from opsmith.fused import FusedOp
@@ -27,7 +25,7 @@ from opsmith.scalar import (
 from opsmith.signature import Attr, Input, Output, Signature
 from opsmith.standard import ops
 
-DIGEST = "31941c7cfa416bcd"
+DIGEST = "8ec6f7a54850a567"
 
 
 @traced
@@ -834,8 +832,8 @@ class SpreadOperation(FusedOp):
         *,
         out: Any = None,
     ) -> tuple[Array, Array, Array, Array]:
-        _call = self.quick if x.__class__ is _ndarray else self.call
-        return _call(x, out, axis, eps, keepdims)
+        call = self.quick if x.__class__ is self.ndarray else self.call
+        return call(x, out, axis, eps, keepdims)
 
     def vjp(
         self,

@@ -6,8 +6,6 @@
 from collections.abc import Sequence
 from typing import Any
 
-from numpy import ndarray as _ndarray
-
 from opsmith import cpu, cuda
 from opsmith.annotations import Array, ArrayLike, Pullback
 from opsmith.fused import FusedOp
@@ -16,7 +14,7 @@ from opsmith.scalar import logistic_gate, logistic_gate_slope, times_slope, trac
 from opsmith.signature import Input, Output, Signature
 from opsmith.standard import ops
 
-DIGEST = "467eb37e48a65f41"
+DIGEST = "8cfee5bedd0161fd"
 
 
 @traced
@@ -170,8 +168,8 @@ class SwigluOperation(FusedOp):
     )
 
     def __call__(self, a: ArrayLike, b: ArrayLike, *, out: Any = None) -> Array:
-        _call = self.quick if a.__class__ is _ndarray else self.call
-        return _call(a, b, out)
+        call = self.quick if a.__class__ is self.ndarray else self.call
+        return call(a, b, out)
 
     def vjp(
         self,

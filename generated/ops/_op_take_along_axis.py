@@ -6,8 +6,6 @@
 from collections.abc import Sequence
 from typing import Any
 
-from numpy import ndarray as _ndarray
-
 from opsmith import cpu, cuda
 from opsmith.annotations import Array, ArrayLike, Pullback
 from opsmith.fused import FusedOp
@@ -15,7 +13,7 @@ from opsmith.program import Kernels, Pass, Rule, Write
 from opsmith.scalar import traced
 from opsmith.signature import Attr, Input, Output, Signature
 
-DIGEST = "e6568eed7f56787e"
+DIGEST = "da35503271f080ec"
 
 
 @traced
@@ -167,8 +165,8 @@ class TakeAlongAxisOperation(FusedOp):
         *,
         out: Any = None,
     ) -> Array:
-        _call = self.quick if x.__class__ is _ndarray else self.call
-        return _call(x, indices, out, axis, check)
+        call = self.quick if x.__class__ is self.ndarray else self.call
+        return call(x, indices, out, axis, check)
 
     def vjp(
         self,

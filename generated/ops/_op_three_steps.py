@@ -6,8 +6,6 @@
 from collections.abc import Sequence
 from typing import Any
 
-from numpy import ndarray as _ndarray
-
 from opsmith import cpu, cuda
 from opsmith.annotations import Array, ArrayLike, Pullback
 from opsmith.fused import FusedOp
@@ -16,7 +14,7 @@ from opsmith.scalar import times_slope, traced
 from opsmith.signature import Input, Output, Signature
 from opsmith.standard import ops
 
-DIGEST = "c8036bb655b39f4f"
+DIGEST = "1c603923c2d8d47f"
 
 
 @traced
@@ -217,8 +215,8 @@ class ThreeStepsOperation(FusedOp):
     )
 
     def __call__(self, a: ArrayLike, b: ArrayLike, *, out: Any = None) -> Array:
-        _call = self.quick if a.__class__ is _ndarray else self.call
-        return _call(a, b, out)
+        call = self.quick if a.__class__ is self.ndarray else self.call
+        return call(a, b, out)
 
     def vjp(
         self,

@@ -6,8 +6,6 @@
 from collections.abc import Sequence
 from typing import Any
 
-from numpy import ndarray as _ndarray
-
 from opsmith import cpu, cuda
 from opsmith.annotations import Array, ArrayLike, Pullback
 from opsmith.fused import FusedOp
@@ -16,7 +14,7 @@ from opsmith.scalar import times_exp2, traced
 from opsmith.signature import Input, Output, Signature
 from opsmith.standard import ops
 
-DIGEST = "11e199cdf87e9c94"
+DIGEST = "e105bffacbaff031"
 
 
 @traced
@@ -163,8 +161,8 @@ class TimesExp2Operation(FusedOp):
     )
 
     def __call__(self, x: ArrayLike, power: ArrayLike, *, out: Any = None) -> Array:
-        _call = self.quick if x.__class__ is _ndarray else self.call
-        return _call(x, power, out)
+        call = self.quick if x.__class__ is self.ndarray else self.call
+        return call(x, power, out)
 
     def vjp(
         self,

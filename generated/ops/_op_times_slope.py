@@ -6,8 +6,6 @@
 from collections.abc import Sequence
 from typing import Any
 
-from numpy import ndarray as _ndarray
-
 from opsmith import cpu, cuda
 from opsmith.annotations import Array, ArrayLike, Pullback
 from opsmith.fused import FusedOp
@@ -16,7 +14,7 @@ from opsmith.scalar import conj, times_slope, traced
 from opsmith.signature import Attr, Input, Output, Signature
 from opsmith.standard import ops
 
-DIGEST = "c2dc22b06db9410c"
+DIGEST = "1b92e3e0320b7ba2"
 
 
 @traced
@@ -179,8 +177,8 @@ class TimesSlopeOperation(FusedOp):
         *,
         out: Any = None,
     ) -> Array:
-        _call = self.quick if cotangent.__class__ is _ndarray else self.call
-        return _call(cotangent, slope, out, either)
+        call = self.quick if cotangent.__class__ is self.ndarray else self.call
+        return call(cotangent, slope, out, either)
 
     def vjp(
         self,

@@ -7,8 +7,6 @@ from collections.abc import Sequence
 from math import inf
 from typing import Any
 
-from numpy import ndarray as _ndarray
-
 from opsmith import cpu, cuda, host
 from opsmith.annotations import Array, ArrayLike, Pullback
 from opsmith.composite import CompositeOp, Steps
@@ -18,7 +16,7 @@ from opsmith.scalar import abs, exp, filled_like, log1p, over_slope, times_slope
 from opsmith.signature import Attr, Input, Output, Signature
 from opsmith.standard import ops
 
-DIGEST = "56b29ce5df799bae"
+DIGEST = "f884248a8083ca96"
 
 
 @traced
@@ -162,7 +160,7 @@ stretch_1 = Stretch1()
 
 
 @traced
-def stretch_2_forward(data: Any, peak: Any, segment_ids: Any, segment_ids_2: Any) -> Any:
+def stretch_2_forward(data: Any, peak: Any, segment_ids: Any, segment_ids_: Any) -> Any:
     shifted = data - peak
     return where(shifted == 0, 0, exp(shifted))
 
@@ -171,8 +169,8 @@ def stretch_2_forward_cpu(tile: int) -> None:
     for number in range(cpu.row_count(tile)):
         row = cpu.open_row(tile, number)
         for vector in range(cpu.vector_count(row)):
-            data, peak, segment_ids, segment_ids_2 = cpu.load(row, vector)
-            cpu.store(row, vector, stretch_2_forward(data, peak, segment_ids, segment_ids_2))
+            data, peak, segment_ids, segment_ids_ = cpu.load(row, vector)
+            cpu.store(row, vector, stretch_2_forward(data, peak, segment_ids, segment_ids_))
         cpu.close_row(row)
 
 
@@ -191,13 +189,7 @@ def stretch_2_forward_cuda(words: Any) -> None:
 
 
 @traced
-def stretch_2_backward(
-    data: Any,
-    peak: Any,
-    grad: Any,
-    segment_ids: Any,
-    segment_ids_2: Any,
-) -> Any:
+def stretch_2_backward(data: Any, peak: Any, grad: Any, segment_ids: Any, segment_ids_: Any) -> Any:
     shifted = data - peak
     term = times_slope(where(shifted == 0, 0, grad), exp(shifted), False)
     return term, -term
@@ -207,8 +199,8 @@ def stretch_2_backward_cpu(tile: int) -> None:
     for number in range(cpu.row_count(tile)):
         row = cpu.open_row(tile, number)
         for vector in range(cpu.vector_count(row)):
-            data, peak, grad, segment_ids, segment_ids_2 = cpu.load(row, vector)
-            cpu.store(row, vector, stretch_2_backward(data, peak, grad, segment_ids, segment_ids_2))
+            data, peak, grad, segment_ids, segment_ids_ = cpu.load(row, vector)
+            cpu.store(row, vector, stretch_2_backward(data, peak, grad, segment_ids, segment_ids_))
         cpu.close_row(row)
 
 
@@ -233,7 +225,7 @@ def stretch_2_tangent(
     data_dot: Any,
     peak_dot: Any,
     segment_ids: Any,
-    segment_ids_2: Any,
+    segment_ids_: Any,
 ) -> Any:
     shifted = data - peak
     term = times_slope(data_dot + -peak_dot, exp(shifted), False)
@@ -244,8 +236,8 @@ def stretch_2_tangent_cpu(tile: int) -> None:
     for number in range(cpu.row_count(tile)):
         row = cpu.open_row(tile, number)
         for vector in range(cpu.vector_count(row)):
-            data, peak, data_dot, peak_dot, segment_ids, segment_ids_2 = cpu.load(row, vector)
-            cpu.store(row, vector, stretch_2_tangent(data, peak, data_dot, peak_dot, segment_ids, segment_ids_2))
+            data, peak, data_dot, peak_dot, segment_ids, segment_ids_ = cpu.load(row, vector)
+            cpu.store(row, vector, stretch_2_tangent(data, peak, data_dot, peak_dot, segment_ids, segment_ids_))
         cpu.close_row(row)
 
 
@@ -288,17 +280,17 @@ class Stretch2(Stretch):
             Input("data"),
             Input("peak", index="segment_ids"),
             Input("segment_ids", kind="index"),
-            Input("segment_ids_2", kind="index"),
+            Input("segment_ids_", kind="index"),
         ),
         attrs=(Attr("num_segments", "any"), Attr("check", "any")),
-        outputs=(Output(index="segment_ids_2", count="num_segments"),),
+        outputs=(Output(index="segment_ids_", count="num_segments"),),
         families=("float",),
     )
     kernels = Kernels(
         forward=(
             Pass(
                 stretch_2_forward,
-                reads=("data", "peak", "segment_ids", "segment_ids_2"),
+                reads=("data", "peak", "segment_ids", "segment_ids_"),
                 writes=(Write("out", reduce="sum"),),
                 cpu=stretch_2_forward_cpu,
                 cuda=stretch_2_forward_cuda,
@@ -307,7 +299,7 @@ class Stretch2(Stretch):
         backward=(
             Pass(
                 stretch_2_backward,
-                reads=("data", "peak", "out.grad", "segment_ids", "segment_ids_2"),
+                reads=("data", "peak", "out.grad", "segment_ids", "segment_ids_"),
                 writes=(Write("data.grad"), Write("peak.grad")),
                 cpu=stretch_2_backward_cpu,
                 cuda=stretch_2_backward_cuda,
@@ -316,13 +308,13 @@ class Stretch2(Stretch):
         tangent=(
             Pass(
                 stretch_2_tangent,
-                reads=("data", "peak", "data.dot", "peak.dot", "segment_ids", "segment_ids_2"),
+                reads=("data", "peak", "data.dot", "peak.dot", "segment_ids", "segment_ids_"),
                 writes=(Write("out.dot", reduce="sum"),),
                 cpu=stretch_2_tangent_cpu,
                 cuda=stretch_2_tangent_cuda,
             ),
         ),
-        saved=("data", "peak", "segment_ids", "segment_ids_2"),
+        saved=("data", "peak", "segment_ids", "segment_ids_"),
         rules={
             "data": Rule(stretch_2_gradient_of_data, ("data", "peak", "out.grad")),
             "peak": Rule(stretch_2_gradient_of_peak, ("data", "peak", "out.grad")),
@@ -334,7 +326,7 @@ stretch_2 = Stretch2()
 
 
 @traced
-def stretch_3_forward(data: Any, peak: Any, segment_ids: Any, segment_ids_2: Any) -> Any:
+def stretch_3_forward(data: Any, peak: Any, segment_ids: Any, segment_ids_: Any) -> Any:
     return data - peak == 0
 
 
@@ -342,8 +334,8 @@ def stretch_3_forward_cpu(tile: int) -> None:
     for number in range(cpu.row_count(tile)):
         row = cpu.open_row(tile, number)
         for vector in range(cpu.vector_count(row)):
-            data, peak, segment_ids, segment_ids_2 = cpu.load(row, vector)
-            cpu.store(row, vector, stretch_3_forward(data, peak, segment_ids, segment_ids_2))
+            data, peak, segment_ids, segment_ids_ = cpu.load(row, vector)
+            cpu.store(row, vector, stretch_3_forward(data, peak, segment_ids, segment_ids_))
         cpu.close_row(row)
 
 
@@ -368,17 +360,17 @@ class Stretch3(Stretch):
             Input("data", differentiable=False),
             Input("peak", differentiable=False, index="segment_ids"),
             Input("segment_ids", kind="index", differentiable=False),
-            Input("segment_ids_2", kind="index", differentiable=False),
+            Input("segment_ids_", kind="index", differentiable=False),
         ),
         attrs=(Attr("num_segments", "any"), Attr("check", "any")),
-        outputs=(Output(index="segment_ids_2", count="num_segments"),),
+        outputs=(Output(index="segment_ids_", count="num_segments"),),
         families=("float",),
     )
     kernels = Kernels(
         forward=(
             Pass(
                 stretch_3_forward,
-                reads=("data", "peak", "segment_ids", "segment_ids_2"),
+                reads=("data", "peak", "segment_ids", "segment_ids_"),
                 writes=(Write("out", reduce="sum"),),
                 cpu=stretch_3_forward_cpu,
                 cuda=stretch_3_forward_cuda,
@@ -536,7 +528,7 @@ stretch_4 = Stretch4()
 
 
 @traced
-def stretch_5_forward(segment_ids: Any, segment_ids_2: Any) -> Any:
+def stretch_5_forward(segment_ids: Any, segment_ids_: Any) -> Any:
     return filled_like(segment_ids, 1, "int64")
 
 
@@ -544,8 +536,8 @@ def stretch_5_forward_cpu(tile: int) -> None:
     for number in range(cpu.row_count(tile)):
         row = cpu.open_row(tile, number)
         for vector in range(cpu.vector_count(row)):
-            segment_ids, segment_ids_2 = cpu.load(row, vector)
-            cpu.store(row, vector, stretch_5_forward(segment_ids, segment_ids_2))
+            segment_ids, segment_ids_ = cpu.load(row, vector)
+            cpu.store(row, vector, stretch_5_forward(segment_ids, segment_ids_))
         cpu.close_row(row)
 
 
@@ -568,17 +560,17 @@ class Stretch5(Stretch):
         "unsorted_segment_logsumexp",
         inputs=(
             Input("segment_ids", kind="index", differentiable=False),
-            Input("segment_ids_2", kind="index", differentiable=False),
+            Input("segment_ids_", kind="index", differentiable=False),
         ),
         attrs=(Attr("num_segments", "any"), Attr("check", "any")),
-        outputs=(Output(index="segment_ids_2", count="num_segments"),),
+        outputs=(Output(index="segment_ids_", count="num_segments"),),
         families=("float",),
     )
     kernels = Kernels(
         forward=(
             Pass(
                 stretch_5_forward,
-                reads=("segment_ids", "segment_ids_2"),
+                reads=("segment_ids", "segment_ids_"),
                 writes=(Write("out", reduce="sum"),),
                 cpu=stretch_5_forward_cpu,
                 cuda=stretch_5_forward_cuda,
@@ -738,7 +730,7 @@ stretch_6 = Stretch6()
 
 
 @traced
-def stretch_7_forward(data: Any, out_2: Any, segment_ids: Any, segment_ids_2: Any) -> Any:
+def stretch_7_forward(data: Any, out_2: Any, segment_ids: Any, segment_ids_: Any) -> Any:
     return where(data == -inf, 0, exp(data - out_2))
 
 
@@ -746,8 +738,8 @@ def stretch_7_forward_cpu(tile: int) -> None:
     for number in range(cpu.row_count(tile)):
         row = cpu.open_row(tile, number)
         for vector in range(cpu.vector_count(row)):
-            data, out_2, segment_ids, segment_ids_2 = cpu.load(row, vector)
-            cpu.store(row, vector, stretch_7_forward(data, out_2, segment_ids, segment_ids_2))
+            data, out_2, segment_ids, segment_ids_ = cpu.load(row, vector)
+            cpu.store(row, vector, stretch_7_forward(data, out_2, segment_ids, segment_ids_))
         cpu.close_row(row)
 
 
@@ -770,7 +762,7 @@ def stretch_7_backward(
     data: Any,
     grad: Any,
     out_2: Any,
-    segment_ids_2: Any,
+    segment_ids_: Any,
     segment_ids: Any,
 ) -> Any:
     term = times_slope(where(data == -inf, 0, grad), exp(data - out_2), False)
@@ -781,8 +773,8 @@ def stretch_7_backward_cpu(tile: int) -> None:
     for number in range(cpu.row_count(tile)):
         row = cpu.open_row(tile, number)
         for vector in range(cpu.vector_count(row)):
-            data, grad, out_2, segment_ids_2, segment_ids = cpu.load(row, vector)
-            cpu.store(row, vector, stretch_7_backward(data, grad, out_2, segment_ids_2, segment_ids))
+            data, grad, out_2, segment_ids_, segment_ids = cpu.load(row, vector)
+            cpu.store(row, vector, stretch_7_backward(data, grad, out_2, segment_ids_, segment_ids))
         cpu.close_row(row)
 
 
@@ -807,7 +799,7 @@ def stretch_7_tangent(
     out_2_dot: Any,
     out_2: Any,
     segment_ids: Any,
-    segment_ids_2: Any,
+    segment_ids_: Any,
 ) -> Any:
     term = times_slope(data_dot + -out_2_dot, exp(data - out_2), False)
     return where(data == -inf, 0, term)
@@ -817,8 +809,8 @@ def stretch_7_tangent_cpu(tile: int) -> None:
     for number in range(cpu.row_count(tile)):
         row = cpu.open_row(tile, number)
         for vector in range(cpu.vector_count(row)):
-            data, data_dot, out_2_dot, out_2, segment_ids, segment_ids_2 = cpu.load(row, vector)
-            cpu.store(row, vector, stretch_7_tangent(data, data_dot, out_2_dot, out_2, segment_ids, segment_ids_2))
+            data, data_dot, out_2_dot, out_2, segment_ids, segment_ids_ = cpu.load(row, vector)
+            cpu.store(row, vector, stretch_7_tangent(data, data_dot, out_2_dot, out_2, segment_ids, segment_ids_))
         cpu.close_row(row)
 
 
@@ -859,17 +851,17 @@ class Stretch7(Stretch):
             Input("data"),
             Input("out_2", index="segment_ids"),
             Input("segment_ids", kind="index"),
-            Input("segment_ids_2", kind="index"),
+            Input("segment_ids_", kind="index"),
         ),
         attrs=(Attr("num_segments", "any"), Attr("check", "any")),
-        outputs=(Output(index="segment_ids_2", count="num_segments"),),
+        outputs=(Output(index="segment_ids_", count="num_segments"),),
         families=("float",),
     )
     kernels = Kernels(
         forward=(
             Pass(
                 stretch_7_forward,
-                reads=("data", "out_2", "segment_ids", "segment_ids_2"),
+                reads=("data", "out_2", "segment_ids", "segment_ids_"),
                 writes=(Write("out", reduce="sum"),),
                 cpu=stretch_7_forward_cpu,
                 cuda=stretch_7_forward_cuda,
@@ -878,7 +870,7 @@ class Stretch7(Stretch):
         backward=(
             Pass(
                 stretch_7_backward,
-                reads=("data", "out.grad", "out_2", "segment_ids_2", "segment_ids"),
+                reads=("data", "out.grad", "out_2", "segment_ids_", "segment_ids"),
                 writes=(Write("data.grad"), Write("out_2.grad")),
                 cpu=stretch_7_backward_cpu,
                 cuda=stretch_7_backward_cuda,
@@ -887,13 +879,13 @@ class Stretch7(Stretch):
         tangent=(
             Pass(
                 stretch_7_tangent,
-                reads=("data", "data.dot", "out_2.dot", "out_2", "segment_ids", "segment_ids_2"),
+                reads=("data", "data.dot", "out_2.dot", "out_2", "segment_ids", "segment_ids_"),
                 writes=(Write("out.dot", reduce="sum"),),
                 cpu=stretch_7_tangent_cpu,
                 cuda=stretch_7_tangent_cuda,
             ),
         ),
-        saved=("data", "out_2", "segment_ids", "segment_ids_2"),
+        saved=("data", "out_2", "segment_ids", "segment_ids_"),
         rules={
             "data": Rule(stretch_7_gradient_of_data, ("data", "out.grad", "out_2")),
             "out_2": Rule(stretch_7_gradient_of_out_2, ("data", "out.grad", "out_2")),
@@ -910,7 +902,7 @@ def stretch_8_forward(
     values: Any,
     out_2: Any,
     segment_ids: Any,
-    segment_ids_2: Any,
+    segment_ids_: Any,
 ) -> Any:
     term = times_slope(values, exp(data - out_2), False)
     return where(data == -inf, 0, term)
@@ -920,8 +912,8 @@ def stretch_8_forward_cpu(tile: int) -> None:
     for number in range(cpu.row_count(tile)):
         row = cpu.open_row(tile, number)
         for vector in range(cpu.vector_count(row)):
-            data, values, out_2, segment_ids, segment_ids_2 = cpu.load(row, vector)
-            cpu.store(row, vector, stretch_8_forward(data, values, out_2, segment_ids, segment_ids_2))
+            data, values, out_2, segment_ids, segment_ids_ = cpu.load(row, vector)
+            cpu.store(row, vector, stretch_8_forward(data, values, out_2, segment_ids, segment_ids_))
         cpu.close_row(row)
 
 
@@ -946,7 +938,7 @@ def stretch_8_backward(
     values: Any,
     out_2: Any,
     segment_ids: Any,
-    segment_ids_2: Any,
+    segment_ids_: Any,
 ) -> Any:
     chosen = where(data == -inf, 0, grad)
     exp_value = exp(data - out_2)
@@ -958,8 +950,8 @@ def stretch_8_backward_cpu(tile: int) -> None:
     for number in range(cpu.row_count(tile)):
         row = cpu.open_row(tile, number)
         for vector in range(cpu.vector_count(row)):
-            data, grad, values, out_2, segment_ids, segment_ids_2 = cpu.load(row, vector)
-            cpu.store(row, vector, stretch_8_backward(data, grad, values, out_2, segment_ids, segment_ids_2))
+            data, grad, values, out_2, segment_ids, segment_ids_ = cpu.load(row, vector)
+            cpu.store(row, vector, stretch_8_backward(data, grad, values, out_2, segment_ids, segment_ids_))
         cpu.close_row(row)
 
 
@@ -986,7 +978,7 @@ def stretch_8_tangent(
     out_2_dot: Any,
     values: Any,
     segment_ids: Any,
-    segment_ids_2: Any,
+    segment_ids_: Any,
 ) -> Any:
     exp_value = exp(data - out_2)
     term = times_slope(data_dot + -out_2_dot, exp_value, False)
@@ -998,8 +990,8 @@ def stretch_8_tangent_cpu(tile: int) -> None:
     for number in range(cpu.row_count(tile)):
         row = cpu.open_row(tile, number)
         for vector in range(cpu.vector_count(row)):
-            data, values_dot, out_2, data_dot, out_2_dot, values, segment_ids, segment_ids_2 = cpu.load(row, vector)
-            cpu.store(row, vector, stretch_8_tangent(data, values_dot, out_2, data_dot, out_2_dot, values, segment_ids, segment_ids_2))
+            data, values_dot, out_2, data_dot, out_2_dot, values, segment_ids, segment_ids_ = cpu.load(row, vector)
+            cpu.store(row, vector, stretch_8_tangent(data, values_dot, out_2, data_dot, out_2_dot, values, segment_ids, segment_ids_))
         cpu.close_row(row)
 
 
@@ -1046,8 +1038,8 @@ class Stretch8(Stretch):
             Input("data"),
             Input("values", index="segment_ids"),
             Input("segment_ids", kind="index"),
-            Input("out_2", index="segment_ids_2"),
-            Input("segment_ids_2", kind="index"),
+            Input("out_2", index="segment_ids_"),
+            Input("segment_ids_", kind="index"),
         ),
         attrs=(Attr("check", "any"),),
         outputs=(Output(),),
@@ -1057,7 +1049,7 @@ class Stretch8(Stretch):
         forward=(
             Pass(
                 stretch_8_forward,
-                reads=("data", "values", "out_2", "segment_ids", "segment_ids_2"),
+                reads=("data", "values", "out_2", "segment_ids", "segment_ids_"),
                 writes=(Write("out"),),
                 cpu=stretch_8_forward_cpu,
                 cuda=stretch_8_forward_cuda,
@@ -1066,10 +1058,10 @@ class Stretch8(Stretch):
         backward=(
             Pass(
                 stretch_8_backward,
-                reads=("data", "out.grad", "values", "out_2", "segment_ids", "segment_ids_2"),
+                reads=("data", "out.grad", "values", "out_2", "segment_ids", "segment_ids_"),
                 writes=(
                     Write("data.grad"),
-                    Write("values.grad", needs=("data", "out.grad", "out_2", "segment_ids_2", "segment_ids")),
+                    Write("values.grad", needs=("data", "out.grad", "out_2", "segment_ids_", "segment_ids")),
                     Write("out_2.grad"),
                 ),
                 cpu=stretch_8_backward_cpu,
@@ -1079,13 +1071,13 @@ class Stretch8(Stretch):
         tangent=(
             Pass(
                 stretch_8_tangent,
-                reads=("data", "values.dot", "out_2", "data.dot", "out_2.dot", "values", "segment_ids", "segment_ids_2"),
+                reads=("data", "values.dot", "out_2", "data.dot", "out_2.dot", "values", "segment_ids", "segment_ids_"),
                 writes=(Write("out.dot"),),
                 cpu=stretch_8_tangent_cpu,
                 cuda=stretch_8_tangent_cuda,
             ),
         ),
-        saved=("data", "values", "segment_ids", "out_2", "segment_ids_2"),
+        saved=("data", "values", "segment_ids", "out_2", "segment_ids_"),
         rules={
             "data": Rule(stretch_8_gradient_of_data, ("data", "out.grad", "values", "out_2")),
             "values": Rule(stretch_8_gradient_of_values, ("data", "out.grad", "out_2")),
@@ -1149,8 +1141,8 @@ class UnsortedSegmentLogsumexpOperation(CompositeOp):
         *,
         out: Any = None,
     ) -> Array:
-        _call = self.quick if data.__class__ is _ndarray else self.call
-        return _call(data, segment_ids, out, num_segments, check)
+        call = self.quick if data.__class__ is self.ndarray else self.call
+        return call(data, segment_ids, out, num_segments, check)
 
     def vjp(
         self,

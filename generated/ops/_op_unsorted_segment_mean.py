@@ -6,8 +6,6 @@
 from collections.abc import Sequence
 from typing import Any
 
-from numpy import ndarray as _ndarray
-
 from opsmith import cpu, cuda, host
 from opsmith.annotations import Array, ArrayLike, Pullback
 from opsmith.composite import CompositeOp, Steps
@@ -28,11 +26,11 @@ from opsmith.scalar import (
 from opsmith.signature import Attr, Input, Output, Signature
 from opsmith.standard import ops
 
-DIGEST = "7abe7a0ca23472e0"
+DIGEST = "acfcea05f1f3bb2c"
 
 
 @traced
-def stretch_1_forward(segment_ids: Any, segment_ids_2: Any) -> Any:
+def stretch_1_forward(segment_ids: Any, segment_ids_: Any) -> Any:
     return filled_like(segment_ids, 1, "int64")
 
 
@@ -40,8 +38,8 @@ def stretch_1_forward_cpu(tile: int) -> None:
     for number in range(cpu.row_count(tile)):
         row = cpu.open_row(tile, number)
         for vector in range(cpu.vector_count(row)):
-            segment_ids, segment_ids_2 = cpu.load(row, vector)
-            cpu.store(row, vector, stretch_1_forward(segment_ids, segment_ids_2))
+            segment_ids, segment_ids_ = cpu.load(row, vector)
+            cpu.store(row, vector, stretch_1_forward(segment_ids, segment_ids_))
         cpu.close_row(row)
 
 
@@ -64,17 +62,17 @@ class Stretch1(Stretch):
         "unsorted_segment_mean",
         inputs=(
             Input("segment_ids", kind="index", differentiable=False),
-            Input("segment_ids_2", kind="index", differentiable=False),
+            Input("segment_ids_", kind="index", differentiable=False),
         ),
         attrs=(Attr("num_segments", "any"), Attr("check", "any")),
-        outputs=(Output(index="segment_ids_2", count="num_segments"),),
+        outputs=(Output(index="segment_ids_", count="num_segments"),),
         families=("float", "complex"),
     )
     kernels = Kernels(
         forward=(
             Pass(
                 stretch_1_forward,
-                reads=("segment_ids", "segment_ids_2"),
+                reads=("segment_ids", "segment_ids_"),
                 writes=(Write("out", reduce="sum"),),
                 cpu=stretch_1_forward_cpu,
                 cuda=stretch_1_forward_cuda,
@@ -139,7 +137,7 @@ stretch_2 = Stretch2()
 
 
 @traced
-def stretch_3_forward(data: Any, values: Any, segment_ids: Any, segment_ids_2: Any) -> Any:
+def stretch_3_forward(data: Any, values: Any, segment_ids: Any, segment_ids_: Any) -> Any:
     return data * values
 
 
@@ -147,8 +145,8 @@ def stretch_3_forward_cpu(tile: int) -> None:
     for number in range(cpu.row_count(tile)):
         row = cpu.open_row(tile, number)
         for vector in range(cpu.vector_count(row)):
-            data, values, segment_ids, segment_ids_2 = cpu.load(row, vector)
-            cpu.store(row, vector, stretch_3_forward(data, values, segment_ids, segment_ids_2))
+            data, values, segment_ids, segment_ids_ = cpu.load(row, vector)
+            cpu.store(row, vector, stretch_3_forward(data, values, segment_ids, segment_ids_))
         cpu.close_row(row)
 
 
@@ -170,7 +168,7 @@ def stretch_3_forward_cuda(words: Any) -> None:
 def stretch_3_backward(
     grad: Any,
     values: Any,
-    segment_ids_2: Any,
+    segment_ids_: Any,
     segment_ids: Any,
     data: Any,
 ) -> Any:
@@ -181,8 +179,8 @@ def stretch_3_backward_cpu(tile: int) -> None:
     for number in range(cpu.row_count(tile)):
         row = cpu.open_row(tile, number)
         for vector in range(cpu.vector_count(row)):
-            grad, values, segment_ids_2, segment_ids, data = cpu.load(row, vector)
-            cpu.store(row, vector, stretch_3_backward(grad, values, segment_ids_2, segment_ids, data))
+            grad, values, segment_ids_, segment_ids, data = cpu.load(row, vector)
+            cpu.store(row, vector, stretch_3_backward(grad, values, segment_ids_, segment_ids, data))
         cpu.close_row(row)
 
 
@@ -207,7 +205,7 @@ def stretch_3_tangent(
     data_dot: Any,
     values: Any,
     segment_ids: Any,
-    segment_ids_2: Any,
+    segment_ids_: Any,
 ) -> Any:
     return times_slope(values_dot, data, False) + times_slope(data_dot, values, False)
 
@@ -216,8 +214,8 @@ def stretch_3_tangent_cpu(tile: int) -> None:
     for number in range(cpu.row_count(tile)):
         row = cpu.open_row(tile, number)
         for vector in range(cpu.vector_count(row)):
-            values_dot, data, data_dot, values, segment_ids, segment_ids_2 = cpu.load(row, vector)
-            cpu.store(row, vector, stretch_3_tangent(values_dot, data, data_dot, values, segment_ids, segment_ids_2))
+            values_dot, data, data_dot, values, segment_ids, segment_ids_ = cpu.load(row, vector)
+            cpu.store(row, vector, stretch_3_tangent(values_dot, data, data_dot, values, segment_ids, segment_ids_))
         cpu.close_row(row)
 
 
@@ -257,17 +255,17 @@ class Stretch3(Stretch):
             Input("data"),
             Input("values", families=("float",), index="segment_ids"),
             Input("segment_ids", kind="index"),
-            Input("segment_ids_2", kind="index"),
+            Input("segment_ids_", kind="index"),
         ),
         attrs=(Attr("num_segments", "any"), Attr("check", "any")),
-        outputs=(Output(index="segment_ids_2", count="num_segments"),),
+        outputs=(Output(index="segment_ids_", count="num_segments"),),
         families=("float", "complex"),
     )
     kernels = Kernels(
         forward=(
             Pass(
                 stretch_3_forward,
-                reads=("data", "values", "segment_ids", "segment_ids_2"),
+                reads=("data", "values", "segment_ids", "segment_ids_"),
                 writes=(Write("out", reduce="sum"),),
                 cpu=stretch_3_forward_cpu,
                 cuda=stretch_3_forward_cuda,
@@ -276,10 +274,10 @@ class Stretch3(Stretch):
         backward=(
             Pass(
                 stretch_3_backward,
-                reads=("out.grad", "values", "segment_ids_2", "segment_ids", "data"),
+                reads=("out.grad", "values", "segment_ids_", "segment_ids", "data"),
                 writes=(
-                    Write("data.grad", needs=("out.grad", "values", "segment_ids_2", "segment_ids")),
-                    Write("values.grad", needs=("out.grad", "data", "segment_ids_2", "segment_ids")),
+                    Write("data.grad", needs=("out.grad", "values", "segment_ids_", "segment_ids")),
+                    Write("values.grad", needs=("out.grad", "data", "segment_ids_", "segment_ids")),
                 ),
                 cpu=stretch_3_backward_cpu,
                 cuda=stretch_3_backward_cuda,
@@ -288,13 +286,13 @@ class Stretch3(Stretch):
         tangent=(
             Pass(
                 stretch_3_tangent,
-                reads=("values.dot", "data", "data.dot", "values", "segment_ids", "segment_ids_2"),
+                reads=("values.dot", "data", "data.dot", "values", "segment_ids", "segment_ids_"),
                 writes=(Write("out.dot", reduce="sum"),),
                 cpu=stretch_3_tangent_cpu,
                 cuda=stretch_3_tangent_cuda,
             ),
         ),
-        saved=("data", "values", "segment_ids", "segment_ids_2"),
+        saved=("data", "values", "segment_ids", "segment_ids_"),
         rules={
             "data": Rule(stretch_3_gradient_of_data, ("out.grad", "values")),
             "values": Rule(stretch_3_gradient_of_values, ("out.grad", "data")),
@@ -618,8 +616,8 @@ class UnsortedSegmentMeanOperation(CompositeOp):
         *,
         out: Any = None,
     ) -> Array:
-        _call = self.quick if data.__class__ is _ndarray else self.call
-        return _call(data, segment_ids, out, num_segments, check)
+        call = self.quick if data.__class__ is self.ndarray else self.call
+        return call(data, segment_ids, out, num_segments, check)
 
     def vjp(
         self,

@@ -6,8 +6,6 @@
 from collections.abc import Sequence
 from typing import Any
 
-from numpy import ndarray as _ndarray
-
 from opsmith import cpu, cuda, host
 from opsmith.annotations import Array, ArrayLike, Pullback
 from opsmith.composite import CompositeOp, Steps
@@ -17,11 +15,11 @@ from opsmith.scalar import filled_like, highest_finite, traced, where
 from opsmith.signature import Attr, Input, Output, Signature
 from opsmith.standard import ops
 
-DIGEST = "8c03d6dc2e976e4e"
+DIGEST = "2e4e0c8fe1eb86e3"
 
 
 @traced
-def stretch_1_forward(segment_ids: Any, segment_ids_2: Any) -> Any:
+def stretch_1_forward(segment_ids: Any, segment_ids_: Any) -> Any:
     return filled_like(segment_ids, 1, "int64")
 
 
@@ -29,8 +27,8 @@ def stretch_1_forward_cpu(tile: int) -> None:
     for number in range(cpu.row_count(tile)):
         row = cpu.open_row(tile, number)
         for vector in range(cpu.vector_count(row)):
-            segment_ids, segment_ids_2 = cpu.load(row, vector)
-            cpu.store(row, vector, stretch_1_forward(segment_ids, segment_ids_2))
+            segment_ids, segment_ids_ = cpu.load(row, vector)
+            cpu.store(row, vector, stretch_1_forward(segment_ids, segment_ids_))
         cpu.close_row(row)
 
 
@@ -53,17 +51,17 @@ class Stretch1(Stretch):
         "unsorted_segment_min",
         inputs=(
             Input("segment_ids", differentiable=False),
-            Input("segment_ids_2", kind="index", differentiable=False),
+            Input("segment_ids_", kind="index", differentiable=False),
         ),
         attrs=(Attr("num_segments", "any"), Attr("check", "any")),
-        outputs=(Output(index="segment_ids_2", count="num_segments"),),
+        outputs=(Output(index="segment_ids_", count="num_segments"),),
         families=("int", "float"),
     )
     kernels = Kernels(
         forward=(
             Pass(
                 stretch_1_forward,
-                reads=("segment_ids", "segment_ids_2"),
+                reads=("segment_ids", "segment_ids_"),
                 writes=(Write("out", reduce="sum"),),
                 cpu=stretch_1_forward_cpu,
                 cuda=stretch_1_forward_cuda,
@@ -252,8 +250,8 @@ class UnsortedSegmentMinOperation(CompositeOp):
         *,
         out: Any = None,
     ) -> Array:
-        _call = self.quick if data.__class__ is _ndarray else self.call
-        return _call(data, segment_ids, out, num_segments, check)
+        call = self.quick if data.__class__ is self.ndarray else self.call
+        return call(data, segment_ids, out, num_segments, check)
 
     def vjp(
         self,

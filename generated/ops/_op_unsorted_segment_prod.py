@@ -7,8 +7,6 @@ from collections.abc import Sequence
 from math import inf
 from typing import Any
 
-from numpy import ndarray as _ndarray
-
 from opsmith import cpu, cuda
 from opsmith.annotations import Array, ArrayLike, Pullback
 from opsmith.composite import CompositeOp, Steps
@@ -37,7 +35,7 @@ from opsmith.scalar import (
 from opsmith.signature import Attr, Input, Output, Signature
 from opsmith.standard import ops
 
-DIGEST = "4b4f7045c754fd05"
+DIGEST = "cd3d9da5e7ea33c7"
 
 
 @traced
@@ -1242,13 +1240,13 @@ def stretch_11_forward(
     factor: Any,
     exponent: Any,
     segment_ids: Any,
-    segment_ids_4: Any,
-    segment_ids_6: Any,
-    segment_ids_5: Any,
-    segment_ids_8: Any,
-    segment_ids_7: Any,
-    segment_ids_2: Any,
-    segment_ids_3: Any,
+    segment_ids___: Any,
+    segment_ids_____: Any,
+    segment_ids____: Any,
+    segment_ids_______: Any,
+    segment_ids______: Any,
+    segment_ids_: Any,
+    segment_ids__: Any,
 ) -> Any:
     inexact_value = inexact(data)
     inexact_value_2 = inexact(values)
@@ -1273,8 +1271,8 @@ def stretch_11_forward_cpu(tile: int) -> None:
     for number in range(cpu.row_count(tile)):
         row = cpu.open_row(tile, number)
         for vector in range(cpu.vector_count(row)):
-            cotangent, data, values, values_3, values_2, values_5, values_4, significand, factor, exponent, segment_ids, segment_ids_4, segment_ids_6, segment_ids_5, segment_ids_8, segment_ids_7, segment_ids_2, segment_ids_3 = cpu.load(row, vector)
-            cpu.store(row, vector, stretch_11_forward(cotangent, data, values, values_3, values_2, values_5, values_4, significand, factor, exponent, segment_ids, segment_ids_4, segment_ids_6, segment_ids_5, segment_ids_8, segment_ids_7, segment_ids_2, segment_ids_3))
+            cotangent, data, values, values_3, values_2, values_5, values_4, significand, factor, exponent, segment_ids, segment_ids___, segment_ids_____, segment_ids____, segment_ids_______, segment_ids______, segment_ids_, segment_ids__ = cpu.load(row, vector)
+            cpu.store(row, vector, stretch_11_forward(cotangent, data, values, values_3, values_2, values_5, values_4, significand, factor, exponent, segment_ids, segment_ids___, segment_ids_____, segment_ids____, segment_ids_______, segment_ids______, segment_ids_, segment_ids__))
         cpu.close_row(row)
 
 
@@ -1304,13 +1302,13 @@ def stretch_11_backward(
     significand: Any,
     factor: Any,
     exponent: Any,
-    segment_ids_4: Any,
-    segment_ids_6: Any,
-    segment_ids_5: Any,
-    segment_ids_8: Any,
-    segment_ids_7: Any,
-    segment_ids_2: Any,
-    segment_ids_3: Any,
+    segment_ids___: Any,
+    segment_ids_____: Any,
+    segment_ids____: Any,
+    segment_ids_______: Any,
+    segment_ids______: Any,
+    segment_ids_: Any,
+    segment_ids__: Any,
     segment_ids: Any,
     cotangent: Any,
 ) -> Any:
@@ -1360,8 +1358,8 @@ def stretch_11_backward_cpu(tile: int) -> None:
     for number in range(cpu.row_count(tile)):
         row = cpu.open_row(tile, number)
         for vector in range(cpu.vector_count(row)):
-            grad, data, values, values_3, values_2, values_5, values_4, significand, factor, exponent, segment_ids_4, segment_ids_6, segment_ids_5, segment_ids_8, segment_ids_7, segment_ids_2, segment_ids_3, segment_ids, cotangent = cpu.load(row, vector)
-            cpu.store(row, vector, stretch_11_backward(grad, data, values, values_3, values_2, values_5, values_4, significand, factor, exponent, segment_ids_4, segment_ids_6, segment_ids_5, segment_ids_8, segment_ids_7, segment_ids_2, segment_ids_3, segment_ids, cotangent))
+            grad, data, values, values_3, values_2, values_5, values_4, significand, factor, exponent, segment_ids___, segment_ids_____, segment_ids____, segment_ids_______, segment_ids______, segment_ids_, segment_ids__, segment_ids, cotangent = cpu.load(row, vector)
+            cpu.store(row, vector, stretch_11_backward(grad, data, values, values_3, values_2, values_5, values_4, significand, factor, exponent, segment_ids___, segment_ids_____, segment_ids____, segment_ids_______, segment_ids______, segment_ids_, segment_ids__, segment_ids, cotangent))
         cpu.close_row(row)
 
 
@@ -1398,13 +1396,13 @@ def stretch_11_tangent(
     factor_dot: Any,
     cotangent: Any,
     cotangent_dot: Any,
-    segment_ids_5: Any,
-    segment_ids_4: Any,
-    segment_ids_6: Any,
-    segment_ids_8: Any,
-    segment_ids_7: Any,
-    segment_ids_2: Any,
-    segment_ids_3: Any,
+    segment_ids____: Any,
+    segment_ids___: Any,
+    segment_ids_____: Any,
+    segment_ids_______: Any,
+    segment_ids______: Any,
+    segment_ids_: Any,
+    segment_ids__: Any,
     segment_ids: Any,
 ) -> Any:
     inexact_value = inexact(data)
@@ -1453,8 +1451,8 @@ def stretch_11_tangent_cpu(tile: int) -> None:
     for number in range(cpu.row_count(tile)):
         row = cpu.open_row(tile, number)
         for vector in range(cpu.vector_count(row)):
-            data, values_2_dot, values, values_3_dot, data_dot, values_5, values_4, values_5_dot, values_3, values_2, significand, factor, exponent, significand_dot, factor_dot, cotangent, cotangent_dot, segment_ids_5, segment_ids_4, segment_ids_6, segment_ids_8, segment_ids_7, segment_ids_2, segment_ids_3, segment_ids = cpu.load(row, vector)
-            cpu.store(row, vector, stretch_11_tangent(data, values_2_dot, values, values_3_dot, data_dot, values_5, values_4, values_5_dot, values_3, values_2, significand, factor, exponent, significand_dot, factor_dot, cotangent, cotangent_dot, segment_ids_5, segment_ids_4, segment_ids_6, segment_ids_8, segment_ids_7, segment_ids_2, segment_ids_3, segment_ids))
+            data, values_2_dot, values, values_3_dot, data_dot, values_5, values_4, values_5_dot, values_3, values_2, significand, factor, exponent, significand_dot, factor_dot, cotangent, cotangent_dot, segment_ids____, segment_ids___, segment_ids_____, segment_ids_______, segment_ids______, segment_ids_, segment_ids__, segment_ids = cpu.load(row, vector)
+            cpu.store(row, vector, stretch_11_tangent(data, values_2_dot, values, values_3_dot, data_dot, values_5, values_4, values_5_dot, values_3, values_2, significand, factor, exponent, significand_dot, factor_dot, cotangent, cotangent_dot, segment_ids____, segment_ids___, segment_ids_____, segment_ids_______, segment_ids______, segment_ids_, segment_ids__, segment_ids))
         cpu.close_row(row)
 
 
@@ -1706,21 +1704,21 @@ class Stretch11(Stretch):
             Input("cotangent", index="segment_ids"),
             Input("segment_ids", kind="index"),
             Input("factor"),
-            Input("significand", index="segment_ids_2"),
-            Input("segment_ids_2", kind="index"),
-            Input("exponent", families=("float",), index="segment_ids_3"),
-            Input("segment_ids_3", kind="index"),
+            Input("significand", index="segment_ids_"),
+            Input("segment_ids_", kind="index"),
+            Input("exponent", families=("float",), index="segment_ids__"),
+            Input("segment_ids__", kind="index"),
             Input("data"),
-            Input("values", families=("bool", "int", "float"), index="segment_ids_4"),
-            Input("segment_ids_4", kind="index"),
-            Input("values_2", index="segment_ids_5"),
-            Input("segment_ids_5", kind="index"),
-            Input("values_3", index="segment_ids_6"),
-            Input("segment_ids_6", kind="index"),
-            Input("values_4", families=("bool", "int", "float"), index="segment_ids_7"),
-            Input("segment_ids_7", kind="index"),
-            Input("values_5", index="segment_ids_8"),
-            Input("segment_ids_8", kind="index"),
+            Input("values", families=("bool", "int", "float"), index="segment_ids___"),
+            Input("segment_ids___", kind="index"),
+            Input("values_2", index="segment_ids____"),
+            Input("segment_ids____", kind="index"),
+            Input("values_3", index="segment_ids_____"),
+            Input("segment_ids_____", kind="index"),
+            Input("values_4", families=("bool", "int", "float"), index="segment_ids______"),
+            Input("segment_ids______", kind="index"),
+            Input("values_5", index="segment_ids_______"),
+            Input("segment_ids_______", kind="index"),
         ),
         attrs=(Attr("check", "any"),),
         outputs=(Output(),),
@@ -1730,7 +1728,7 @@ class Stretch11(Stretch):
         forward=(
             Pass(
                 stretch_11_forward,
-                reads=("cotangent", "data", "values", "values_3", "values_2", "values_5", "values_4", "significand", "factor", "exponent", "segment_ids", "segment_ids_4", "segment_ids_6", "segment_ids_5", "segment_ids_8", "segment_ids_7", "segment_ids_2", "segment_ids_3"),
+                reads=("cotangent", "data", "values", "values_3", "values_2", "values_5", "values_4", "significand", "factor", "exponent", "segment_ids", "segment_ids___", "segment_ids_____", "segment_ids____", "segment_ids_______", "segment_ids______", "segment_ids_", "segment_ids__"),
                 writes=(Write("out"),),
                 cpu=stretch_11_forward_cpu,
                 cuda=stretch_11_forward_cuda,
@@ -1739,17 +1737,17 @@ class Stretch11(Stretch):
         backward=(
             Pass(
                 stretch_11_backward,
-                reads=("out.grad", "data", "values", "values_3", "values_2", "values_5", "values_4", "significand", "factor", "exponent", "segment_ids_4", "segment_ids_6", "segment_ids_5", "segment_ids_8", "segment_ids_7", "segment_ids_2", "segment_ids_3", "segment_ids", "cotangent"),
+                reads=("out.grad", "data", "values", "values_3", "values_2", "values_5", "values_4", "significand", "factor", "exponent", "segment_ids___", "segment_ids_____", "segment_ids____", "segment_ids_______", "segment_ids______", "segment_ids_", "segment_ids__", "segment_ids", "cotangent"),
                 writes=(
-                    Write("cotangent.grad", needs=("out.grad", "data", "values", "values_3", "values_2", "values_5", "values_4", "significand", "factor", "exponent", "segment_ids_4", "segment_ids_6", "segment_ids_5", "segment_ids_8", "segment_ids_7", "segment_ids_2", "segment_ids_3", "segment_ids")),
+                    Write("cotangent.grad", needs=("out.grad", "data", "values", "values_3", "values_2", "values_5", "values_4", "significand", "factor", "exponent", "segment_ids___", "segment_ids_____", "segment_ids____", "segment_ids_______", "segment_ids______", "segment_ids_", "segment_ids__", "segment_ids")),
                     Write("factor.grad"),
-                    Write("significand.grad", needs=("data", "values", "values_3", "values_2", "values_5", "values_4", "out.grad", "cotangent", "exponent", "factor", "segment_ids_4", "segment_ids_6", "segment_ids_5", "segment_ids_8", "segment_ids_7", "segment_ids", "segment_ids_3", "segment_ids_2")),
-                    Write("exponent.grad", needs=("segment_ids_3",)),
+                    Write("significand.grad", needs=("data", "values", "values_3", "values_2", "values_5", "values_4", "out.grad", "cotangent", "exponent", "factor", "segment_ids___", "segment_ids_____", "segment_ids____", "segment_ids_______", "segment_ids______", "segment_ids", "segment_ids__", "segment_ids_")),
+                    Write("exponent.grad", needs=("segment_ids__",)),
                     Write("data.grad"),
-                    Write("values.grad", needs=("segment_ids_4",)),
+                    Write("values.grad", needs=("segment_ids___",)),
                     Write("values_2.grad"),
                     Write("values_3.grad"),
-                    Write("values_4.grad", needs=("segment_ids_7",)),
+                    Write("values_4.grad", needs=("segment_ids______",)),
                     Write("values_5.grad"),
                 ),
                 cpu=stretch_11_backward_cpu,
@@ -1759,13 +1757,13 @@ class Stretch11(Stretch):
         tangent=(
             Pass(
                 stretch_11_tangent,
-                reads=("data", "values_2.dot", "values", "values_3.dot", "data.dot", "values_5", "values_4", "values_5.dot", "values_3", "values_2", "significand", "factor", "exponent", "significand.dot", "factor.dot", "cotangent", "cotangent.dot", "segment_ids_5", "segment_ids_4", "segment_ids_6", "segment_ids_8", "segment_ids_7", "segment_ids_2", "segment_ids_3", "segment_ids"),
+                reads=("data", "values_2.dot", "values", "values_3.dot", "data.dot", "values_5", "values_4", "values_5.dot", "values_3", "values_2", "significand", "factor", "exponent", "significand.dot", "factor.dot", "cotangent", "cotangent.dot", "segment_ids____", "segment_ids___", "segment_ids_____", "segment_ids_______", "segment_ids______", "segment_ids_", "segment_ids__", "segment_ids"),
                 writes=(Write("out.dot"),),
                 cpu=stretch_11_tangent_cpu,
                 cuda=stretch_11_tangent_cuda,
             ),
         ),
-        saved=("cotangent", "segment_ids", "factor", "significand", "segment_ids_2", "exponent", "segment_ids_3", "data", "values", "segment_ids_4", "values_2", "segment_ids_5", "values_3", "segment_ids_6", "values_4", "segment_ids_7", "values_5", "segment_ids_8"),
+        saved=("cotangent", "segment_ids", "factor", "significand", "segment_ids_", "exponent", "segment_ids__", "data", "values", "segment_ids___", "values_2", "segment_ids____", "values_3", "segment_ids_____", "values_4", "segment_ids______", "values_5", "segment_ids_______"),
         rules={
             "cotangent": Rule(stretch_11_gradient_of_cotangent, ("out.grad", "factor", "significand", "exponent", "data", "values", "values_2", "values_3", "values_4", "values_5")),
             "factor": Rule(stretch_11_gradient_of_factor, ("data", "values", "values_2", "values_3", "values_4", "values_5", "out.grad", "cotangent", "exponent", "significand", "factor")),
@@ -1829,8 +1827,8 @@ class UnsortedSegmentProdOperation(CompositeOp):
         *,
         out: Any = None,
     ) -> Array:
-        _call = self.quick if data.__class__ is _ndarray else self.call
-        return _call(data, segment_ids, out, num_segments, check)
+        call = self.quick if data.__class__ is self.ndarray else self.call
+        return call(data, segment_ids, out, num_segments, check)
 
     def vjp(
         self,

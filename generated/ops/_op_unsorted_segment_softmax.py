@@ -6,8 +6,6 @@
 from collections.abc import Sequence
 from typing import Any
 
-from numpy import ndarray as _ndarray
-
 from opsmith import cpu, cuda
 from opsmith.annotations import Array, ArrayLike, Pullback
 from opsmith.composite import CompositeOp, Steps
@@ -17,11 +15,11 @@ from opsmith.scalar import exp, over_slope, times_slope, traced, where
 from opsmith.signature import Attr, Input, Output, Signature
 from opsmith.standard import ops
 
-DIGEST = "e41f4e3c883c1f3b"
+DIGEST = "32ebad5e88d48a84"
 
 
 @traced
-def stretch_1_forward(data: Any, values: Any, segment_ids: Any, segment_ids_2: Any) -> Any:
+def stretch_1_forward(data: Any, values: Any, segment_ids: Any, segment_ids_: Any) -> Any:
     return exp(data - values)
 
 
@@ -29,8 +27,8 @@ def stretch_1_forward_cpu(tile: int) -> None:
     for number in range(cpu.row_count(tile)):
         row = cpu.open_row(tile, number)
         for vector in range(cpu.vector_count(row)):
-            data, values, segment_ids, segment_ids_2 = cpu.load(row, vector)
-            cpu.store(row, vector, stretch_1_forward(data, values, segment_ids, segment_ids_2))
+            data, values, segment_ids, segment_ids_ = cpu.load(row, vector)
+            cpu.store(row, vector, stretch_1_forward(data, values, segment_ids, segment_ids_))
         cpu.close_row(row)
 
 
@@ -53,7 +51,7 @@ def stretch_1_backward(
     grad: Any,
     data: Any,
     values: Any,
-    segment_ids_2: Any,
+    segment_ids_: Any,
     segment_ids: Any,
 ) -> Any:
     term = times_slope(grad, exp(data - values), False)
@@ -64,8 +62,8 @@ def stretch_1_backward_cpu(tile: int) -> None:
     for number in range(cpu.row_count(tile)):
         row = cpu.open_row(tile, number)
         for vector in range(cpu.vector_count(row)):
-            grad, data, values, segment_ids_2, segment_ids = cpu.load(row, vector)
-            cpu.store(row, vector, stretch_1_backward(grad, data, values, segment_ids_2, segment_ids))
+            grad, data, values, segment_ids_, segment_ids = cpu.load(row, vector)
+            cpu.store(row, vector, stretch_1_backward(grad, data, values, segment_ids_, segment_ids))
         cpu.close_row(row)
 
 
@@ -90,7 +88,7 @@ def stretch_1_tangent(
     data: Any,
     values: Any,
     segment_ids: Any,
-    segment_ids_2: Any,
+    segment_ids_: Any,
 ) -> Any:
     return times_slope(data_dot + -values_dot, exp(data - values), False)
 
@@ -99,8 +97,8 @@ def stretch_1_tangent_cpu(tile: int) -> None:
     for number in range(cpu.row_count(tile)):
         row = cpu.open_row(tile, number)
         for vector in range(cpu.vector_count(row)):
-            data_dot, values_dot, data, values, segment_ids, segment_ids_2 = cpu.load(row, vector)
-            cpu.store(row, vector, stretch_1_tangent(data_dot, values_dot, data, values, segment_ids, segment_ids_2))
+            data_dot, values_dot, data, values, segment_ids, segment_ids_ = cpu.load(row, vector)
+            cpu.store(row, vector, stretch_1_tangent(data_dot, values_dot, data, values, segment_ids, segment_ids_))
         cpu.close_row(row)
 
 
@@ -141,17 +139,17 @@ class Stretch1(Stretch):
             Input("data"),
             Input("values", index="segment_ids"),
             Input("segment_ids", kind="index"),
-            Input("segment_ids_2", kind="index"),
+            Input("segment_ids_", kind="index"),
         ),
         attrs=(Attr("num_segments", "any"), Attr("check", "any")),
-        outputs=(Output(index="segment_ids_2", count="num_segments"),),
+        outputs=(Output(index="segment_ids_", count="num_segments"),),
         families=("float",),
     )
     kernels = Kernels(
         forward=(
             Pass(
                 stretch_1_forward,
-                reads=("data", "values", "segment_ids", "segment_ids_2"),
+                reads=("data", "values", "segment_ids", "segment_ids_"),
                 writes=(Write("out", reduce="sum"),),
                 cpu=stretch_1_forward_cpu,
                 cuda=stretch_1_forward_cuda,
@@ -160,7 +158,7 @@ class Stretch1(Stretch):
         backward=(
             Pass(
                 stretch_1_backward,
-                reads=("out.grad", "data", "values", "segment_ids_2", "segment_ids"),
+                reads=("out.grad", "data", "values", "segment_ids_", "segment_ids"),
                 writes=(Write("data.grad"), Write("values.grad")),
                 cpu=stretch_1_backward_cpu,
                 cuda=stretch_1_backward_cuda,
@@ -169,13 +167,13 @@ class Stretch1(Stretch):
         tangent=(
             Pass(
                 stretch_1_tangent,
-                reads=("data.dot", "values.dot", "data", "values", "segment_ids", "segment_ids_2"),
+                reads=("data.dot", "values.dot", "data", "values", "segment_ids", "segment_ids_"),
                 writes=(Write("out.dot", reduce="sum"),),
                 cpu=stretch_1_tangent_cpu,
                 cuda=stretch_1_tangent_cuda,
             ),
         ),
-        saved=("data", "values", "segment_ids", "segment_ids_2"),
+        saved=("data", "values", "segment_ids", "segment_ids_"),
         rules={
             "data": Rule(stretch_1_gradient_of_data, ("out.grad", "data", "values")),
             "values": Rule(stretch_1_gradient_of_values, ("out.grad", "data", "values")),
@@ -192,7 +190,7 @@ def stretch_2_forward(
     data: Any,
     values_2: Any,
     segment_ids: Any,
-    segment_ids_2: Any,
+    segment_ids_: Any,
 ) -> Any:
     return where(values == 0, 0, exp(data - values_2) / values)
 
@@ -201,8 +199,8 @@ def stretch_2_forward_cpu(tile: int) -> None:
     for number in range(cpu.row_count(tile)):
         row = cpu.open_row(tile, number)
         for vector in range(cpu.vector_count(row)):
-            values, data, values_2, segment_ids, segment_ids_2 = cpu.load(row, vector)
-            cpu.store(row, vector, stretch_2_forward(values, data, values_2, segment_ids, segment_ids_2))
+            values, data, values_2, segment_ids, segment_ids_ = cpu.load(row, vector)
+            cpu.store(row, vector, stretch_2_forward(values, data, values_2, segment_ids, segment_ids_))
         cpu.close_row(row)
 
 
@@ -227,7 +225,7 @@ def stretch_2_backward(
     data: Any,
     values_2: Any,
     segment_ids: Any,
-    segment_ids_2: Any,
+    segment_ids_: Any,
 ) -> Any:
     chosen = where(values == 0, 0, grad)
     weight = exp(data - values_2)
@@ -240,8 +238,8 @@ def stretch_2_backward_cpu(tile: int) -> None:
     for number in range(cpu.row_count(tile)):
         row = cpu.open_row(tile, number)
         for vector in range(cpu.vector_count(row)):
-            values, grad, data, values_2, segment_ids, segment_ids_2 = cpu.load(row, vector)
-            cpu.store(row, vector, stretch_2_backward(values, grad, data, values_2, segment_ids, segment_ids_2))
+            values, grad, data, values_2, segment_ids, segment_ids_ = cpu.load(row, vector)
+            cpu.store(row, vector, stretch_2_backward(values, grad, data, values_2, segment_ids, segment_ids_))
         cpu.close_row(row)
 
 
@@ -268,7 +266,7 @@ def stretch_2_tangent(
     values_2: Any,
     values_dot: Any,
     segment_ids: Any,
-    segment_ids_2: Any,
+    segment_ids_: Any,
 ) -> Any:
     weight = exp(data - values_2)
     term = times_slope(data_dot + -values_2_dot, weight, False)
@@ -280,8 +278,8 @@ def stretch_2_tangent_cpu(tile: int) -> None:
     for number in range(cpu.row_count(tile)):
         row = cpu.open_row(tile, number)
         for vector in range(cpu.vector_count(row)):
-            values, data_dot, values_2_dot, data, values_2, values_dot, segment_ids, segment_ids_2 = cpu.load(row, vector)
-            cpu.store(row, vector, stretch_2_tangent(values, data_dot, values_2_dot, data, values_2, values_dot, segment_ids, segment_ids_2))
+            values, data_dot, values_2_dot, data, values_2, values_dot, segment_ids, segment_ids_ = cpu.load(row, vector)
+            cpu.store(row, vector, stretch_2_tangent(values, data_dot, values_2_dot, data, values_2, values_dot, segment_ids, segment_ids_))
         cpu.close_row(row)
 
 
@@ -330,8 +328,8 @@ class Stretch2(Stretch):
             Input("values", index="segment_ids"),
             Input("segment_ids", kind="index"),
             Input("data"),
-            Input("values_2", index="segment_ids_2"),
-            Input("segment_ids_2", kind="index"),
+            Input("values_2", index="segment_ids_"),
+            Input("segment_ids_", kind="index"),
         ),
         attrs=(Attr("check", "any"),),
         outputs=(Output(),),
@@ -341,7 +339,7 @@ class Stretch2(Stretch):
         forward=(
             Pass(
                 stretch_2_forward,
-                reads=("values", "data", "values_2", "segment_ids", "segment_ids_2"),
+                reads=("values", "data", "values_2", "segment_ids", "segment_ids_"),
                 writes=(Write("out"),),
                 cpu=stretch_2_forward_cpu,
                 cuda=stretch_2_forward_cuda,
@@ -350,7 +348,7 @@ class Stretch2(Stretch):
         backward=(
             Pass(
                 stretch_2_backward,
-                reads=("values", "out.grad", "data", "values_2", "segment_ids", "segment_ids_2"),
+                reads=("values", "out.grad", "data", "values_2", "segment_ids", "segment_ids_"),
                 writes=(Write("values.grad"), Write("data.grad"), Write("values_2.grad")),
                 cpu=stretch_2_backward_cpu,
                 cuda=stretch_2_backward_cuda,
@@ -359,13 +357,13 @@ class Stretch2(Stretch):
         tangent=(
             Pass(
                 stretch_2_tangent,
-                reads=("values", "data.dot", "values_2.dot", "data", "values_2", "values.dot", "segment_ids", "segment_ids_2"),
+                reads=("values", "data.dot", "values_2.dot", "data", "values_2", "values.dot", "segment_ids", "segment_ids_"),
                 writes=(Write("out.dot"),),
                 cpu=stretch_2_tangent_cpu,
                 cuda=stretch_2_tangent_cuda,
             ),
         ),
-        saved=("values", "segment_ids", "data", "values_2", "segment_ids_2"),
+        saved=("values", "segment_ids", "data", "values_2", "segment_ids_"),
         rules={
             "values": Rule(stretch_2_gradient_of_values, ("values", "out.grad", "data", "values_2")),
             "data": Rule(stretch_2_gradient_of_data, ("values", "out.grad", "data", "values_2")),
@@ -529,7 +527,7 @@ def stretch_4_forward(
     values: Any,
     out_2: Any,
     segment_ids: Any,
-    segment_ids_2: Any,
+    segment_ids_: Any,
 ) -> Any:
     return times_slope(cotangent - values, out_2, False)
 
@@ -538,8 +536,8 @@ def stretch_4_forward_cpu(tile: int) -> None:
     for number in range(cpu.row_count(tile)):
         row = cpu.open_row(tile, number)
         for vector in range(cpu.vector_count(row)):
-            cotangent, values, out_2, segment_ids, segment_ids_2 = cpu.load(row, vector)
-            cpu.store(row, vector, stretch_4_forward(cotangent, values, out_2, segment_ids, segment_ids_2))
+            cotangent, values, out_2, segment_ids, segment_ids_ = cpu.load(row, vector)
+            cpu.store(row, vector, stretch_4_forward(cotangent, values, out_2, segment_ids, segment_ids_))
         cpu.close_row(row)
 
 
@@ -561,7 +559,7 @@ def stretch_4_forward_cuda(words: Any) -> None:
 def stretch_4_backward(
     grad: Any,
     out_2: Any,
-    segment_ids_2: Any,
+    segment_ids_: Any,
     segment_ids: Any,
     cotangent: Any,
     values: Any,
@@ -574,8 +572,8 @@ def stretch_4_backward_cpu(tile: int) -> None:
     for number in range(cpu.row_count(tile)):
         row = cpu.open_row(tile, number)
         for vector in range(cpu.vector_count(row)):
-            grad, out_2, segment_ids_2, segment_ids, cotangent, values = cpu.load(row, vector)
-            cpu.store(row, vector, stretch_4_backward(grad, out_2, segment_ids_2, segment_ids, cotangent, values))
+            grad, out_2, segment_ids_, segment_ids, cotangent, values = cpu.load(row, vector)
+            cpu.store(row, vector, stretch_4_backward(grad, out_2, segment_ids_, segment_ids, cotangent, values))
         cpu.close_row(row)
 
 
@@ -602,7 +600,7 @@ def stretch_4_tangent(
     values_dot: Any,
     out_2: Any,
     segment_ids: Any,
-    segment_ids_2: Any,
+    segment_ids_: Any,
 ) -> Any:
     term = times_slope(out_2_dot, cotangent - values, True)
     term_2 = times_slope(cotangent_dot + -values_dot, out_2, False)
@@ -613,8 +611,8 @@ def stretch_4_tangent_cpu(tile: int) -> None:
     for number in range(cpu.row_count(tile)):
         row = cpu.open_row(tile, number)
         for vector in range(cpu.vector_count(row)):
-            out_2_dot, cotangent, values, cotangent_dot, values_dot, out_2, segment_ids, segment_ids_2 = cpu.load(row, vector)
-            cpu.store(row, vector, stretch_4_tangent(out_2_dot, cotangent, values, cotangent_dot, values_dot, out_2, segment_ids, segment_ids_2))
+            out_2_dot, cotangent, values, cotangent_dot, values_dot, out_2, segment_ids, segment_ids_ = cpu.load(row, vector)
+            cpu.store(row, vector, stretch_4_tangent(out_2_dot, cotangent, values, cotangent_dot, values_dot, out_2, segment_ids, segment_ids_))
         cpu.close_row(row)
 
 
@@ -659,17 +657,17 @@ class Stretch4(Stretch):
             Input("values", index="segment_ids"),
             Input("segment_ids", kind="index"),
             Input("out_2"),
-            Input("segment_ids_2", kind="index"),
+            Input("segment_ids_", kind="index"),
         ),
         attrs=(Attr("num_segments", "any"), Attr("check", "any")),
-        outputs=(Output(index="segment_ids_2", count="num_segments"),),
+        outputs=(Output(index="segment_ids_", count="num_segments"),),
         families=("float",),
     )
     kernels = Kernels(
         forward=(
             Pass(
                 stretch_4_forward,
-                reads=("cotangent", "values", "out_2", "segment_ids", "segment_ids_2"),
+                reads=("cotangent", "values", "out_2", "segment_ids", "segment_ids_"),
                 writes=(Write("out", reduce="sum"),),
                 cpu=stretch_4_forward_cpu,
                 cuda=stretch_4_forward_cuda,
@@ -678,11 +676,11 @@ class Stretch4(Stretch):
         backward=(
             Pass(
                 stretch_4_backward,
-                reads=("out.grad", "out_2", "segment_ids_2", "segment_ids", "cotangent", "values"),
+                reads=("out.grad", "out_2", "segment_ids_", "segment_ids", "cotangent", "values"),
                 writes=(
-                    Write("cotangent.grad", needs=("out.grad", "out_2", "segment_ids_2")),
-                    Write("values.grad", needs=("out.grad", "out_2", "segment_ids_2", "segment_ids")),
-                    Write("out_2.grad", needs=("out.grad", "cotangent", "values", "segment_ids_2", "segment_ids")),
+                    Write("cotangent.grad", needs=("out.grad", "out_2", "segment_ids_")),
+                    Write("values.grad", needs=("out.grad", "out_2", "segment_ids_", "segment_ids")),
+                    Write("out_2.grad", needs=("out.grad", "cotangent", "values", "segment_ids_", "segment_ids")),
                 ),
                 cpu=stretch_4_backward_cpu,
                 cuda=stretch_4_backward_cuda,
@@ -691,13 +689,13 @@ class Stretch4(Stretch):
         tangent=(
             Pass(
                 stretch_4_tangent,
-                reads=("out_2.dot", "cotangent", "values", "cotangent.dot", "values.dot", "out_2", "segment_ids", "segment_ids_2"),
+                reads=("out_2.dot", "cotangent", "values", "cotangent.dot", "values.dot", "out_2", "segment_ids", "segment_ids_"),
                 writes=(Write("out.dot", reduce="sum"),),
                 cpu=stretch_4_tangent_cpu,
                 cuda=stretch_4_tangent_cuda,
             ),
         ),
-        saved=("cotangent", "values", "segment_ids", "out_2", "segment_ids_2"),
+        saved=("cotangent", "values", "segment_ids", "out_2", "segment_ids_"),
         rules={
             "cotangent": Rule(stretch_4_gradient_of_cotangent, ("out.grad", "out_2")),
             "values": Rule(stretch_4_gradient_of_values, ("out.grad", "out_2")),
@@ -716,7 +714,7 @@ def stretch_5_forward(
     values: Any,
     values_2: Any,
     segment_ids: Any,
-    segment_ids_2: Any,
+    segment_ids_: Any,
 ) -> Any:
     term = times_slope(cotangent - values - values_2, out_2, False)
     return where(out_2 == 0, 0, term)
@@ -726,8 +724,8 @@ def stretch_5_forward_cpu(tile: int) -> None:
     for number in range(cpu.row_count(tile)):
         row = cpu.open_row(tile, number)
         for vector in range(cpu.vector_count(row)):
-            out_2, cotangent, values, values_2, segment_ids, segment_ids_2 = cpu.load(row, vector)
-            cpu.store(row, vector, stretch_5_forward(out_2, cotangent, values, values_2, segment_ids, segment_ids_2))
+            out_2, cotangent, values, values_2, segment_ids, segment_ids_ = cpu.load(row, vector)
+            cpu.store(row, vector, stretch_5_forward(out_2, cotangent, values, values_2, segment_ids, segment_ids_))
         cpu.close_row(row)
 
 
@@ -753,7 +751,7 @@ def stretch_5_backward(
     values: Any,
     values_2: Any,
     segment_ids: Any,
-    segment_ids_2: Any,
+    segment_ids_: Any,
 ) -> Any:
     chosen = where(out_2 == 0, 0, grad)
     term = times_slope(chosen, cotangent - values - values_2, True)
@@ -766,8 +764,8 @@ def stretch_5_backward_cpu(tile: int) -> None:
     for number in range(cpu.row_count(tile)):
         row = cpu.open_row(tile, number)
         for vector in range(cpu.vector_count(row)):
-            out_2, grad, cotangent, values, values_2, segment_ids, segment_ids_2 = cpu.load(row, vector)
-            cpu.store(row, vector, stretch_5_backward(out_2, grad, cotangent, values, values_2, segment_ids, segment_ids_2))
+            out_2, grad, cotangent, values, values_2, segment_ids, segment_ids_ = cpu.load(row, vector)
+            cpu.store(row, vector, stretch_5_backward(out_2, grad, cotangent, values, values_2, segment_ids, segment_ids_))
         cpu.close_row(row)
 
 
@@ -796,7 +794,7 @@ def stretch_5_tangent(
     values: Any,
     values_2: Any,
     segment_ids: Any,
-    segment_ids_2: Any,
+    segment_ids_: Any,
 ) -> Any:
     term = times_slope(cotangent_dot + -(values_dot + values_2_dot), out_2, False)
     term_2 = times_slope(out_2_dot, cotangent - values - values_2, True)
@@ -807,8 +805,8 @@ def stretch_5_tangent_cpu(tile: int) -> None:
     for number in range(cpu.row_count(tile)):
         row = cpu.open_row(tile, number)
         for vector in range(cpu.vector_count(row)):
-            out_2, cotangent_dot, values_dot, values_2_dot, out_2_dot, cotangent, values, values_2, segment_ids, segment_ids_2 = cpu.load(row, vector)
-            cpu.store(row, vector, stretch_5_tangent(out_2, cotangent_dot, values_dot, values_2_dot, out_2_dot, cotangent, values, values_2, segment_ids, segment_ids_2))
+            out_2, cotangent_dot, values_dot, values_2_dot, out_2_dot, cotangent, values, values_2, segment_ids, segment_ids_ = cpu.load(row, vector)
+            cpu.store(row, vector, stretch_5_tangent(out_2, cotangent_dot, values_dot, values_2_dot, out_2_dot, cotangent, values, values_2, segment_ids, segment_ids_))
         cpu.close_row(row)
 
 
@@ -866,8 +864,8 @@ class Stretch5(Stretch):
             Input("cotangent"),
             Input("values", index="segment_ids"),
             Input("segment_ids", kind="index"),
-            Input("values_2", index="segment_ids_2"),
-            Input("segment_ids_2", kind="index"),
+            Input("values_2", index="segment_ids_"),
+            Input("segment_ids_", kind="index"),
         ),
         attrs=(Attr("check", "any"),),
         outputs=(Output(),),
@@ -877,7 +875,7 @@ class Stretch5(Stretch):
         forward=(
             Pass(
                 stretch_5_forward,
-                reads=("out_2", "cotangent", "values", "values_2", "segment_ids", "segment_ids_2"),
+                reads=("out_2", "cotangent", "values", "values_2", "segment_ids", "segment_ids_"),
                 writes=(Write("out"),),
                 cpu=stretch_5_forward_cpu,
                 cuda=stretch_5_forward_cuda,
@@ -886,12 +884,12 @@ class Stretch5(Stretch):
         backward=(
             Pass(
                 stretch_5_backward,
-                reads=("out_2", "out.grad", "cotangent", "values", "values_2", "segment_ids", "segment_ids_2"),
+                reads=("out_2", "out.grad", "cotangent", "values", "values_2", "segment_ids", "segment_ids_"),
                 writes=(
                     Write("out_2.grad"),
                     Write("cotangent.grad", needs=("out_2", "out.grad")),
                     Write("values.grad", needs=("out_2", "out.grad", "segment_ids")),
-                    Write("values_2.grad", needs=("out_2", "out.grad", "segment_ids_2")),
+                    Write("values_2.grad", needs=("out_2", "out.grad", "segment_ids_")),
                 ),
                 cpu=stretch_5_backward_cpu,
                 cuda=stretch_5_backward_cuda,
@@ -900,13 +898,13 @@ class Stretch5(Stretch):
         tangent=(
             Pass(
                 stretch_5_tangent,
-                reads=("out_2", "cotangent.dot", "values.dot", "values_2.dot", "out_2.dot", "cotangent", "values", "values_2", "segment_ids", "segment_ids_2"),
+                reads=("out_2", "cotangent.dot", "values.dot", "values_2.dot", "out_2.dot", "cotangent", "values", "values_2", "segment_ids", "segment_ids_"),
                 writes=(Write("out.dot"),),
                 cpu=stretch_5_tangent_cpu,
                 cuda=stretch_5_tangent_cuda,
             ),
         ),
-        saved=("out_2", "cotangent", "values", "segment_ids", "values_2", "segment_ids_2"),
+        saved=("out_2", "cotangent", "values", "segment_ids", "values_2", "segment_ids_"),
         rules={
             "out_2": Rule(stretch_5_gradient_of_out_2, ("out_2", "out.grad", "cotangent", "values", "values_2")),
             "cotangent": Rule(stretch_5_gradient_of_cotangent, ("out_2", "out.grad")),
@@ -963,8 +961,8 @@ class UnsortedSegmentSoftmaxOperation(CompositeOp):
         *,
         out: Any = None,
     ) -> Array:
-        _call = self.quick if data.__class__ is _ndarray else self.call
-        return _call(data, segment_ids, out, num_segments, check)
+        call = self.quick if data.__class__ is self.ndarray else self.call
+        return call(data, segment_ids, out, num_segments, check)
 
     def vjp(
         self,

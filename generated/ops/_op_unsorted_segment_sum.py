@@ -6,8 +6,6 @@
 from collections.abc import Sequence
 from typing import Any
 
-from numpy import ndarray as _ndarray
-
 from opsmith import cpu, cuda
 from opsmith.annotations import Array, ArrayLike, Pullback
 from opsmith.fused import FusedOp
@@ -15,7 +13,7 @@ from opsmith.program import Kernels, Pass, Rule, Write
 from opsmith.scalar import traced
 from opsmith.signature import Attr, Input, Output, Signature
 
-DIGEST = "303c4603622ec3ff"
+DIGEST = "40102a1959f0736e"
 
 
 @traced
@@ -166,8 +164,8 @@ class UnsortedSegmentSumOperation(FusedOp):
         *,
         out: Any = None,
     ) -> Array:
-        _call = self.quick if data.__class__ is _ndarray else self.call
-        return _call(data, segment_ids, out, num_segments, check)
+        call = self.quick if data.__class__ is self.ndarray else self.call
+        return call(data, segment_ids, out, num_segments, check)
 
     def vjp(
         self,

@@ -6,8 +6,6 @@
 from collections.abc import Sequence
 from typing import Any
 
-from numpy import ndarray as _ndarray
-
 from opsmith import cpu, cuda
 from opsmith.annotations import Array, ArrayLike, Pullback
 from opsmith.fused import FusedOp
@@ -27,7 +25,7 @@ from opsmith.scalar import (
 from opsmith.signature import Attr, Input, Output, Signature
 from opsmith.standard import ops
 
-DIGEST = "1b715ff5c7dca081"
+DIGEST = "a1232867629842fa"
 
 
 @traced
@@ -429,8 +427,8 @@ class VectorNormOperation(FusedOp):
         *,
         out: Any = None,
     ) -> Array:
-        _call = self.quick if x.__class__ is _ndarray else self.call
-        return _call(x, out, axis, keepdims)
+        call = self.quick if x.__class__ is self.ndarray else self.call
+        return call(x, out, axis, keepdims)
 
     def vjp(
         self,

@@ -6,8 +6,6 @@
 from collections.abc import Sequence
 from typing import Any
 
-from numpy import ndarray as _ndarray
-
 from opsmith import cpu, cuda
 from opsmith.annotations import Array, ArrayLike, Pullback
 from opsmith.fused import FusedOp
@@ -16,7 +14,7 @@ from opsmith.scalar import traced, where
 from opsmith.signature import Input, Output, Signature
 from opsmith.standard import ops
 
-DIGEST = "76146f3730181428"
+DIGEST = "a88fa4a07c06168c"
 
 
 @traced
@@ -170,8 +168,8 @@ class WhereOperation(FusedOp):
         *,
         out: Any = None,
     ) -> Array:
-        _call = self.quick if condition.__class__ is _ndarray else self.call
-        return _call(condition, x1, x2, out)
+        call = self.quick if condition.__class__ is self.ndarray else self.call
+        return call(condition, x1, x2, out)
 
     def vjp(
         self,

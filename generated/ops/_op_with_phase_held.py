@@ -6,8 +6,6 @@
 from collections.abc import Sequence
 from typing import Any
 
-from numpy import ndarray as _ndarray
-
 from opsmith import cpu, cuda
 from opsmith.annotations import Array, ArrayLike, Pullback
 from opsmith.fused import FusedOp
@@ -29,7 +27,7 @@ from opsmith.scalar import (
 from opsmith.signature import Attr, Input, Output, Signature
 from opsmith.standard import ops
 
-DIGEST = "cc6be2467ac2c5e1"
+DIGEST = "15c7f0a4bfcd7066"
 
 
 @traced
@@ -423,8 +421,8 @@ class WithPhaseHeldOperation(FusedOp):
         *,
         out: Any = None,
     ) -> Array:
-        _call = self.quick if cotangent.__class__ is _ndarray else self.call
-        return _call(cotangent, vector, out, axis)
+        call = self.quick if cotangent.__class__ is self.ndarray else self.call
+        return call(cotangent, vector, out, axis)
 
     def vjp(
         self,

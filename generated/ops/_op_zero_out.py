@@ -6,8 +6,6 @@
 from collections.abc import Sequence
 from typing import Any
 
-from numpy import ndarray as _ndarray
-
 from opsmith import cpu, cuda
 from opsmith.annotations import Array, ArrayLike, Pullback
 from opsmith.fused import FusedOp
@@ -16,7 +14,7 @@ from opsmith.scalar import traced, where
 from opsmith.signature import Attr, Input, Output, Signature
 from opsmith.standard import ops
 
-DIGEST = "52c9bce7e8ca9647"
+DIGEST = "b7ee97b708e01b7e"
 
 
 @traced
@@ -168,8 +166,8 @@ class ZeroOutOperation(FusedOp):
         *,
         out: Any = None,
     ) -> Array:
-        _call = self.quick if x.__class__ is _ndarray else self.call
-        return _call(x, out, axis)
+        call = self.quick if x.__class__ is self.ndarray else self.call
+        return call(x, out, axis)
 
     def vjp(
         self,

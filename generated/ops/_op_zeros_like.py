@@ -6,8 +6,6 @@
 from collections.abc import Sequence
 from typing import Any
 
-from numpy import ndarray as _ndarray
-
 from opsmith import cpu, cuda
 from opsmith.annotations import Array, ArrayLike, DTypeLike, Pullback
 from opsmith.fused import FusedOp
@@ -16,7 +14,7 @@ from opsmith.scalar import filled_like, traced
 from opsmith.signature import Attr, Input, Output, Signature
 from opsmith.standard import ops
 
-DIGEST = "ae1f4aef9ed20fc0"
+DIGEST = "5a563a0010470af4"
 
 
 @traced
@@ -164,8 +162,8 @@ class ZerosLikeOperation(FusedOp):
     )
 
     def __call__(self, x: ArrayLike, dtype: DTypeLike | None = None, *, out: Any = None) -> Array:
-        _call = self.quick if x.__class__ is _ndarray else self.call
-        return _call(x, out, dtype)
+        call = self.quick if x.__class__ is self.ndarray else self.call
+        return call(x, out, dtype)
 
     def vjp(
         self,

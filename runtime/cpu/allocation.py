@@ -10,13 +10,14 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from opsmith.environment import count_from
 from opsmith.signature import Shape
 
 RECYCLED_FROM = 1 << 17
 # A result that starts a little further into its page than an input does stalls that input's loads.
 ALIGNMENT = 4096
 # The most that the pool refers to, in use or not; older blocks are left to their arrays.
-MAX_BYTES = int(os.environ.get("OPSMITH_POOL_BYTES", 1 << 30))
+MAX_BYTES = count_from("OPSMITH_POOL_BYTES", 1 << 30)
 MAX_BLOCKS = 128
 
 # Each block with the offset that aligns it, the most recently handed out last.

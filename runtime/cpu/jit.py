@@ -33,6 +33,7 @@ def host() -> tuple[str, str]:
     return name or llvm.get_host_cpu_name(), os.environ.get("NUMBA_CPU_FEATURES", detected)
 
 
+@cache
 def register_bytes() -> int:
     features = host()[1].split(",")
     return 64 if "+avx512f" in features else 32 if "+avx" in features else 16

@@ -30,7 +30,7 @@ class Span:
 
     @property
     def parts(self) -> int:
-        return part_count(self.stored)
+        return dtypes.part_count(self.stored)
 
     @property
     def vector_type(self) -> ir.VectorType:
@@ -40,10 +40,6 @@ class Span:
         # Narrower masked accesses turn into a branch a lane on most CPUs.
         wide = self.stride == "unit" and dtypes.itemsize(self.stored) >= 4
         return wide and cpu_target().register_bytes >= from_register_bytes
-
-
-def part_count(stored: str) -> int:
-    return 2 if dtypes.FAMILY[stored] == "complex" else 1
 
 
 def pointer(address: ir.Value, to: ir.Type) -> ir.Value:
@@ -57,7 +53,7 @@ def lane_addresses(address: ir.Value, step: ir.Value) -> list[ir.Value]:
 
 def read_element(address: ir.Value, stored: str) -> list[ir.Value]:
     first = pointer(address, storage_type(stored))
-    parts = range(part_count(stored))
+    parts = range(dtypes.part_count(stored))
     return [builder().load(builder().gep(first, [I32(part)]), align=1) for part in parts]
 
 

@@ -91,7 +91,7 @@ def load(row: Row, vector: ir.Value) -> tuple[Any, ...]:
         elif cursor.held:
             values.append(_seen(access, cursor.recall()))
         else:
-            parts = [next(bits) for _ in range(memory.part_count(access.stored))]
+            parts = [next(bits) for _ in range(dtypes.part_count(access.stored))]
             values.append(_seen(access, decode(parts, access.stored)))
     return tuple(values)
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection
 from dataclasses import replace
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -14,6 +15,14 @@ from opsmith.places import spanning
 from opsmith.signature import Shape
 
 
+@lru_cache(maxsize=256)
+def _filled(value: Any, text: str, dtype: str, count: int) -> tuple[Any, int]:
+    """Plans share their constants. `text` keeps apart 0.0 and -0.0, which compare equal."""
+    with np.errstate(all="ignore"):
+        array = np.full(count, value, dtypes.to_numpy(dtype))
+    return array, array.ctypes.data
+
+
 class Workspace:
     """Constants last as long as the plan. All else is part of one block, allocated each call."""
 
@@ -22,9 +31,9 @@ class Workspace:
         self.constants: list[Any] = []
 
     def constant(self, value: Any, dtype: str, rank: int, count: int = 1) -> Place:
-        with np.errstate(all="ignore"):
-            self.constants.append(np.full(count, value, dtypes.to_numpy(dtype)))
-        return Place(0, self.constants[-1].ctypes.data, (0,) * rank, dtype)
+        array, address = _filled(value, repr(value), dtype, count)
+        self.constants.append(array)
+        return Place(0, address, (0,) * rank, dtype)
 
     def reserve(self, shape: Shape, dims: Collection[int], dtype: str, copies: int = 1) -> Place:
         """Room for `dims` of `shape`. `chunk_stride` is the distance between copies."""

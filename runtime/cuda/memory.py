@@ -18,14 +18,10 @@ from opsmith.scalar.value import Value
 _LOCKED = I64(0x7FF4_0000_0000_0001)
 
 
-def _part_count(stored: str) -> int:
-    return 2 if dtypes.FAMILY[stored] == "complex" else 1
-
-
 def _pieces(address: Value, stored: str, count: int, packed: bool) -> list[tuple[ir.Value, int]]:
     """The pointers, and sizes, of the accesses that cover `count` elements."""
     element, size = storage_type(stored), dtypes.itemsize(dtypes.real_of(stored))
-    parts = count * _part_count(stored)
+    parts = count * dtypes.part_count(stored)
     if not packed or parts == 1:
         return [(machine.pointer(address + n * size, element, size), size) for n in range(parts)]
     whole = size * parts
@@ -55,7 +51,7 @@ def _packed(elements: Sequence[ir.Value], word: ir.Type) -> ir.Value:
 def read(
     address: Value, stored: str, count: int, packed: bool, read_only: bool = False
 ) -> list[Traceable]:
-    element, step = storage_type(stored), _part_count(stored)
+    element, step = storage_type(stored), dtypes.part_count(stored)
     loads = [builder().load(at, align=size) for at, size in _pieces(address, stored, count, packed)]
     for load in loads if read_only else ():
         load.set_metadata("invariant.load", builder().module.add_metadata([]))
@@ -78,7 +74,7 @@ def write(address: Value, stored: str, values: Sequence[Number], packed: bool) -
 def from_words(words: Sequence[Value], stored: str) -> Traceable:
     """A number whose bytes were passed by value."""
     width, parts = 8 * dtypes.itemsize(dtypes.real_of(stored)), []
-    for start in range(0, width * _part_count(stored), width):
+    for start in range(0, width * dtypes.part_count(stored), width):
         bits = builder().trunc((words[start // 64] >> start % 64).ir, ir.IntType(width))
         parts.append(builder().bitcast(bits, storage_type(stored)))
     return decode(parts, stored)

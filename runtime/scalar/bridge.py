@@ -69,6 +69,8 @@ class TracedType(types.Callable, types.Opaque):  # type: ignore[misc]
 
 
 register_model(TracedType)(models.OpaqueModel)
+# Numba and numba-cuda both ask for this. A process that compiles nothing never imports either.
+Traced._numba_type_ = property(TracedType)  # type: ignore[attr-defined]
 
 
 @lru_cache(maxsize=64)

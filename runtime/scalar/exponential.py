@@ -71,7 +71,7 @@ def times_exp(
         usual = mantissa * power
     return patch_all(
         is_extreme(x),
-        lambda: _scale_far(factors, mantissa, exponent + doublings),
+        lambda: scale_far(factors, mantissa, exponent + doublings),
         [usual * factor for factor in factors],
     )
 
@@ -80,10 +80,10 @@ def exp2(x: Value) -> Value:
     exponent, power = nearest_integer(x)
     mantissa = polynomial(x - exponent, (1.0, *fitted.EXP2[x.dtype]))
     extreme = fabs(x) > format_of(x).bias - 1
-    return patch(extreme, lambda: _scale_far([1.0], mantissa, exponent)[0], mantissa * power)
+    return patch(extreme, lambda: scale_far([1.0], mantissa, exponent)[0], mantissa * power)
 
 
-def _scale_far(factors: Sequence[Real], mantissa: Value, exponent: Value) -> list[Value]:
+def scale_far(factors: Sequence[Real], mantissa: Value, exponent: Value) -> list[Value]:
     """Each factor times `mantissa * 2**exponent`, in three steps that each stay in range."""
     limit = 3 * (format_of(mantissa).bias - 2)
     mantissa = select(fabs(exponent) > limit, 1.0, mantissa)
@@ -100,7 +100,7 @@ def expm1(x: Value) -> Value:
     curve = r * r * polynomial(r, fitted.EXPM1[x.dtype])
     usual = copysign(fma(curve, power, fma(r, power, power - 1.0)), x)
     return patch(
-        is_extreme(floored), lambda: _scale_far([1.0], (curve + r) + 1.0, exponent)[0], usual
+        is_extreme(floored), lambda: scale_far([1.0], (curve + r) + 1.0, exponent)[0], usual
     )
 
 

@@ -17,13 +17,6 @@ class Traced:
     def __call__(self, *arguments: Any) -> Any:
         return self.function(*arguments)
 
-    @property
-    def _numba_type_(self) -> Any:
-        # Numba asks for this; a process that finds its kernels on disk never imports Numba.
-        from opsmith.scalar.bridge import TracedType
-
-        return TracedType(self)
-
 
 def traced(function: Callable[..., Any]) -> Traced:
     return Traced(function)

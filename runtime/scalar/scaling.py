@@ -2,14 +2,12 @@
 
 from opsmith.dtypes import SAFE_SQUARES
 from opsmith.scalar.complex_value import Complex
+from opsmith.scalar.exponential import scale_far
 from opsmith.scalar.float_format import (
-    clamped,
-    format_of,
     is_finite,
-    nearest_integer,
     split_exponent,
 )
-from opsmith.scalar.machine import fabs
+from opsmith.scalar.machine import fabs, rint
 from opsmith.scalar.promotion import inexact_primitive
 from opsmith.scalar.value import Value, constant, select
 
@@ -25,11 +23,7 @@ def _binary_exponent(x: Value) -> Value:
 
 
 def _times_exp2(x: Value, power: Value) -> Value:
-    """In three steps, each a normal number, which together span more than the whole range."""
-    reach = 3 * (format_of(x).bias - 3)
-    power = nearest_integer(clamped(power, -reach, reach))[0]
-    third, step = nearest_integer(power, 1 / 3)
-    return x * step * step * nearest_integer(power - 2 * third)[1]
+    return scale_far([x], constant(1.0, x.dtype), rint(power))[0]
 
 
 def _complex_times_exp2(z: Complex, power: Complex) -> Complex:

@@ -1,10 +1,12 @@
 """What a caller sees with device arrays: numbers, `out=`, `grad`, their own ops, and errors."""
 
 import contextlib
+from pathlib import Path
 
 import jinja2
 import numpy as np
 import pytest
+from bench import cases
 from cuda_devices import SIMULATED, kernels_for
 from gpu_report.agreement import assert_agrees, assert_same, results
 
@@ -109,23 +111,6 @@ def test_a_missing_driver_is_named():
 
 
 OWN_OPS = """
-snake:
-  inputs: [x, frequency]
-  forward: x + square(sin(frequency * x)) / frequency
-focal_loss:
-  inputs: {logits: {}, labels: {dtype: index, per_row: true}}
-  attrs: {axis: -1}
-  let:
-    log_p: take_along_axis(logits, labels) - logsumexp(logits)
-  forward: -square(1 - exp(log_p)) * log_p
-neighbour_sum:
-  inputs:
-    table: {shape: [N, D]}
-    weight: {shape: [E]}
-    source: {dtype: index, shape: [E]}
-    target: {dtype: index, shape: [E]}
-  attrs: {num_segments: {type: int}}
-  forward: unsorted_segment_sum(gather(table, source) * weight[:, None], target, num_segments)
 share_of_second_sums:
   inputs: [x]
   attrs: {axis: -1}
@@ -144,7 +129,7 @@ OWN_CALLS = {
 def own(tmp_path_factory):
     path = tmp_path_factory.mktemp("own") / "own.yaml"
     path.write_text(OWN_OPS)
-    return opsmith.load(path)
+    return opsmith.load(path, Path(cases.__file__).with_name("own_ops.yaml"))
 
 
 @pytest.mark.parametrize("name", OWN_CALLS)

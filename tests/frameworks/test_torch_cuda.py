@@ -8,7 +8,7 @@ from torch.nn import functional
 from torch.testing import assert_close
 
 from opsmith import ops
-from opsmith.bindings.torch import cuda, memory, routes
+from opsmith.bindings.torch import cuda, devices, memory, routes
 from opsmith.cuda.simulator import Simulator
 
 needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
@@ -29,7 +29,7 @@ def memory_of(lent):
 
 
 def forget():
-    memory.backend_on.cache_clear()
+    devices.backend_on.cache_clear()
     routes._ROUTES.clear()
 
 
@@ -37,7 +37,7 @@ def forget():
 def simulator(monkeypatch):
     """Sends CPU tensors the way that CUDA tensors go."""
     device, cpu = Observed(), torch.device("cpu")
-    monkeypatch.setattr(memory, "HostTensors", lambda real: cuda.CudaTensors(cpu, device, real))
+    monkeypatch.setattr(devices, "HostTensors", lambda real: cuda.CudaTensors(cpu, device, real))
     monkeypatch.setattr(cuda.Lent, "_ary", property(memory_of), raising=False)
     monkeypatch.setattr(cuda.Lent, "size", property(lambda v: v.tensor.numel()), raising=False)
     monkeypatch.setattr(torch.cuda, "current_stream", lambda place: device.current)

@@ -8,6 +8,7 @@ WORDS = """
     self cls op ops own np cpu cuda host library range float complex tuple sum exp times_slope
     Any inf pi grad gradient frame tile row vector number words forward backward_1 settings
     stretch_1 length position total total_2 term carry setting values indices fill _private
+    call _call ndarray _ndarray _self primals tangents rarely Halves half_backward is_needed
 """
 NAMES = WORDS.split()
 X = np.random.default_rng(3).uniform(0.5, 1.5, (3, 4))
@@ -90,12 +91,17 @@ def test_inputs_can_be_named_like_the_attrs_that_mean_something():
     np.testing.assert_allclose(ops.between_calls(X, X, X), np.exp(X * X + 2 * X) @ X.T)
 
 
+def test_attrs_can_be_named_like_the_arguments_of_jvp():
+    op = package_of("f: {inputs: [x], attrs: {primals: 2, tangents: 3}, forward: x * tangents}").f
+    np.testing.assert_array_equal(op.jvp((X,), (X + 1,), tangents=4), [4 * X, 4 * (X + 1)])
+
+
 def test_names_are_read_as_python_reads_them():
     micro, mu = "\u00b5", "\u03bc"
     definition = "f: {inputs: [N], forward: N * N, gradient: {N: 2 * N * grad}, examples: {N: 1}}"
     assert f"{mu}: ArrayLike" in files_of(definition.replace("N", micro))["mine/_op_f.py"]
 
 
-@pytest.mark.parametrize("name", ["out", "wrt", "borrow", "lambda", "None", "__x", "_call"])
+@pytest.mark.parametrize("name", ["out", "wrt", "borrow", "lambda", "None", "__x"])
 def test_a_name_that_no_signature_could_have_is_refused(name):
     assert mistakes_in(f"f: {{inputs: [x, {name}], forward: x}}")[0][:2] == (1, 17)

@@ -4,11 +4,13 @@ import importlib
 import inspect
 import os
 import shutil
+import signal
 import subprocess
 import sys
 from pathlib import Path
 
 import pytest
+from robustness.processes import start
 
 from opsmith.codegen import cli, output
 
@@ -172,6 +174,30 @@ def test_a_build_cut_off_at_any_file_never_leaves_a_mix(folder, monkeypatch, has
         assert len(set(factors_in_use())) <= 1
     assert allowed > 3
     assert factors_in_use() == [3, 3]
+
+
+@pytest.mark.parametrize("files_written", [0, 2])
+def test_a_killed_build_leaves_no_mix_and_the_next_clears_up(folder, monkeypatch, files_written):
+    monkeypatch.syspath_prepend(folder / "out")
+    generate()
+    edit(folder, 3)
+    code = f"""
+    turns = iter(range({files_written}))
+    def kill(event, arguments):
+        if event == "os.rename" and "draft" in str(arguments[0]) and next(turns, None) is None:
+            os.kill(os.getpid(), 9)
+    sys.addaudithook(kill)
+    from opsmith.codegen import cli
+    cli.main("generate defs --out out --package mine".split())
+    """
+    with start(code) as process:
+        assert process.wait() == -signal.SIGKILL
+    assert len(set(factors_in_use())) <= 1
+    (draft,) = (folder / "out").rglob(".opsmith-*")
+    os.utime(draft, (0, 0))
+    assert (generate(), generate(out="fresh")) == (0, 0)
+    assert contents(folder / "out") == contents(folder / "fresh")
+    assert not draft.exists()
 
 
 def test_an_edit_within_the_second_is_not_hidden_by_bytecode(folder, monkeypatch):

@@ -80,7 +80,7 @@ def main() -> None:
         results["overheads"] = overheads.measure()
     options.save.parent.mkdir(parents=True, exist_ok=True)
     options.save.write_text(json.dumps(results))
-    print(report.summary(results))
+    print(f"\n{report.summary(results)}")
     if options.publish:
         report.publish(results, options.publish)
 

@@ -6,9 +6,6 @@ import jax
 import jax.numpy as jnp
 from jax.scipy import special
 
-jax.config.update("jax_enable_x64", True)
-jax.config.update("jax_cpu_enable_async_dispatch", False)
-
 
 def huber_loss(prediction: Any, target: Any) -> Any:
     error = jnp.abs(prediction - target)
@@ -80,6 +77,8 @@ FUNCTIONS: dict[str, Any] = {
 
 def prepare(name: str, arrays: Any, attrs: Any, draw: Any, form: str) -> tuple[Any, Any]:
     """JAX has no strides, so a strided input reaches it already copied into order."""
+    jax.config.update("jax_enable_x64", True)
+    jax.config.update("jax_cpu_enable_async_dispatch", False)
     inputs = [jnp.array(array) for array in arrays]
     moving = [n for n, array in enumerate(inputs) if jnp.issubdtype(array.dtype, jnp.inexact)]
 

@@ -6,8 +6,6 @@ from typing import Any
 import torch
 from torch.nn import functional
 
-warnings.filterwarnings("ignore")
-
 
 def segment_sum(data: Any, ids: Any, num_segments: int) -> Any:
     return data.new_zeros(num_segments, *data.shape[1:]).index_add_(0, ids, data)
@@ -88,6 +86,7 @@ def tensor(array: Any) -> Any:
 
 
 def prepare(name: str, arrays: Any, attrs: Any, draw: Any, form: str) -> tuple[Any, Any]:
+    warnings.filterwarnings("ignore")
     chosen = FUNCTIONS[name]
 
     def function(*inputs: Any) -> Any:

@@ -1,12 +1,12 @@
 """Turns timings into ratios: the fastest peer's time over Opsmith's, so above 1 is a win."""
 
-import re
 import statistics
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
 from cases import SIZES
+from tables import replace_sections, table
 
 MODES = {"value": "value", "gradients": "with gradients, borrowed", "owned": "with gradients"}
 HEADING = f"{'':44}" + "".join(f"{title:>36}" for title in MODES.values())
@@ -37,10 +37,6 @@ def _mean(rows: Iterable[Row], mode: str) -> str:
     return f"{statistics.geometric_mean(ratios):.2f}" if ratios else "-"
 
 
-def _table(heading: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
-    return "".join(f"| {' | '.join(row)} |\n" for row in (heading, ["---"] * len(heading), *rows))
-
-
 def summary(results: dict[str, Any]) -> str:
     rows = results["rows"]
     groups = {"all cases": rows}
@@ -49,21 +45,21 @@ def summary(results: dict[str, Any]) -> str:
             groups[value] = [row for row in rows if row[key] == value]
     means = [[name, *(_mean(group, mode) for mode in MODES)] for name, group in groups.items()]
     figures = [[name, f"{value:.2f}"] for name, value in results.get("overheads", {}).items()]
-    tables = _table(["geometric mean", *MODES.values()], means), _table(["", "measured"], figures)
-    return "\n" + "\n".join(tables)
+    tables = table(["geometric mean", *MODES.values()], means), table(["", "measured"], figures)
+    return "\n".join(tables)
 
 
 def _details(results: dict[str, Any]) -> str:
     limit = results["overheads"]["copy bandwidth, GB/s"] * 1e9
-    table = []
+    cases = []
     for case in dict.fromkeys(row["case"] for row in results["rows"]):
         rows = [row for row in results["rows"] if row["case"] == case]
         cells = [" / ".join(f"{ratio(row, mode):.1f}" for row in rows) for mode in MODES]
         own = rows[-1]["times"]["opsmith"]
         share = f"{own['bytes'] / own['value'] / limit:.0%}"
-        table.append([case, *cells, fastest_peer(rows[-1], "gradients")[1], share])
+        cases.append([case, *cells, fastest_peer(rows[-1], "gradients")[1], share])
     heading = [f"case, at {' / '.join(SIZES)}", *MODES.values(), "fastest peer", "bandwidth"]
-    return _table(heading, table)
+    return table(heading, cases)
 
 
 def _plot(rows: Sequence[Row], path: Path) -> None:
@@ -89,9 +85,5 @@ def _plot(rows: Sequence[Row], path: Path) -> None:
 
 
 def publish(results: dict[str, Any], page: Path) -> None:
-    text = page.read_text()
-    for name, table in (("summary", summary(results)), ("cases", f"\n{_details(results)}")):
-        start, end = f"<!-- {name} -->\n", f"\n<!-- end of {name} -->"
-        text = re.sub(f"{start}.*{end}", start + table + end, text, flags=re.DOTALL)
-    page.write_text(text)
+    replace_sections(page, {"summary": summary(results), "cases": _details(results)})
     _plot(results["rows"], page.with_suffix(".png"))

@@ -74,10 +74,17 @@ def long_scan() -> None:
     assert_agrees(ops.cumsum, _cupy_arrays(), [steps], {"reverse": True}, ["value"])
 
 
+def extreme_rows() -> None:
+    x = np.random.default_rng(0).standard_normal((300, 1000), np.float32)
+    x[17] *= 1e30
+    for axis in (1, 0):
+        assert_agrees(ops.layer_norm, _cupy_arrays(), [x, x[:1, :1], x[:1, :1]], {"axis": axis})
+
+
 def past_2_to_the_31() -> None:
     count = (1 << 31) + 5
     negated = ops.negative(toolkit.require("cupy").ones(count, "int8"))
     assert ops.sum(negated).get() == -count
 
 
-OTHERS = cupy_stream, numba_stream, torch_stream, long_scan, past_2_to_the_31
+OTHERS = cupy_stream, numba_stream, torch_stream, long_scan, extreme_rows, past_2_to_the_31

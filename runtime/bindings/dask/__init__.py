@@ -59,7 +59,7 @@ def _adopt(op: Op, value: Any) -> Any:
 def _chunked(op: FusedOp, inputs: Values, attrs: Values) -> ChunkedCall:
     inputs = [_adopt(op, value) for value in inputs]
     empty = [np.empty(0, v.dtype) if isinstance(v, da.Array) else v for v in inputs]
-    pairs = zip(inputs, op._adopt(CPU, empty), strict=True)  # Which checks Python integers.
+    pairs = zip(inputs, op.adopt(CPU, empty), strict=True)  # Which checks Python integers.
     return ChunkedCall(op, [fitted if type(v) is int else v for v, fitted in pairs], attrs)
 
 

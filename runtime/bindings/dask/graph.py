@@ -79,7 +79,7 @@ class ChunkedCall:
     def run(
         self, program: str, given: Mapping[str, Any], results: Sequence[str | None]
     ) -> tuple[Any, ...]:
-        """As `opsmith.derivative.run_job`, but the results are Dask arrays."""
+        """As `opsmith.launch.run_job`, but the results are Dask arrays."""
         values = {name: self._fitted(name, v) for name, v in given.items() if v is not None}
         stored = {name: arrays.dtype_of(values[name]) if name in values else None for name in given}
         divided = frozenset(dim for dim, chunks in enumerate(self.chunks) if len(chunks) > 1)

@@ -107,7 +107,7 @@ class Space(ABC):
 
     def derive(self, wanted: tuple[bool, ...], own: bool) -> tuple[tuple[Any, ...], Linear]:
         bare = self.bare_inputs(self.inputs)
-        results, linear = self.op._linearize_any(bare, self.attrs, wanted, own)
+        results, linear = self.op.derive(bare, self.attrs, wanted, own)
         pairs = zip(results, self.op.signature.outputs, strict=True)
         places = [self._placed(array, entry.per_row) for array, entry in pairs]
         return self.outputs(results), _Labelled(self, linear, places)

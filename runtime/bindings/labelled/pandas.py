@@ -29,7 +29,7 @@ def derive(
     op: Op, inputs: Values, attrs: Values, wanted: tuple[bool, ...], own: bool
 ) -> tuple[tuple[Any, ...], Linear]:
     if bare := _with_bare_indices(op, inputs):
-        return op._linearize_any(bare, attrs, wanted, own)
+        return op.derive(bare, attrs, wanted, own)
     for value in inputs:
         kinds = value.dtypes if isinstance(value, pd.DataFrame) else [_dtype(value)]
         if any(map(_is_extension, kinds)) or isinstance(value, pd.Index):

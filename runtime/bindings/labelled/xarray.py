@@ -37,7 +37,7 @@ def derive(
 ) -> tuple[tuple[Any, ...], Linear]:
     _refuse_pandas(op, inputs)
     if bare := _with_bare_indices(op, inputs):
-        return op._linearize_any(bare, attrs, wanted, own)
+        return op.derive(bare, attrs, wanted, own)
     return _Space(op, inputs, attrs).derive(wanted, own)
 
 

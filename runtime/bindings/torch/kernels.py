@@ -8,7 +8,8 @@ import torch
 from torch import SymInt, Tensor
 
 from opsmith.arrays import Call
-from opsmith.bindings.torch.memory import NAMES, Lender, backend_on
+from opsmith.bindings.torch.devices import backend_on
+from opsmith.bindings.torch.memory import NAMES, Lender
 from opsmith.composite import CompositeOp
 from opsmith.op import Op, Values
 from opsmith.signature import ArraySpec

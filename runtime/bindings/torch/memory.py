@@ -1,7 +1,7 @@
 """Lends tensors' memory to the backends, and wraps what they make as tensors. Nothing is copied."""
 
 from collections.abc import Sequence
-from functools import cache, partial
+from functools import partial
 from typing import Any, Protocol
 
 import numpy as np
@@ -75,18 +75,6 @@ class HostTensors(CpuBackend):
         return on_tensors(self, function, inputs)
 
     lend, wrap = staticmethod(as_array), staticmethod(from_array)
-
-
-@cache
-def backend_on(device: torch.device, default_float: str) -> Lender:
-    if device.type == "cpu":
-        return HostTensors(default_float)
-    if device.type != "cuda":
-        raise TypeError(f"Opsmith has kernels for CPU and CUDA tensors, not for those on {device}")
-    from opsmith.bindings.torch.cuda import CudaTensors
-    from opsmith.cuda.device import gpu
-
-    return CudaTensors(device, gpu(device.index), default_float)
 
 
 def resolved(tensor: Tensor) -> Tensor:

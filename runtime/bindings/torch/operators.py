@@ -15,8 +15,9 @@ import torch
 from torch import SymBool, SymFloat, SymInt, Tensor
 
 from opsmith.bindings.torch import kernels
+from opsmith.bindings.torch.devices import backend_on
 from opsmith.bindings.torch.kernels import Use, example_site, outline, statistics_among
-from opsmith.bindings.torch.memory import DTYPES, backend_on
+from opsmith.bindings.torch.memory import DTYPES
 from opsmith.bindings.torch.record import Linearizer, Record, places_of
 from opsmith.derivative import Derivative
 from opsmith.fused import FusedOp

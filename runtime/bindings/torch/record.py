@@ -14,8 +14,8 @@ from torch import Tensor
 from opsmith import arrays
 from opsmith.bindings.torch import kernels
 from opsmith.bindings.torch.defaults import InPrecision, Within
+from opsmith.bindings.torch.devices import backend_on
 from opsmith.bindings.torch.kernels import Use, outline, statistics_among
-from opsmith.bindings.torch.memory import backend_on
 from opsmith.composite import CompositeOp
 from opsmith.op import Linear, Op, Values
 from opsmith.program import owner
