@@ -100,7 +100,7 @@ class Fusion:
         reads_outputs = given != unrounded
         self.halves = self._derivatives(backward, tangent, unrounded, {}) if reads_outputs else None
         self.slopes = {
-            owner(target.name): tuple(self._full_reads([target.node], given | slopes))
+            owner(target.name): tuple(_reads([target.node], given | slopes))
             for target in backward
             if slopes
         }
@@ -139,39 +139,25 @@ class Fusion:
         names = (*self.formulas.signature.input_names, *given.values())
         return Derivatives(pull, push, tuple(name for name in names if name in reads))
 
-    def _full_reads(self, roots: Sequence[Node], given: Mapping[Node, str]) -> list[str]:
-        """The arrays that `roots` read, cotangents and tangents aside."""
-        nodes = [node for node in graph.walk(roots, given) if node.level == Level.FULL]
-        names = [given.get(n) or n.payload for n in nodes if n in given or n.kind == "variable"]
-        return [name for name in names if owner(name) == name]
-
     def _choose_slopes(
         self, backward: Sequence[Target], tangent: Sequence[Target], given: Mapping[Node, str]
     ) -> dict[Node, str]:
-        """An elementwise op's costly slopes, if keeping them takes no more arrays than not to."""
+        """Costly values that the forward pass can keep, in place of what they are made from."""
         signature = self.formulas.signature
-        if signature.axis or signature.indices:
-            return {}
         gradients, tangents = ([t.node for t in targets] for targets in (backward, tangent))
-        nodes = graph.walk(gradients, given)
-        cotangents = {n for n in nodes if n.kind == "variable" and n.payload.endswith(".grad")}
-        linear = graph.dependents(gradients, cotangents)
-        factors = [
-            arg for node in nodes if node in linear for arg in node.args if arg not in linear
-        ]
-        # Transposing undoes a conjugate, and the tangent pass must find the same slopes.
-        factors = [factor.args[0] if factor.calls("conj") else factor for factor in factors]
-        slopes = {
-            factor: f"slope {number}"
-            for number, factor in enumerate(factors)
-            if any(is_costly(node) for node in graph.walk([factor], given) if node not in given)
-        }
-        reads = self._full_reads(gradients, {**given, **slopes})
-        if len(reads) > len(self._full_reads(gradients, given)) or set(
-            self._full_reads(tangents, {**given, **slopes})
-        ) - set(reads):
+        if signature.indices:
             return {}
-        return {node: self.namer.fresh("kept_slope") for node in slopes}
+        if signature.axis:
+            found = _costly_in_both(list(self.outputs.values()), gradients, given)
+        else:
+            found = _costly_factors(gradients, given)
+        known = {**given, **{node: f"slope {number}" for number, node in enumerate(found)}}
+        reads = _reads(gradients, known)
+        # Along an axis, they may still be fewer for the inputs that a call asks about.
+        takes_more = not signature.axis and len(reads) > len(_reads(gradients, given))
+        if takes_more or not set(_reads(tangents, known)) <= set(reads):
+            return {}
+        return {node: self.namer.fresh("kept_slope") for node in dict.fromkeys(found)}
 
     def _choose_saved(
         self, gradients: Sequence[Node], cotangents: Iterable[Node]
@@ -210,6 +196,39 @@ class Fusion:
             # Transposing undoes a conjugate, and the tangent pass reads only what this one does.
             if node.level == Level.ROW and not node.calls("conj")
         }
+
+
+def _reads(roots: Sequence[Node], given: Mapping[Node, str]) -> list[str]:
+    """The arrays that `roots` read, cotangents and tangents aside."""
+    nodes = [node for node in graph.walk(roots, given) if node.level >= Level.ROW]
+    names = [given.get(n) or n.payload for n in nodes if n in given or n.kind == "variable"]
+    return [name for name in names if owner(name) == name]
+
+
+def _costly_factors(gradients: Sequence[Node], given: Mapping[Node, str]) -> list[Node]:
+    """What an elementwise op's cotangents are multiplied by, where that is costly."""
+    nodes = graph.walk(gradients, given)
+    cotangents = {n for n in nodes if n.kind == "variable" and n.payload.endswith(".grad")}
+    linear = graph.dependents(gradients, cotangents)
+    factors = [arg for node in nodes if node in linear for arg in node.args if arg not in linear]
+    # Transposing undoes a conjugate, and the tangent pass must find the same slopes.
+    factors = [factor.args[0] if factor.calls("conj") else factor for factor in factors]
+    return [
+        factor
+        for factor in factors
+        if any(is_costly(node) for node in graph.walk([factor], given) if node not in given)
+    ]
+
+
+def _costly_in_both(
+    outputs: Sequence[Node], gradients: Sequence[Node], given: Mapping[Node, str]
+) -> list[Node]:
+    """What the gradients would work out for each element again, such as a softmax's `exp`."""
+    forward = graph.walk(outputs)
+    if any(kind_of(node) == "scan" for node in forward):
+        return []
+    costly = {n for n in forward if is_costly(n) and n.level == Level.FULL and n not in given}
+    return [node for node in graph.walk(gradients, {*costly, *given}) if node in costly]
 
 
 def _hints(formulas: Formulas) -> dict[Node, str]:

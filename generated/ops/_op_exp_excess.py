@@ -10,17 +10,18 @@ from opsmith import cpu, cuda
 from opsmith.annotations import Array, ArrayLike, Pullback
 from opsmith.fused import FusedOp
 from opsmith.program import Kernels, Pass, Rule, Write
-from opsmith.scalar import exp, times_slope, traced, where
+from opsmith.scalar import exp, recall, times_slope, traced, where
 from opsmith.signature import Attr, Input, Output, Signature
 from opsmith.standard import ops
 
-DIGEST = "caa96da8eb575303"
+DIGEST = "d91ea834227ee6aa"
 
 
 @traced
 def forward_1(x: Any) -> Any:
+    exp_value = exp(x)
     condition = x == 0
-    return where(condition, 0, exp(x)), condition
+    return exp_value, where(condition, 0, exp_value), condition
 
 
 def forward_1_cpu(tile: int) -> None:
@@ -62,16 +63,16 @@ def forward_cuda(words: Any) -> None:
 
 
 @traced
-def backward(grad: Any, x: Any) -> Any:
-    return times_slope(grad, exp(x), False)
+def backward(grad: Any, kept_slope: Any, x: Any) -> Any:
+    return times_slope(grad, recall(kept_slope, exp(x)), False)
 
 
 def backward_cpu(tile: int) -> None:
     for number in range(cpu.row_count(tile)):
         row = cpu.open_row(tile, number)
         for vector in range(cpu.vector_count(row)):
-            grad, x = cpu.load(row, vector)
-            cpu.store(row, vector, backward(grad, x))
+            grad, kept_slope, x = cpu.load(row, vector)
+            cpu.store(row, vector, backward(grad, kept_slope, x))
         cpu.close_row(row)
 
 
@@ -90,16 +91,16 @@ def backward_cuda(words: Any) -> None:
 
 
 @traced
-def tangent_1(x_dot: Any, x: Any) -> Any:
-    return times_slope(x_dot, exp(x), False)
+def tangent_1(x_dot: Any, kept_slope: Any, x: Any) -> Any:
+    return times_slope(x_dot, recall(kept_slope, exp(x)), False)
 
 
 def tangent_1_cpu(tile: int) -> None:
     for number in range(cpu.row_count(tile)):
         row = cpu.open_row(tile, number)
         for vector in range(cpu.vector_count(row)):
-            x_dot, x = cpu.load(row, vector)
-            cpu.store(row, vector, tangent_1(x_dot, x))
+            x_dot, kept_slope, x = cpu.load(row, vector)
+            cpu.store(row, vector, tangent_1(x_dot, kept_slope, x))
         cpu.close_row(row)
 
 
@@ -163,7 +164,11 @@ class ExpExcessOperation(FusedOp):
             Pass(
                 forward_1,
                 reads=("x",),
-                writes=(Write("total", reduce="sum"), Write("total_2", reduce="sum")),
+                writes=(
+                    Write("kept_slope", optional=True),
+                    Write("total", reduce="sum"),
+                    Write("total_2", reduce="sum"),
+                ),
                 cpu=forward_1_cpu,
                 cuda=forward_cuda,
             ),
@@ -179,7 +184,7 @@ class ExpExcessOperation(FusedOp):
         backward=(
             Pass(
                 backward,
-                reads=("out.grad", "x"),
+                reads=("out.grad", "kept_slope", "x"),
                 writes=(Write("x.grad"),),
                 cpu=backward_cpu,
                 cuda=backward_cuda,
@@ -188,7 +193,7 @@ class ExpExcessOperation(FusedOp):
         tangent=(
             Pass(
                 tangent_1,
-                reads=("x.dot", "x"),
+                reads=("x.dot", "kept_slope", "x"),
                 writes=(Write("total_3", reduce="sum"),),
                 cpu=tangent_1_cpu,
                 cuda=tangent_cuda,
@@ -203,6 +208,7 @@ class ExpExcessOperation(FusedOp):
             ),
         ),
         saved=("x",),
+        slopes={"x": ("kept_slope",)},
         rules={
             "x": Rule(gradient_of_x, ("out.grad", "x")),
         },

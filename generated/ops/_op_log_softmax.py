@@ -10,11 +10,11 @@ from opsmith import cpu, cuda
 from opsmith.annotations import Array, ArrayLike, Pullback
 from opsmith.fused import FusedOp
 from opsmith.program import Kernels, Pass, Rule, Write
-from opsmith.scalar import exp, log1p, times_slope, traced, where
+from opsmith.scalar import exp, log1p, recall, times_slope, traced, where
 from opsmith.signature import Attr, Input, Output, Signature
 from opsmith.standard import ops
 
-DIGEST = "164f0978a73bc1ae"
+DIGEST = "85b7d949a0035acc"
 
 
 @traced
@@ -48,8 +48,9 @@ def forward_2_cpu(tile: int) -> None:
 @traced
 def forward_3(x: Any, highest: Any) -> Any:
     shifted = x - highest
+    exp_value = exp(shifted)
     condition = shifted == 0
-    return where(condition, 0, exp(shifted)), condition
+    return exp_value, where(condition, 0, exp_value), condition
 
 
 def forward_3_cpu(tile: int) -> None:
@@ -138,12 +139,13 @@ def backward_1_cpu(tile: int) -> None:
 def backward_2(
     grad: Any,
     total_3: Any,
+    kept_slope: Any,
     x: Any,
     statistic: Any,
     excess: Any,
     statistic_2: Any,
 ) -> Any:
-    term = times_slope(total_3, exp(x - statistic), False)
+    term = times_slope(total_3, recall(kept_slope, exp(x - statistic)), False)
     total = grad - term + times_slope(grad, excess, False)
     return times_slope(total, statistic_2, False)
 
@@ -152,8 +154,8 @@ def backward_2_cpu(tile: int) -> None:
     for number in range(cpu.row_count(tile)):
         row = cpu.open_row(tile, number)
         for vector in range(cpu.vector_count(row)):
-            grad, total_3, x, statistic, excess, statistic_2 = cpu.load(row, vector)
-            cpu.store(row, vector, backward_2(grad, total_3, x, statistic, excess, statistic_2))
+            grad, total_3, kept_slope, x, statistic, excess, statistic_2 = cpu.load(row, vector)
+            cpu.store(row, vector, backward_2(grad, total_3, kept_slope, x, statistic, excess, statistic_2))
         cpu.close_row(row)
 
 
@@ -179,16 +181,16 @@ def backward_cuda(words: Any) -> None:
 
 
 @traced
-def tangent_1(x_dot: Any, statistic_2: Any, x: Any, statistic: Any) -> Any:
-    return times_slope(-times_slope(x_dot, statistic_2, False), exp(x - statistic), False)
+def tangent_1(x_dot: Any, statistic_2: Any, kept_slope: Any, x: Any, statistic: Any) -> Any:
+    return times_slope(-times_slope(x_dot, statistic_2, False), recall(kept_slope, exp(x - statistic)), False)
 
 
 def tangent_1_cpu(tile: int) -> None:
     for number in range(cpu.row_count(tile)):
         row = cpu.open_row(tile, number)
         for vector in range(cpu.vector_count(row)):
-            x_dot, statistic_2, x, statistic = cpu.load(row, vector)
-            cpu.store(row, vector, tangent_1(x_dot, statistic_2, x, statistic))
+            x_dot, statistic_2, kept_slope, x, statistic = cpu.load(row, vector)
+            cpu.store(row, vector, tangent_1(x_dot, statistic_2, kept_slope, x, statistic))
         cpu.close_row(row)
 
 
@@ -297,7 +299,11 @@ class LogSoftmaxOperation(FusedOp):
             Pass(
                 forward_3,
                 reads=("x", "highest"),
-                writes=(Write("total", reduce="sum"), Write("total_2", reduce="sum")),
+                writes=(
+                    Write("kept_slope", optional=True),
+                    Write("total", reduce="sum"),
+                    Write("total_2", reduce="sum"),
+                ),
                 cpu=forward_3_cpu,
                 cuda=forward_cuda,
             ),
@@ -327,7 +333,7 @@ class LogSoftmaxOperation(FusedOp):
             ),
             Pass(
                 backward_2,
-                reads=("out.grad", "total_3", "x", "statistic", "excess", "statistic_2"),
+                reads=("out.grad", "total_3", "kept_slope", "x", "statistic", "excess", "statistic_2"),
                 writes=(Write("x.grad"),),
                 cpu=backward_2_cpu,
                 cuda=backward_cuda,
@@ -336,7 +342,7 @@ class LogSoftmaxOperation(FusedOp):
         tangent=(
             Pass(
                 tangent_1,
-                reads=("x.dot", "statistic_2", "x", "statistic"),
+                reads=("x.dot", "statistic_2", "kept_slope", "x", "statistic"),
                 writes=(Write("total_4", reduce="sum"),),
                 cpu=tangent_1_cpu,
                 cuda=tangent_cuda,
@@ -350,6 +356,7 @@ class LogSoftmaxOperation(FusedOp):
             ),
         ),
         saved=("x", "statistic", "excess", "statistic_2"),
+        slopes={"x": ("kept_slope", "excess", "statistic_2")},
         rules={
             "x": Rule(gradient_of_x, ("out.grad", "x", ".frame")),
         },

@@ -11,11 +11,11 @@ from opsmith import cpu, cuda
 from opsmith.annotations import Array, ArrayLike, Pullback
 from opsmith.fused import FusedOp
 from opsmith.program import Kernels, Pass, Rule, Write
-from opsmith.scalar import abs, exp, log1p, times_slope, traced, where
+from opsmith.scalar import abs, exp, log1p, recall, times_slope, traced, where
 from opsmith.signature import Attr, Input, Output, Signature
 from opsmith.standard import ops
 
-DIGEST = "c3b7c0f85f17971f"
+DIGEST = "0e1dd3a129472c38"
 
 
 @traced
@@ -49,8 +49,9 @@ def forward_2_cpu(tile: int) -> None:
 @traced
 def forward_3(x: Any, peak: Any) -> Any:
     difference = x - peak
+    exp_value = exp(difference)
     condition = difference == 0
-    return where(condition, 0, exp(difference)), condition
+    return exp_value, where(condition, 0, exp_value), condition
 
 
 def forward_3_cpu(tile: int) -> None:
@@ -115,16 +116,16 @@ def backward_1_cpu(tile: int) -> None:
 
 
 @traced
-def backward_2(row_value: Any, x: Any, peak: Any) -> Any:
-    return times_slope(row_value, exp(x - peak), False)
+def backward_2(row_value: Any, kept_slope: Any, x: Any, peak: Any) -> Any:
+    return times_slope(row_value, recall(kept_slope, exp(x - peak)), False)
 
 
 def backward_2_cpu(tile: int) -> None:
     for number in range(cpu.row_count(tile)):
         row = cpu.open_row(tile, number)
         for vector in range(cpu.vector_count(row)):
-            row_value, x, peak = cpu.load(row, vector)
-            cpu.store(row, vector, backward_2(row_value, x, peak))
+            row_value, kept_slope, x, peak = cpu.load(row, vector)
+            cpu.store(row, vector, backward_2(row_value, kept_slope, x, peak))
         cpu.close_row(row)
 
 
@@ -144,16 +145,16 @@ def backward_cuda(words: Any) -> None:
 
 
 @traced
-def tangent_1(x_dot: Any, x: Any, peak: Any) -> Any:
-    return times_slope(x_dot, exp(x - peak), False)
+def tangent_1(x_dot: Any, kept_slope: Any, x: Any, peak: Any) -> Any:
+    return times_slope(x_dot, recall(kept_slope, exp(x - peak)), False)
 
 
 def tangent_1_cpu(tile: int) -> None:
     for number in range(cpu.row_count(tile)):
         row = cpu.open_row(tile, number)
         for vector in range(cpu.vector_count(row)):
-            x_dot, x, peak = cpu.load(row, vector)
-            cpu.store(row, vector, tangent_1(x_dot, x, peak))
+            x_dot, kept_slope, x, peak = cpu.load(row, vector)
+            cpu.store(row, vector, tangent_1(x_dot, kept_slope, x, peak))
         cpu.close_row(row)
 
 
@@ -246,7 +247,11 @@ class LogsumexpOperation(FusedOp):
             Pass(
                 forward_3,
                 reads=("x", "peak"),
-                writes=(Write("total", reduce="sum"), Write("total_2", reduce="sum")),
+                writes=(
+                    Write("kept_slope", optional=True),
+                    Write("total", reduce="sum"),
+                    Write("total_2", reduce="sum"),
+                ),
                 cpu=forward_3_cpu,
                 cuda=forward_cuda,
             ),
@@ -270,7 +275,7 @@ class LogsumexpOperation(FusedOp):
             ),
             Pass(
                 backward_2,
-                reads=("row_value", "x", "peak"),
+                reads=("row_value", "kept_slope", "x", "peak"),
                 writes=(Write("x.grad"),),
                 cpu=backward_2_cpu,
                 cuda=backward_cuda,
@@ -279,7 +284,7 @@ class LogsumexpOperation(FusedOp):
         tangent=(
             Pass(
                 tangent_1,
-                reads=("x.dot", "x", "peak"),
+                reads=("x.dot", "kept_slope", "x", "peak"),
                 writes=(Write("total_3", reduce="sum"),),
                 cpu=tangent_1_cpu,
                 cuda=tangent_cuda,
@@ -294,6 +299,7 @@ class LogsumexpOperation(FusedOp):
             ),
         ),
         saved=("x", "statistic", "peak"),
+        slopes={"x": ("statistic", "kept_slope")},
         rules={
             "x": Rule(gradient_of_x, ("out.grad", "x", ".frame")),
         },

@@ -11,11 +11,11 @@ from opsmith import cpu, cuda
 from opsmith.annotations import Array, ArrayLike, Pullback
 from opsmith.fused import FusedOp
 from opsmith.program import Kernels, Pass, Rule, Write
-from opsmith.scalar import abs, exp, log1p, times_slope, traced, where
+from opsmith.scalar import abs, exp, log1p, recall, times_slope, traced, where
 from opsmith.signature import Attr, Input, Output, Signature
 from opsmith.standard import ops
 
-DIGEST = "cf9da910d1429a72"
+DIGEST = "2eac6dec880ba3bb"
 
 
 @traced
@@ -49,8 +49,9 @@ def forward_2_cpu(tile: int) -> None:
 @traced
 def forward_3(logits: Any, finite_peak_logits: Any, labels: Any) -> Any:
     shifted = logits - finite_peak_logits
+    exp_value = exp(shifted)
     condition = shifted == 0
-    return where(condition, 0, exp(shifted)), condition, where(labels == 0, 0, labels * shifted)
+    return exp_value, where(condition, 0, exp_value), condition, where(labels == 0, 0, labels * shifted)
 
 
 def forward_3_cpu(tile: int) -> None:
@@ -107,6 +108,7 @@ def backward(
     grad: Any,
     statistic: Any,
     labels: Any,
+    kept_slope: Any,
     logits: Any,
     finite_peak_logits: Any,
     mass: Any,
@@ -115,8 +117,8 @@ def backward(
     statistic_3: Any,
 ) -> Any:
     shifted = logits - finite_peak_logits
-    difference = exp(shifted) * mass - labels - labels * excess
-    chosen = where(statistic, -labels, difference * statistic_2)
+    difference = recall(kept_slope, exp(shifted)) * mass - labels
+    chosen = where(statistic, -labels, (difference - labels * excess) * statistic_2)
     term = times_slope(grad, statistic_3 - shifted, False)
     return times_slope(grad, chosen, False), term
 
@@ -125,8 +127,8 @@ def backward_cpu(tile: int) -> None:
     for number in range(cpu.row_count(tile)):
         row = cpu.open_row(tile, number)
         for vector in range(cpu.vector_count(row)):
-            grad, statistic, labels, logits, finite_peak_logits, mass, excess, statistic_2, statistic_3 = cpu.load(row, vector)
-            cpu.store(row, vector, backward(grad, statistic, labels, logits, finite_peak_logits, mass, excess, statistic_2, statistic_3))
+            grad, statistic, labels, kept_slope, logits, finite_peak_logits, mass, excess, statistic_2, statistic_3 = cpu.load(row, vector)
+            cpu.store(row, vector, backward(grad, statistic, labels, kept_slope, logits, finite_peak_logits, mass, excess, statistic_2, statistic_3))
         cpu.close_row(row)
 
 
@@ -153,14 +155,15 @@ def tangent_1(
     logits_dot: Any,
     statistic: Any,
     labels: Any,
+    kept_slope: Any,
     mass: Any,
     excess: Any,
     statistic_2: Any,
 ) -> Any:
     shifted = logits - finite_peak_logits
     term = times_slope(labels_dot, statistic_3 - shifted, False)
-    difference = exp(shifted) * mass - labels - labels * excess
-    chosen = where(statistic, -labels, difference * statistic_2)
+    difference = recall(kept_slope, exp(shifted)) * mass - labels
+    chosen = where(statistic, -labels, (difference - labels * excess) * statistic_2)
     return term, times_slope(logits_dot, chosen, False)
 
 
@@ -168,8 +171,8 @@ def tangent_1_cpu(tile: int) -> None:
     for number in range(cpu.row_count(tile)):
         row = cpu.open_row(tile, number)
         for vector in range(cpu.vector_count(row)):
-            labels_dot, statistic_3, logits, finite_peak_logits, logits_dot, statistic, labels, mass, excess, statistic_2 = cpu.load(row, vector)
-            cpu.store(row, vector, tangent_1(labels_dot, statistic_3, logits, finite_peak_logits, logits_dot, statistic, labels, mass, excess, statistic_2))
+            labels_dot, statistic_3, logits, finite_peak_logits, logits_dot, statistic, labels, kept_slope, mass, excess, statistic_2 = cpu.load(row, vector)
+            cpu.store(row, vector, tangent_1(labels_dot, statistic_3, logits, finite_peak_logits, logits_dot, statistic, labels, kept_slope, mass, excess, statistic_2))
         cpu.close_row(row)
 
 
@@ -283,6 +286,7 @@ class SoftmaxCrossEntropyOperation(FusedOp):
                 forward_3,
                 reads=("logits", "finite_peak_logits", "labels"),
                 writes=(
+                    Write("kept_slope", needs=("logits", "finite_peak_logits"), optional=True),
                     Write("total", reduce="sum", needs=("logits", "finite_peak_logits")),
                     Write("total_2", reduce="sum", needs=("logits", "finite_peak_logits")),
                     Write("total_3", reduce="sum"),
@@ -308,9 +312,9 @@ class SoftmaxCrossEntropyOperation(FusedOp):
         backward=(
             Pass(
                 backward,
-                reads=("out.grad", "statistic", "labels", "logits", "finite_peak_logits", "mass", "excess", "statistic_2", "statistic_3"),
+                reads=("out.grad", "statistic", "labels", "kept_slope", "logits", "finite_peak_logits", "mass", "excess", "statistic_2", "statistic_3"),
                 writes=(
-                    Write("logits.grad", needs=("out.grad", "statistic", "labels", "logits", "finite_peak_logits", "mass", "excess", "statistic_2")),
+                    Write("logits.grad", needs=("out.grad", "statistic", "labels", "kept_slope", "logits", "finite_peak_logits", "mass", "excess", "statistic_2")),
                     Write("labels.grad", needs=("out.grad", "statistic_3", "logits", "finite_peak_logits")),
                 ),
                 cpu=backward_cpu,
@@ -320,10 +324,10 @@ class SoftmaxCrossEntropyOperation(FusedOp):
         tangent=(
             Pass(
                 tangent_1,
-                reads=("labels.dot", "statistic_3", "logits", "finite_peak_logits", "logits.dot", "statistic", "labels", "mass", "excess", "statistic_2"),
+                reads=("labels.dot", "statistic_3", "logits", "finite_peak_logits", "logits.dot", "statistic", "labels", "kept_slope", "mass", "excess", "statistic_2"),
                 writes=(
                     Write("total_4", reduce="sum", needs=("labels.dot", "statistic_3", "logits", "finite_peak_logits")),
-                    Write("total_5", reduce="sum", needs=("logits.dot", "statistic", "labels", "logits", "finite_peak_logits", "mass", "excess", "statistic_2")),
+                    Write("total_5", reduce="sum", needs=("logits.dot", "statistic", "labels", "kept_slope", "logits", "finite_peak_logits", "mass", "excess", "statistic_2")),
                 ),
                 cpu=tangent_1_cpu,
                 cuda=tangent_cuda,
@@ -338,6 +342,7 @@ class SoftmaxCrossEntropyOperation(FusedOp):
             ),
         ),
         saved=("logits", "labels", "statistic", "finite_peak_logits", "mass", "excess", "statistic_2", "statistic_3"),
+        slopes={"logits": ("statistic", "labels", "kept_slope", "mass", "excess", "statistic_2"), "labels": ("statistic_3", "logits", "finite_peak_logits")},
         rules={
             "logits": Rule(gradient_of_logits, ("out.grad", "logits", "labels", ".frame")),
             "labels": Rule(gradient_of_labels, ("out.grad", "logits", ".frame")),

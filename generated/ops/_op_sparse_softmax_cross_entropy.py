@@ -10,11 +10,21 @@ from opsmith import cpu, cuda
 from opsmith.annotations import Array, ArrayLike, Pullback
 from opsmith.fused import FusedOp
 from opsmith.program import Kernels, Pass, Rule, Write
-from opsmith.scalar import exp, expm1, log1p, on_axis, over_slope, times_slope, traced, where
+from opsmith.scalar import (
+    exp,
+    expm1,
+    log1p,
+    on_axis,
+    over_slope,
+    recall,
+    times_slope,
+    traced,
+    where,
+)
 from opsmith.signature import Attr, Input, Output, Signature
 from opsmith.standard import ops
 
-DIGEST = "a24c5ed447f1a00b"
+DIGEST = "beee11b2fe4b76bd"
 
 
 @traced
@@ -63,8 +73,9 @@ def forward_3_cpu(tile: int) -> None:
 @traced
 def forward_4(logits: Any, peak_2: Any) -> Any:
     difference = logits - peak_2
+    exp_value = exp(difference)
     condition = difference == 0
-    return where(condition, 0, exp(difference)), condition
+    return exp_value, where(condition, 0, exp_value), condition
 
 
 def forward_4_cpu(tile: int) -> None:
@@ -135,10 +146,11 @@ def backward_2(
     position: Any,
     labels: Any,
     statistic_2: Any,
+    kept_slope: Any,
     logits: Any,
     peak: Any,
 ) -> Any:
-    chosen = where(position == labels, statistic_2, exp(logits - peak))
+    chosen = where(position == labels, statistic_2, recall(kept_slope, exp(logits - peak)))
     return times_slope(row_value_3, chosen, False)
 
 
@@ -146,8 +158,8 @@ def backward_2_cpu(tile: int) -> None:
     for number in range(cpu.row_count(tile)):
         row = cpu.open_row(tile, number)
         for vector in range(cpu.vector_count(row)):
-            row_value_3, position, labels, statistic_2, logits, peak = cpu.load(row, vector)
-            cpu.store(row, vector, backward_2(row_value_3, position, labels, statistic_2, logits, peak))
+            row_value_3, position, labels, statistic_2, kept_slope, logits, peak = cpu.load(row, vector)
+            cpu.store(row, vector, backward_2(row_value_3, position, labels, statistic_2, kept_slope, logits, peak))
         cpu.close_row(row)
 
 
@@ -172,10 +184,11 @@ def tangent_1(
     position: Any,
     labels: Any,
     statistic_2: Any,
+    kept_slope: Any,
     logits: Any,
     peak: Any,
 ) -> Any:
-    chosen = where(position == labels, statistic_2, exp(logits - peak))
+    chosen = where(position == labels, statistic_2, recall(kept_slope, exp(logits - peak)))
     return times_slope(logits_dot, chosen, False)
 
 
@@ -183,8 +196,8 @@ def tangent_1_cpu(tile: int) -> None:
     for number in range(cpu.row_count(tile)):
         row = cpu.open_row(tile, number)
         for vector in range(cpu.vector_count(row)):
-            logits_dot, position, labels, statistic_2, logits, peak = cpu.load(row, vector)
-            cpu.store(row, vector, tangent_1(logits_dot, position, labels, statistic_2, logits, peak))
+            logits_dot, position, labels, statistic_2, kept_slope, logits, peak = cpu.load(row, vector)
+            cpu.store(row, vector, tangent_1(logits_dot, position, labels, statistic_2, kept_slope, logits, peak))
         cpu.close_row(row)
 
 
@@ -298,7 +311,11 @@ class SparseSoftmaxCrossEntropyOperation(FusedOp):
             Pass(
                 forward_4,
                 reads=("logits", "peak_2"),
-                writes=(Write("total", reduce="sum"), Write("total_2", reduce="sum")),
+                writes=(
+                    Write("kept_slope", optional=True),
+                    Write("total", reduce="sum"),
+                    Write("total_2", reduce="sum"),
+                ),
                 cpu=forward_4_cpu,
                 cuda=forward_cuda,
             ),
@@ -326,7 +343,7 @@ class SparseSoftmaxCrossEntropyOperation(FusedOp):
             ),
             Pass(
                 backward_2,
-                reads=("row_value_3", ".position", "labels", "statistic_2", "logits", "peak"),
+                reads=("row_value_3", ".position", "labels", "statistic_2", "kept_slope", "logits", "peak"),
                 writes=(Write("logits.grad"),),
                 cpu=backward_2_cpu,
                 cuda=backward_cuda,
@@ -335,7 +352,7 @@ class SparseSoftmaxCrossEntropyOperation(FusedOp):
         tangent=(
             Pass(
                 tangent_1,
-                reads=("logits.dot", ".position", "labels", "statistic_2", "logits", "peak"),
+                reads=("logits.dot", ".position", "labels", "statistic_2", "kept_slope", "logits", "peak"),
                 writes=(Write("total_3", reduce="sum"),),
                 cpu=tangent_1_cpu,
                 cuda=tangent_cuda,
@@ -350,6 +367,7 @@ class SparseSoftmaxCrossEntropyOperation(FusedOp):
             ),
         ),
         saved=("logits", "labels", "statistic", "statistic_2", "peak"),
+        slopes={"logits": ("statistic", "labels", "statistic_2", "kept_slope")},
         rules={
             "logits": Rule(gradient_of_logits, ("out.grad", "logits", "labels", ".frame")),
         },

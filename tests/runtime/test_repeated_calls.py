@@ -81,8 +81,10 @@ def test_a_replay_frees_each_step_when_it_is_done_with(own):
     assert peak < 2.5 * x.nbytes
 
 
-@pytest.mark.parametrize("name", ["sin", "gelu", "tanh"])
+@pytest.mark.parametrize("name", ["sin", "gelu", "tanh", "log_softmax", "logsumexp"])
 def test_a_kept_slope_gives_the_same_bits_as_a_recomputed_one(name):
-    op, x = getattr(ops, name), np.linspace(-9, 9, 1_100_000, dtype="float32")
-    (owned,), (borrowed,) = (op.vjp(x, borrow=borrow)[1](x) for borrow in (False, True))
+    op = getattr(ops, name)
+    x = np.linspace(-9, 9, 1_100_000, dtype="float32").reshape(-1, 100)
+    cotangent = np.cos(op(x))
+    (owned,), (borrowed,) = (op.vjp(x, borrow=borrow)[1](cotangent) for borrow in (False, True))
     assert_array_equal(owned, borrowed)
