@@ -35,6 +35,11 @@ def segment_mean(data: Any, ids: Any, num_segments: int) -> Any:
     return jax.ops.segment_sum(data, ids, num_segments) / jnp.maximum(sizes, 1)[:, None]
 
 
+def kurtosis(x: Any, axis: int) -> Any:
+    squares = jnp.square(x - jnp.mean(x, axis, keepdims=True))
+    return jnp.mean(jnp.square(squares), axis) / jnp.square(jnp.mean(squares, axis))
+
+
 _SAME_NAME = "exp tanh sin log sqrt multiply maximum pow where add divide var sum cumsum"
 FUNCTIONS: dict[str, Any] = {
     **{name: getattr(jnp, name) for name in _SAME_NAME.split()},
@@ -60,6 +65,8 @@ FUNCTIONS: dict[str, Any] = {
     "entropy": lambda logits, axis: (
         -jnp.sum(jax.nn.softmax(logits, axis) * jax.nn.log_softmax(logits, axis), axis)
     ),
+    "kurtosis": kurtosis,
+    "logcumsumexp": lambda x, axis: jax.lax.cumlogsumexp(x, axis % x.ndim),
     "log_softmax": jax.nn.log_softmax,
     "l2_normalize": lambda x, axis: x / jnp.linalg.norm(x, axis=axis, keepdims=True),
     "unsorted_segment_sum": jax.ops.segment_sum,

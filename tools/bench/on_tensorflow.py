@@ -33,6 +33,11 @@ def rms_norm(x: Any, weight: Any, axis: int) -> Any:
     return x * tf.math.rsqrt(tf.reduce_mean(tf.square(x), axis, keepdims=True) + 1e-6) * weight
 
 
+def kurtosis(x: Any, axis: int) -> Any:
+    squares = tf.square(x - tf.reduce_mean(x, axis, keepdims=True))
+    return tf.reduce_mean(tf.square(squares), axis) / tf.square(tf.reduce_mean(squares, axis))
+
+
 _SAME_NAME = """
     exp tanh sigmoid sin erf log sqrt lgamma multiply maximum pow add divide softplus softmax cumsum
     unsorted_segment_sum unsorted_segment_mean unsorted_segment_max
@@ -64,6 +69,8 @@ FUNCTIONS: dict[str, Any] = {
     "entropy": lambda logits, axis: (
         -tf.reduce_sum(tf.nn.softmax(logits, axis) * tf.nn.log_softmax(logits, axis), axis)
     ),
+    "kurtosis": kurtosis,
+    "logcumsumexp": tf.math.cumulative_logsumexp,
     "log_softmax": tf.nn.log_softmax,
     "l2_normalize": tf.math.l2_normalize,
     "max": tf.reduce_max,

@@ -35,6 +35,11 @@ def focal_loss(logits: Any, labels: Any, axis: int) -> Any:
     return (1 - torch.exp(-loss)) ** 2 * loss
 
 
+def kurtosis(x: Any, axis: int) -> Any:
+    squares = (x - x.mean(axis, keepdim=True)).square()
+    return squares.square().mean(axis) / squares.mean(axis).square()
+
+
 _SAME_NAME = "exp tanh sigmoid sin erf log sqrt lgamma multiply maximum pow where add divide relu"
 FUNCTIONS: dict[str, Any] = {
     **{name: getattr(torch, name) for name in _SAME_NAME.split()},
@@ -63,6 +68,8 @@ FUNCTIONS: dict[str, Any] = {
     "logaddexp": torch.logaddexp,
     "morse": lambda r, depth: depth * (1 - torch.exp(1.3 * (1.5 - r))) ** 2,
     "entropy": lambda logits, axis: -(logits.softmax(axis) * logits.log_softmax(axis)).sum(axis),
+    "kurtosis": kurtosis,
+    "logcumsumexp": lambda x, axis: x.logcumsumexp(axis),
     "log_softmax": lambda x, axis: x.log_softmax(axis),
     "l2_normalize": lambda x, axis: functional.normalize(x, dim=axis),
     "max": lambda x, axis: x.amax(axis),

@@ -46,3 +46,10 @@ entropy:
   inputs: [logits]
   attrs: {axis: -1}
   forward: -sum(softmax(logits) * log_softmax(logits))
+
+kurtosis:
+  inputs: [x]
+  attrs: {axis: -1}
+  let:
+    squares: square(x - mean(x))
+  forward: mean(square(squares)) / square(mean(squares))
