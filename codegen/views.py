@@ -335,7 +335,7 @@ def _composite(function: Function) -> OpView:
         widens = function.traits.widens
     else:
         roots = [outliner.outline(output) for output in function.outputs]
-        widens = sum(map(_rounds, graph.walk(roots))) > 1
+        widens = sum(map(_rounds, graph.walk(roots))) > 1 and not _uses_limits(function)
         forward = _steps(function, "forward", roots, reads, requirements)
     rules = {}
     for name, gradient in differentiate.written_gradients(function).items():
@@ -354,6 +354,12 @@ def _rounds(step: Node) -> bool:
     """Whether a step may round its result, unlike one that only moves elements or makes indices."""
     moves = step.primitive in REARRANGING or step.kind in ("list", "item")
     return bool(step.level and step.args and step.families & graph.INEXACT and not moves)
+
+
+def _uses_limits(function: Function) -> bool:
+    """Those of float32 would round to infinity in a half dtype."""
+    nodes = graph.walk([calls.lower(inline_composites(output)) for output in function.outputs])
+    return any(node.primitive in ("lowest_finite", "highest_finite") for node in nodes)
 
 
 def _shapes_from_specs(root: Node) -> Node:

@@ -166,13 +166,16 @@ lerp:
   inputs: [start, end, weight]
   let:
     span: end - start
-  forward: fma(weight, span, start) if weight < 0.5 else fma(weight - 1, span, end)
+    near: fma(weight, span, start) if weight < 0.5 else fma(weight - 1, span, end)
+    far: start if weight == 0 else (end if weight == 1 else fma(weight, end, (1 - weight) * start))
+  forward: far if rarely(not isfinite(span)) else near
   gradient:
     start: grad * (1 - weight)
     end: grad * weight
     weight: grad * span
   examples:
     - {start: 2, end: 6, weight: [0, 0.25, 1], out: [2, 3, 6], gradient: {weight: [4, 4, 4]}}
+    - {start: -1e308, end: [1e308, 1e308, inf], weight: [0.5, 1, 0], out: [0, 1e308, -1e308]}
   see_also: {torch: torch.lerp}
 
 normalize_moments:

@@ -39,7 +39,7 @@ var:
     divisor: maximum(length() - correction, 0)
   forward: squares / divisor / scale / scale
   gradient:
-    x: grad * (2 / divisor) / scale * (fma(x, scale, -centre) - drift)
+    x: grad * ((fma(x, scale, -centre) - drift) * (2 / divisor / scale))
   examples:
     - {x: [1, 2, 3, 4], out: 1.25, gradient: {x: [-0.75, -0.25, 0.25, 0.75]}}
     - {x: [1000000001, 1000000002, 1000000003], correction: 1, out: 1}
@@ -56,7 +56,7 @@ std:
     deviation: sqrt(squares / divisor)
   forward: deviation / scale
   gradient:
-    x: 0 if deviation == 0 else grad / (divisor * deviation) * (fma(x, scale, -centre) - drift)
+    x: 0 if deviation == 0 else grad * ((fma(x, scale, -centre) - drift) * (1 / (divisor * deviation)))
   examples:
     - {x: [1, 3], out: 1, gradient: {x: [-0.5, 0.5]}}
     - {x: [0.1, 0.1, 0.1], out: 0, gradient: {x: [0, 0, 0]}}
@@ -96,6 +96,20 @@ scaled_squares:
   examples:
     - {x: [3, 4], scale: 1, squares: 25}
 
+times_scaled:
+  doc: "`x * scale * factor`, in an order that does not flush the small elements of a large row."
+  internal: true
+  inputs:
+    x: {}
+    scale: {dtype: [float], domain: [0.5, 2]}
+    factor: {dtype: [float]}
+  dtypes: [float, complex]
+  let:
+    first: maximum(scale, 2 ** -24)
+  forward: x * first * (factor * (scale / first))
+  examples:
+    - {x: 1e-200, scale: 1e-200, factor: 1e100, out: 1e-300}
+
 vector_norm:
   doc: The Euclidean norm, without overflow or underflow on the way. Its gradient at 0 is 0.
   inputs: [x]
@@ -105,7 +119,7 @@ vector_norm:
     scale, squares: scaled_squares(x)
   forward: sqrt(squares) / scale
   gradient:
-    x: 0 if out == 0 else grad * (x / out)
+    x: grad * times_scaled(x, scale, 0 if squares == 0 else 1 / sqrt(squares))
   examples:
     - {x: [[3, -4], [0, 0]], axis: 1, out: [5, 0], gradient: {x: [[0.6, -0.8], [0, 0]]}}
     - {x: [3e200, 4e200], out: 5e200, gradient: {x: [0.6, 0.8]}}
@@ -119,7 +133,7 @@ l2_normalize:
   let:
     scale, squares: scaled_squares(x)
     shrink: 0 if squares == 0 else 1 / sqrt(squares)
-  forward: x * scale * shrink
+  forward: times_scaled(x, scale, shrink)
   gradient:
     x: (grad - sum(grad * out) * out) * shrink * scale
   examples:
@@ -131,19 +145,19 @@ cosine_similarity:
   inputs: [x1, x2]
   attrs: {axis: -1, eps: 1e-8}
   let:
-    scale1, squares1: scaled_squares(x1)
-    scale2, squares2: scaled_squares(x2)
-    u: x1 * scale1
-    v: x2 * scale2
-    long_u: sqrt(squares1) > eps * scale1
-    long_v: sqrt(squares2) > eps * scale2
-    norm_u: sqrt(squares1) if long_u else eps * scale1
-    norm_v: sqrt(squares2) if long_v else eps * scale2
-    across: 1 / norm_u / norm_v
-  forward: (sum(u * v) if rarely(scale1 != 1 or scale2 != 1) else sum(x1 * x2)) * across
+    scale1, squares1: scaled_squares(x1, eps=eps * eps)
+    scale2, squares2: scaled_squares(x2, eps=eps * eps)
+    long1: sqrt(squares1) > eps * scale1
+    long2: sqrt(squares2) > eps * scale2
+    shrink1: 1 / (sqrt(squares1) if long1 else eps * scale1)
+    shrink2: 1 / (sqrt(squares2) if long2 else eps * scale2)
+    u: times_scaled(x1, scale1, shrink1)
+    v: times_scaled(x2, scale2, shrink2)
+    strays: rarely(scale1 != 1 or scale2 != 1 or not (long1 and long2))
+  forward: sum(u * v) if strays else sum(x1 * x2) * shrink1 * shrink2
   gradient:
-    x1: (v * across - u * (out / square(norm_u) if long_u else 0)) * scale1 * grad
-    x2: (u * across - v * (out / square(norm_v) if long_v else 0)) * scale2 * grad
+    x1: (v - u * (out if long1 else 0)) * shrink1 * scale1 * grad
+    x2: (u - v * (out if long2 else 0)) * shrink2 * scale2 * grad
   examples:
     - {x1: [[1, 0], [0, 0]], x2: [[3, 4], [3, 4]], out: [0.6, 0]}
     - {x1: [1, 0], x2: [3, 4], gradient: {x1: [0, 0.8], x2: [0.128, -0.096]}}
@@ -182,7 +196,7 @@ rms_norm:
     shrink: rsqrt(squares / length() + eps * scale * scale)
     inverse: shrink * scale
     standard: x * inverse
-  forward: x * scale * shrink * weight
+  forward: times_scaled(x, scale, shrink) * weight
   gradient:
     x: (grad * weight - sum(grad * weight * standard) / length() * standard) * inverse
     weight: grad * standard

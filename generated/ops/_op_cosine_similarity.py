@@ -6,15 +6,26 @@
 from collections.abc import Sequence
 from typing import Any
 
-from opsmith import cpu, cuda
+from opsmith import cpu, cuda, host
 from opsmith.annotations import Array, ArrayLike, Pullback
 from opsmith.fused import FusedOp
 from opsmith.program import Halves, Kernels, Pass, Rule, Write
-from opsmith.scalar import logical_or, range_scale, rarely, sqrt, times_slope, traced, where
+from opsmith.scalar import (
+    logical_and,
+    logical_not,
+    logical_or,
+    maximum,
+    range_scale,
+    rarely,
+    sqrt,
+    times_slope,
+    traced,
+    where,
+)
 from opsmith.signature import Attr, Input, Output, Signature
 from opsmith.standard import ops
 
-DIGEST = "e67073f0f56eb7ea"
+DIGEST = "464a073841a79906"
 
 
 @traced
@@ -32,35 +43,34 @@ def forward_1_cpu(tile: int) -> None:
 
 
 @traced
-def forward_2(plain: Any, length: Any, plain_2: Any) -> Any:
-    condition = range_scale(plain / length + 0.0) != 1
-    condition_2 = range_scale(plain_2 / length + 0.0) != 1
-    condition_3 = logical_or(rarely(logical_or(condition, condition_2)), rarely(condition))
-    return logical_or(condition_3, rarely(condition_2))
+def forward_2(plain: Any, length: Any, setting: Any, plain_2: Any) -> Any:
+    condition = rarely(range_scale(plain / length + setting) != 1)
+    condition_2 = rarely(range_scale(plain_2 / length + setting) != 1)
+    return logical_or(condition, condition_2)
 
 
 def forward_2_cpu(tile: int) -> None:
     for number in range(cpu.row_count(tile)):
         row = cpu.open_row(tile, number)
         for vector in range(cpu.vector_count(row)):
-            plain, length, plain_2 = cpu.load(row, vector)
-            cpu.store(row, vector, forward_2(plain, length, plain_2))
+            plain, length, setting, plain_2 = cpu.load(row, vector)
+            cpu.store(row, vector, forward_2(plain, length, setting, plain_2))
         cpu.close_row(row)
 
 
 @traced
-def forward_3(x1: Any, plain: Any, length: Any, x2: Any, plain_2: Any) -> Any:
-    u = x1 * range_scale(plain / length + 0.0)
-    v = x2 * range_scale(plain_2 / length + 0.0)
-    return u * v, u * u, v * v
+def forward_3(x1: Any, plain: Any, length: Any, setting: Any, x2: Any, plain_2: Any) -> Any:
+    product = x1 * range_scale(plain / length + setting)
+    product_2 = x2 * range_scale(plain_2 / length + setting)
+    return product * product, product_2 * product_2
 
 
 def forward_3_cpu(tile: int) -> None:
     for number in range(cpu.row_count(tile)):
         row = cpu.open_row(tile, number)
         for vector in range(cpu.vector_count(row)):
-            x1, plain, length, x2, plain_2 = cpu.load(row, vector)
-            cpu.store(row, vector, forward_3(x1, plain, length, x2, plain_2))
+            x1, plain, length, setting, x2, plain_2 = cpu.load(row, vector)
+            cpu.store(row, vector, forward_3(x1, plain, length, setting, x2, plain_2))
         cpu.close_row(row)
 
 
@@ -68,39 +78,104 @@ def forward_3_cpu(tile: int) -> None:
 def forward_4(
     plain: Any,
     length: Any,
+    setting: Any,
     plain_2: Any,
     total: Any,
-    total_2: Any,
-    total_3: Any,
     eps: Any,
-    total_4: Any,
+    total_2: Any,
 ) -> Any:
-    scale1 = range_scale(plain / length + 0.0)
+    scale1 = range_scale(plain / length + setting)
     condition = scale1 != 1
-    scale2 = range_scale(plain_2 / length + 0.0)
+    scale2 = range_scale(plain_2 / length + setting)
     condition_2 = scale2 != 1
-    chosen = where(rarely(logical_or(condition, condition_2)), total, total_2)
-    root = sqrt(where(rarely(condition), total_3, plain))
-    product = eps * scale1
-    long_u = root > product
-    norm_u = where(long_u, root, product)
-    root_2 = sqrt(where(rarely(condition_2), total_4, plain_2))
-    product_2 = eps * scale2
-    long_v = root_2 > product_2
-    norm_v = where(long_v, root_2, product_2)
-    across = 1 / norm_u / norm_v
-    product_3 = chosen * across
-    chosen_2 = where(long_u, product_3 / (norm_u * norm_u), 0)
-    chosen_3 = where(long_v, product_3 / (norm_v * norm_v), 0)
-    return product_3, scale2, across, scale1, chosen_2, chosen_3
+    long1 = sqrt(where(rarely(condition), total, plain)) > eps * scale1
+    root = sqrt(where(rarely(condition_2), total_2, plain_2))
+    condition_3 = logical_not(logical_and(long1, root > eps * scale2))
+    condition_4 = logical_or(logical_or(condition, condition_2), condition_3)
+    return rarely(condition_4)
 
 
 def forward_4_cpu(tile: int) -> None:
     for number in range(cpu.row_count(tile)):
         row = cpu.open_row(tile, number)
         for vector in range(cpu.vector_count(row)):
-            plain, length, plain_2, total, total_2, total_3, eps, total_4 = cpu.load(row, vector)
-            cpu.store(row, vector, forward_4(plain, length, plain_2, total, total_2, total_3, eps, total_4))
+            plain, length, setting, plain_2, total, eps, total_2 = cpu.load(row, vector)
+            cpu.store(row, vector, forward_4(plain, length, setting, plain_2, total, eps, total_2))
+        cpu.close_row(row)
+
+
+@traced
+def forward_5(
+    x1: Any,
+    plain: Any,
+    length: Any,
+    setting: Any,
+    total: Any,
+    eps: Any,
+    x2: Any,
+    plain_2: Any,
+    total_2: Any,
+) -> Any:
+    scale1 = range_scale(plain / length + setting)
+    first = maximum(scale1, 5.960464477539063e-08)
+    root = sqrt(where(rarely(scale1 != 1), total, plain))
+    product = eps * scale1
+    product_2 = 1 / where(root > product, root, product) * (scale1 / first)
+    scale2 = range_scale(plain_2 / length + setting)
+    first_2 = maximum(scale2, 5.960464477539063e-08)
+    root_2 = sqrt(where(rarely(scale2 != 1), total_2, plain_2))
+    product_3 = eps * scale2
+    shrink2 = 1 / where(root_2 > product_3, root_2, product_3)
+    v = x2 * first_2 * (shrink2 * (scale2 / first_2))
+    return x1 * first * product_2 * v
+
+
+def forward_5_cpu(tile: int) -> None:
+    for number in range(cpu.row_count(tile)):
+        row = cpu.open_row(tile, number)
+        for vector in range(cpu.vector_count(row)):
+            x1, plain, length, setting, total, eps, x2, plain_2, total_2 = cpu.load(row, vector)
+            cpu.store(row, vector, forward_5(x1, plain, length, setting, total, eps, x2, plain_2, total_2))
+        cpu.close_row(row)
+
+
+@traced
+def forward_6(
+    plain: Any,
+    length: Any,
+    setting: Any,
+    plain_2: Any,
+    total: Any,
+    eps: Any,
+    total_2: Any,
+    total_3: Any,
+    total_4: Any,
+) -> Any:
+    scale1 = range_scale(plain / length + setting)
+    condition = scale1 != 1
+    scale2 = range_scale(plain_2 / length + setting)
+    condition_2 = scale2 != 1
+    root = sqrt(where(rarely(condition), total, plain))
+    product = eps * scale1
+    long1 = root > product
+    root_2 = sqrt(where(rarely(condition_2), total_2, plain_2))
+    product_2 = eps * scale2
+    long2 = root_2 > product_2
+    condition_3 = logical_or(logical_or(condition, condition_2), logical_not(logical_and(long1, long2)))
+    shrink1 = 1 / where(long1, root, product)
+    shrink2 = 1 / where(long2, root_2, product_2)
+    chosen = where(rarely(condition_3), total_3, total_4 * shrink1 * shrink2)
+    first = maximum(scale2, 5.960464477539063e-08)
+    first_2 = maximum(scale1, 5.960464477539063e-08)
+    return chosen, first, shrink2 * (scale2 / first), first_2, shrink1 * (scale1 / first_2), where(long1, chosen, 0), shrink1, scale1, where(long2, chosen, 0), shrink2, scale2
+
+
+def forward_6_cpu(tile: int) -> None:
+    for number in range(cpu.row_count(tile)):
+        row = cpu.open_row(tile, number)
+        for vector in range(cpu.vector_count(row)):
+            plain, length, setting, plain_2, total, eps, total_2, total_3, total_4 = cpu.load(row, vector)
+            cpu.store(row, vector, forward_6(plain, length, setting, plain_2, total, eps, total_2, total_3, total_4))
         cpu.close_row(row)
 
 
@@ -124,6 +199,14 @@ def forward_cuda(words: Any) -> None:
             start += cuda.team_size()
         cuda.close_pass(row, forward_3)
         cuda.once(row, forward_4)
+        start = cuda.first_column(row)
+        while start < cuda.end_column(row, forward_5):
+            column = start + cuda.member()
+            results = cuda.apply(forward_5, cuda.load(row, forward_5, column))
+            cuda.store(row, forward_5, column, results)
+            start += cuda.team_size()
+        cuda.close_pass(row, forward_5)
+        cuda.once(row, forward_6)
         first += cuda.block_count() * cuda.teams_per_block()
 
 
@@ -131,17 +214,22 @@ def forward_cuda(words: Any) -> None:
 def backward(
     grad: Any,
     x2: Any,
-    scale2: Any,
-    across: Any,
-    x1: Any,
-    scale1: Any,
+    first: Any,
     statistic: Any,
+    x1: Any,
+    first_2: Any,
     statistic_2: Any,
+    statistic_3: Any,
+    shrink1: Any,
+    scale1: Any,
+    statistic_4: Any,
+    shrink2: Any,
+    scale2: Any,
 ) -> Any:
-    v = x2 * scale2
-    u = x1 * scale1
-    term = times_slope(grad, (v * across - u * statistic) * scale1, False)
-    term_2 = times_slope(grad, (u * across - v * statistic_2) * scale2, False)
+    v = x2 * first * statistic
+    u = x1 * first_2 * statistic_2
+    term = times_slope(grad, (v - u * statistic_3) * shrink1 * scale1, False)
+    term_2 = times_slope(grad, (u - v * statistic_4) * shrink2 * scale2, False)
     return term, term_2
 
 
@@ -149,8 +237,8 @@ def backward_cpu(tile: int) -> None:
     for number in range(cpu.row_count(tile)):
         row = cpu.open_row(tile, number)
         for vector in range(cpu.vector_count(row)):
-            grad, x2, scale2, across, x1, scale1, statistic, statistic_2 = cpu.load(row, vector)
-            cpu.store(row, vector, backward(grad, x2, scale2, across, x1, scale1, statistic, statistic_2))
+            grad, x2, first, statistic, x1, first_2, statistic_2, statistic_3, shrink1, scale1, statistic_4, shrink2, scale2 = cpu.load(row, vector)
+            cpu.store(row, vector, backward(grad, x2, first, statistic, x1, first_2, statistic_2, statistic_3, shrink1, scale1, statistic_4, shrink2, scale2))
         cpu.close_row(row)
 
 
@@ -172,18 +260,23 @@ def backward_cuda(words: Any) -> None:
 def tangent_1(
     x2_dot: Any,
     x1: Any,
-    scale1: Any,
-    across: Any,
-    x2: Any,
-    scale2: Any,
+    first_2: Any,
     statistic_2: Any,
-    x1_dot: Any,
+    x2: Any,
+    first: Any,
     statistic: Any,
+    statistic_4: Any,
+    shrink2: Any,
+    scale2: Any,
+    x1_dot: Any,
+    statistic_3: Any,
+    shrink1: Any,
+    scale1: Any,
 ) -> Any:
-    u = x1 * scale1
-    v = x2 * scale2
-    term = times_slope(x2_dot, (u * across - v * statistic_2) * scale2, False)
-    term_2 = times_slope(x1_dot, (v * across - u * statistic) * scale1, False)
+    u = x1 * first_2 * statistic_2
+    v = x2 * first * statistic
+    term = times_slope(x2_dot, (u - v * statistic_4) * shrink2 * scale2, False)
+    term_2 = times_slope(x1_dot, (v - u * statistic_3) * shrink1 * scale1, False)
     return term, term_2
 
 
@@ -191,8 +284,8 @@ def tangent_1_cpu(tile: int) -> None:
     for number in range(cpu.row_count(tile)):
         row = cpu.open_row(tile, number)
         for vector in range(cpu.vector_count(row)):
-            x2_dot, x1, scale1, across, x2, scale2, statistic_2, x1_dot, statistic = cpu.load(row, vector)
-            cpu.store(row, vector, tangent_1(x2_dot, x1, scale1, across, x2, scale2, statistic_2, x1_dot, statistic))
+            x2_dot, x1, first_2, statistic_2, x2, first, statistic, statistic_4, shrink2, scale2, x1_dot, statistic_3, shrink1, scale1 = cpu.load(row, vector)
+            cpu.store(row, vector, tangent_1(x2_dot, x1, first_2, statistic_2, x2, first, statistic, statistic_4, shrink2, scale2, x1_dot, statistic_3, shrink1, scale1))
         cpu.close_row(row)
 
 
@@ -231,6 +324,14 @@ def tangent_cuda(words: Any) -> None:
         cuda.close_pass(row, forward_3)
         cuda.once(row, forward_4)
         start = cuda.first_column(row)
+        while start < cuda.end_column(row, forward_5):
+            column = start + cuda.member()
+            results = cuda.apply(forward_5, cuda.load(row, forward_5, column))
+            cuda.store(row, forward_5, column, results)
+            start += cuda.team_size()
+        cuda.close_pass(row, forward_5)
+        cuda.once(row, forward_6)
+        start = cuda.first_column(row)
         while start < cuda.end_column(row, tangent_1):
             column = start + cuda.member()
             results = cuda.apply(tangent_1, cuda.load(row, tangent_1, column))
@@ -242,104 +343,126 @@ def tangent_cuda(words: Any) -> None:
 
 
 def settings(length: Any, axis: Any, eps: Any, keepdims: Any) -> Any:
-    return {"length": length, "eps": eps}
+    return {"length": length, "setting": host.multiply(eps, eps), "eps": eps}
 
 
-def gradient_of_x1(grad: Any, x2: Any, x1: Any, eps: Any, out: Any, frame: Any) -> Any:
-    scaled_squares_value = ops.scaled_squares(frame.full(x2), axis=frame.axis, keepdims=True)
-    scaled_squares_value_2 = ops.scaled_squares(frame.full(x1), axis=frame.axis, keepdims=True)
-    root = ops.sqrt(scaled_squares_value_2[1])
-    product = ops.multiply(eps, scaled_squares_value_2[0])
-    condition = ops.greater(root, product)
-    chosen = ops.where(condition, root, product)
-    root_2 = ops.sqrt(scaled_squares_value[1])
-    product_2 = ops.multiply(eps, scaled_squares_value[0])
-    chosen_2 = ops.where(ops.greater(root_2, product_2), root_2, product_2)
-    product_3 = ops.multiply(ops.multiply(x2, scaled_squares_value[0]), ops.divide(ops.divide(1, chosen), chosen_2))
-    chosen_3 = ops.where(condition, ops.divide(out, ops.square(chosen)), 0)
-    product_4 = ops.multiply(ops.multiply(x1, scaled_squares_value_2[0]), chosen_3)
-    product_5 = ops.multiply(ops.subtract(product_3, product_4), scaled_squares_value_2[0])
-    return ops.times_slope(grad, product_5)
-
-
-def gradient_of_x2(grad: Any, x1: Any, eps: Any, x2: Any, out: Any, frame: Any) -> Any:
-    scaled_squares_value = ops.scaled_squares(frame.full(x1), axis=frame.axis, keepdims=True)
+def gradient_of_x1(
+    grad: Any,
+    x2: Any,
+    setting: Any,
+    eps: Any,
+    x1: Any,
+    out: Any,
+    frame: Any,
+) -> Any:
+    scaled_squares_value = ops.scaled_squares(frame.full(x2), axis=frame.axis, eps=setting, keepdims=True)
     root = ops.sqrt(scaled_squares_value[1])
     product = ops.multiply(eps, scaled_squares_value[0])
     chosen = ops.where(ops.greater(root, product), root, product)
-    scaled_squares_value_2 = ops.scaled_squares(frame.full(x2), axis=frame.axis, keepdims=True)
+    times_scaled_value = ops.times_scaled(x2, scaled_squares_value[0], ops.divide(1, chosen))
+    scaled_squares_value_2 = ops.scaled_squares(frame.full(x1), axis=frame.axis, eps=setting, keepdims=True)
     root_2 = ops.sqrt(scaled_squares_value_2[1])
     product_2 = ops.multiply(eps, scaled_squares_value_2[0])
     condition = ops.greater(root_2, product_2)
-    chosen_2 = ops.where(condition, root_2, product_2)
-    product_3 = ops.multiply(ops.multiply(x1, scaled_squares_value[0]), ops.divide(ops.divide(1, chosen), chosen_2))
-    chosen_3 = ops.where(condition, ops.divide(out, ops.square(chosen_2)), 0)
-    product_4 = ops.multiply(ops.multiply(x2, scaled_squares_value_2[0]), chosen_3)
-    product_5 = ops.multiply(ops.subtract(product_3, product_4), scaled_squares_value_2[0])
+    ratio = ops.divide(1, ops.where(condition, root_2, product_2))
+    times_scaled_value_2 = ops.times_scaled(x1, scaled_squares_value_2[0], ratio)
+    product_3 = ops.multiply(times_scaled_value_2, ops.where(condition, out, 0))
+    product_4 = ops.multiply(ops.subtract(times_scaled_value, product_3), ratio)
+    product_5 = ops.multiply(product_4, scaled_squares_value_2[0])
     return ops.times_slope(grad, product_5)
 
 
-def half_gradient_of_x1(grad: Any, x2: Any, x1: Any, eps: Any, frame: Any) -> Any:
-    scaled_squares_value = ops.scaled_squares(frame.full(x2), axis=frame.axis, keepdims=True)
-    product = ops.multiply(x2, scaled_squares_value[0])
-    scaled_squares_value_2 = ops.scaled_squares(frame.full(x1), axis=frame.axis, keepdims=True)
-    root = ops.sqrt(scaled_squares_value_2[1])
-    product_2 = ops.multiply(eps, scaled_squares_value_2[0])
-    condition = ops.greater(root, product_2)
-    chosen = ops.where(condition, root, product_2)
-    root_2 = ops.sqrt(scaled_squares_value[1])
-    product_3 = ops.multiply(eps, scaled_squares_value[0])
-    chosen_2 = ops.where(ops.greater(root_2, product_3), root_2, product_3)
-    ratio = ops.divide(ops.divide(1, chosen), chosen_2)
-    product_4 = ops.multiply(x1, scaled_squares_value_2[0])
-    condition_2 = ops.logical_or(ops.not_equal(scaled_squares_value_2[0], 1), ops.not_equal(scaled_squares_value[0], 1))
-    sum_value = ops.sum(frame.full(ops.multiply(product_4, product)), axis=frame.axis, keepdims=True)
-    sum_value_2 = ops.sum(frame.full(ops.multiply(x1, x2)), axis=frame.axis, keepdims=True)
-    chosen_3 = ops.where(ops.rarely(condition_2), sum_value, sum_value_2)
-    ratio_2 = ops.divide(ops.multiply(chosen_3, ratio), ops.square(chosen))
-    product_5 = ops.multiply(product_4, ops.where(condition, ratio_2, 0))
-    difference = ops.subtract(ops.multiply(product, ratio), product_5)
-    product_6 = ops.multiply(difference, scaled_squares_value_2[0])
-    return ops.times_slope(grad, product_6)
-
-
-def half_gradient_of_x2(grad: Any, x1: Any, eps: Any, x2: Any, frame: Any) -> Any:
-    scaled_squares_value = ops.scaled_squares(frame.full(x1), axis=frame.axis, keepdims=True)
-    product = ops.multiply(x1, scaled_squares_value[0])
+def gradient_of_x2(
+    grad: Any,
+    x1: Any,
+    setting: Any,
+    eps: Any,
+    x2: Any,
+    out: Any,
+    frame: Any,
+) -> Any:
+    scaled_squares_value = ops.scaled_squares(frame.full(x1), axis=frame.axis, eps=setting, keepdims=True)
     root = ops.sqrt(scaled_squares_value[1])
-    product_2 = ops.multiply(eps, scaled_squares_value[0])
-    chosen = ops.where(ops.greater(root, product_2), root, product_2)
-    scaled_squares_value_2 = ops.scaled_squares(frame.full(x2), axis=frame.axis, keepdims=True)
+    product = ops.multiply(eps, scaled_squares_value[0])
+    chosen = ops.where(ops.greater(root, product), root, product)
+    times_scaled_value = ops.times_scaled(x1, scaled_squares_value[0], ops.divide(1, chosen))
+    scaled_squares_value_2 = ops.scaled_squares(frame.full(x2), axis=frame.axis, eps=setting, keepdims=True)
     root_2 = ops.sqrt(scaled_squares_value_2[1])
-    product_3 = ops.multiply(eps, scaled_squares_value_2[0])
-    condition = ops.greater(root_2, product_3)
-    chosen_2 = ops.where(condition, root_2, product_3)
-    ratio = ops.divide(ops.divide(1, chosen), chosen_2)
-    product_4 = ops.multiply(x2, scaled_squares_value_2[0])
-    condition_2 = ops.logical_or(ops.not_equal(scaled_squares_value[0], 1), ops.not_equal(scaled_squares_value_2[0], 1))
-    sum_value = ops.sum(frame.full(ops.multiply(product, product_4)), axis=frame.axis, keepdims=True)
+    product_2 = ops.multiply(eps, scaled_squares_value_2[0])
+    condition = ops.greater(root_2, product_2)
+    ratio = ops.divide(1, ops.where(condition, root_2, product_2))
+    times_scaled_value_2 = ops.times_scaled(x2, scaled_squares_value_2[0], ratio)
+    product_3 = ops.multiply(times_scaled_value_2, ops.where(condition, out, 0))
+    product_4 = ops.multiply(ops.subtract(times_scaled_value, product_3), ratio)
+    product_5 = ops.multiply(product_4, scaled_squares_value_2[0])
+    return ops.times_slope(grad, product_5)
+
+
+def half_gradient_of_x1(grad: Any, x2: Any, setting: Any, eps: Any, x1: Any, frame: Any) -> Any:
+    scaled_squares_value = ops.scaled_squares(frame.full(x2), axis=frame.axis, eps=setting, keepdims=True)
+    root = ops.sqrt(scaled_squares_value[1])
+    product = ops.multiply(eps, scaled_squares_value[0])
+    condition = ops.greater(root, product)
+    ratio = ops.divide(1, ops.where(condition, root, product))
+    times_scaled_value = ops.times_scaled(x2, scaled_squares_value[0], ratio)
+    scaled_squares_value_2 = ops.scaled_squares(frame.full(x1), axis=frame.axis, eps=setting, keepdims=True)
+    root_2 = ops.sqrt(scaled_squares_value_2[1])
+    product_2 = ops.multiply(eps, scaled_squares_value_2[0])
+    condition_2 = ops.greater(root_2, product_2)
+    ratio_2 = ops.divide(1, ops.where(condition_2, root_2, product_2))
+    times_scaled_value_2 = ops.times_scaled(x1, scaled_squares_value_2[0], ratio_2)
+    condition_3 = ops.logical_or(ops.not_equal(scaled_squares_value_2[0], 1), ops.not_equal(scaled_squares_value[0], 1))
+    condition_4 = ops.logical_not(ops.logical_and(condition_2, condition))
+    condition_5 = ops.rarely(ops.logical_or(condition_3, condition_4))
+    product_3 = ops.multiply(times_scaled_value_2, times_scaled_value)
+    sum_value = ops.sum(frame.full(product_3), axis=frame.axis, keepdims=True)
     sum_value_2 = ops.sum(frame.full(ops.multiply(x1, x2)), axis=frame.axis, keepdims=True)
-    chosen_3 = ops.where(ops.rarely(condition_2), sum_value, sum_value_2)
-    ratio_2 = ops.divide(ops.multiply(chosen_3, ratio), ops.square(chosen_2))
-    product_5 = ops.multiply(product_4, ops.where(condition, ratio_2, 0))
-    difference = ops.subtract(ops.multiply(product, ratio), product_5)
-    product_6 = ops.multiply(difference, scaled_squares_value_2[0])
-    return ops.times_slope(grad, product_6)
+    product_4 = ops.multiply(ops.multiply(sum_value_2, ratio_2), ratio)
+    chosen = ops.where(condition_2, ops.where(condition_5, sum_value, product_4), 0)
+    difference = ops.subtract(times_scaled_value, ops.multiply(times_scaled_value_2, chosen))
+    product_5 = ops.multiply(ops.multiply(difference, ratio_2), scaled_squares_value_2[0])
+    return ops.times_slope(grad, product_5)
+
+
+def half_gradient_of_x2(grad: Any, x1: Any, setting: Any, eps: Any, x2: Any, frame: Any) -> Any:
+    scaled_squares_value = ops.scaled_squares(frame.full(x1), axis=frame.axis, eps=setting, keepdims=True)
+    root = ops.sqrt(scaled_squares_value[1])
+    product = ops.multiply(eps, scaled_squares_value[0])
+    condition = ops.greater(root, product)
+    ratio = ops.divide(1, ops.where(condition, root, product))
+    times_scaled_value = ops.times_scaled(x1, scaled_squares_value[0], ratio)
+    scaled_squares_value_2 = ops.scaled_squares(frame.full(x2), axis=frame.axis, eps=setting, keepdims=True)
+    root_2 = ops.sqrt(scaled_squares_value_2[1])
+    product_2 = ops.multiply(eps, scaled_squares_value_2[0])
+    condition_2 = ops.greater(root_2, product_2)
+    ratio_2 = ops.divide(1, ops.where(condition_2, root_2, product_2))
+    times_scaled_value_2 = ops.times_scaled(x2, scaled_squares_value_2[0], ratio_2)
+    condition_3 = ops.logical_or(ops.not_equal(scaled_squares_value[0], 1), ops.not_equal(scaled_squares_value_2[0], 1))
+    condition_4 = ops.logical_not(ops.logical_and(condition, condition_2))
+    condition_5 = ops.rarely(ops.logical_or(condition_3, condition_4))
+    product_3 = ops.multiply(times_scaled_value, times_scaled_value_2)
+    sum_value = ops.sum(frame.full(product_3), axis=frame.axis, keepdims=True)
+    sum_value_2 = ops.sum(frame.full(ops.multiply(x1, x2)), axis=frame.axis, keepdims=True)
+    product_4 = ops.multiply(ops.multiply(sum_value_2, ratio), ratio_2)
+    chosen = ops.where(condition_2, ops.where(condition_5, sum_value, product_4), 0)
+    difference = ops.subtract(times_scaled_value, ops.multiply(times_scaled_value_2, chosen))
+    product_5 = ops.multiply(ops.multiply(difference, ratio_2), scaled_squares_value_2[0])
+    return ops.times_slope(grad, product_5)
 
 
 class CosineSimilarityOperation(FusedOp):
     """The cosine of the angle between two vectors. A norm below `eps` counts as `eps`.
 
-        scale1, squares1 = scaled_squares(x1)
-        scale2, squares2 = scaled_squares(x2)
-        u = x1 * scale1
-        v = x2 * scale2
-        long_u = sqrt(squares1) > eps * scale1
-        long_v = sqrt(squares2) > eps * scale2
-        norm_u = sqrt(squares1) if long_u else eps * scale1
-        norm_v = sqrt(squares2) if long_v else eps * scale2
-        across = 1 / norm_u / norm_v
-        out = (sum(u * v) if rarely(scale1 != 1 or scale2 != 1) else sum(x1 * x2)) * across
+        scale1, squares1 = scaled_squares(x1, eps=eps * eps)
+        scale2, squares2 = scaled_squares(x2, eps=eps * eps)
+        long1 = sqrt(squares1) > eps * scale1
+        long2 = sqrt(squares2) > eps * scale2
+        shrink1 = 1 / (sqrt(squares1) if long1 else eps * scale1)
+        shrink2 = 1 / (sqrt(squares2) if long2 else eps * scale2)
+        u = times_scaled(x1, scale1, shrink1)
+        v = times_scaled(x2, scale2, shrink2)
+        strays = rarely(scale1 != 1 or scale2 != 1 or not (long1 and long2))
+        out = sum(u * v) if strays else sum(x1 * x2) * shrink1 * shrink2
     """
 
     signature = Signature(
@@ -358,14 +481,14 @@ class CosineSimilarityOperation(FusedOp):
                 writes=(
                     Write("plain", reduce="sum", needs=("x1",)),
                     Write("plain_2", reduce="sum", needs=("x2",)),
-                    Write("total_2", reduce="sum"),
+                    Write("total_4", reduce="sum"),
                 ),
                 cpu=forward_1_cpu,
                 cuda=forward_cuda,
             ),
             Pass(
                 forward_2,
-                reads=("plain", "length", "plain_2"),
+                reads=("plain", "length", "setting", "plain_2"),
                 writes=(Write("is_needed"),),
                 cpu=forward_2_cpu,
                 cuda=forward_cuda,
@@ -373,11 +496,10 @@ class CosineSimilarityOperation(FusedOp):
             ),
             Pass(
                 forward_3,
-                reads=("x1", "plain", "length", "x2", "plain_2"),
+                reads=("x1", "plain", "length", "setting", "x2", "plain_2"),
                 writes=(
-                    Write("total", reduce="sum"),
-                    Write("total_3", reduce="sum", needs=("x1", "plain", "length")),
-                    Write("total_4", reduce="sum", needs=("x2", "plain_2", "length")),
+                    Write("total", reduce="sum", needs=("x1", "plain", "length", "setting")),
+                    Write("total_2", reduce="sum", needs=("x2", "plain_2", "length", "setting")),
                 ),
                 cpu=forward_3_cpu,
                 cuda=forward_cuda,
@@ -385,16 +507,37 @@ class CosineSimilarityOperation(FusedOp):
             ),
             Pass(
                 forward_4,
-                reads=("plain", "length", "plain_2", "total", "total_2", "total_3", "eps", "total_4"),
+                reads=("plain", "length", "setting", "plain_2", "total", "eps", "total_2"),
+                writes=(Write("strays"),),
+                cpu=forward_4_cpu,
+                cuda=forward_cuda,
+                per_row=True,
+            ),
+            Pass(
+                forward_5,
+                reads=("x1", "plain", "length", "setting", "total", "eps", "x2", "plain_2", "total_2"),
+                writes=(Write("total_3", reduce="sum"),),
+                cpu=forward_5_cpu,
+                cuda=forward_cuda,
+                when="strays",
+            ),
+            Pass(
+                forward_6,
+                reads=("plain", "length", "setting", "plain_2", "total", "eps", "total_2", "total_3", "total_4"),
                 writes=(
                     Write("out"),
-                    Write("scale2", needs=("plain_2", "length")),
-                    Write("across", needs=("plain", "length", "total_3", "eps", "plain_2", "total_4")),
-                    Write("scale1", needs=("plain", "length")),
-                    Write("statistic"),
-                    Write("statistic_2"),
+                    Write("first", needs=("plain_2", "length", "setting")),
+                    Write("statistic", needs=("plain_2", "length", "setting", "total_2", "eps")),
+                    Write("first_2", needs=("plain", "length", "setting")),
+                    Write("statistic_2", needs=("plain", "length", "setting", "total", "eps")),
+                    Write("statistic_3"),
+                    Write("shrink1", needs=("plain", "length", "setting", "total", "eps")),
+                    Write("scale1", needs=("plain", "length", "setting")),
+                    Write("statistic_4"),
+                    Write("shrink2", needs=("plain_2", "length", "setting", "total_2", "eps")),
+                    Write("scale2", needs=("plain_2", "length", "setting")),
                 ),
-                cpu=forward_4_cpu,
+                cpu=forward_6_cpu,
                 cuda=forward_cuda,
                 per_row=True,
             ),
@@ -402,10 +545,10 @@ class CosineSimilarityOperation(FusedOp):
         backward=(
             Pass(
                 backward,
-                reads=("out.grad", "x2", "scale2", "across", "x1", "scale1", "statistic", "statistic_2"),
+                reads=("out.grad", "x2", "first", "statistic", "x1", "first_2", "statistic_2", "statistic_3", "shrink1", "scale1", "statistic_4", "shrink2", "scale2"),
                 writes=(
-                    Write("x1.grad", needs=("out.grad", "x2", "scale2", "across", "x1", "scale1", "statistic")),
-                    Write("x2.grad", needs=("out.grad", "x1", "scale1", "across", "x2", "scale2", "statistic_2")),
+                    Write("x1.grad", needs=("out.grad", "x2", "first", "statistic", "x1", "first_2", "statistic_2", "statistic_3", "shrink1", "scale1")),
+                    Write("x2.grad", needs=("out.grad", "x1", "first_2", "statistic_2", "x2", "first", "statistic", "statistic_4", "shrink2", "scale2")),
                 ),
                 cpu=backward_cpu,
                 cuda=backward_cuda,
@@ -414,10 +557,10 @@ class CosineSimilarityOperation(FusedOp):
         tangent=(
             Pass(
                 tangent_1,
-                reads=("x2.dot", "x1", "scale1", "across", "x2", "scale2", "statistic_2", "x1.dot", "statistic"),
+                reads=("x2.dot", "x1", "first_2", "statistic_2", "x2", "first", "statistic", "statistic_4", "shrink2", "scale2", "x1.dot", "statistic_3", "shrink1", "scale1"),
                 writes=(
-                    Write("total_5", reduce="sum", needs=("x2.dot", "x1", "scale1", "across", "x2", "scale2", "statistic_2")),
-                    Write("total_6", reduce="sum", needs=("x1.dot", "x2", "scale2", "across", "x1", "scale1", "statistic")),
+                    Write("total_5", reduce="sum", needs=("x2.dot", "x1", "first_2", "statistic_2", "x2", "first", "statistic", "statistic_4", "shrink2", "scale2")),
+                    Write("total_6", reduce="sum", needs=("x1.dot", "x2", "first", "statistic", "x1", "first_2", "statistic_2", "statistic_3", "shrink1", "scale1")),
                 ),
                 cpu=tangent_1_cpu,
                 cuda=tangent_cuda,
@@ -431,16 +574,16 @@ class CosineSimilarityOperation(FusedOp):
                 per_row=True,
             ),
         ),
-        saved=("x1", "x2", "scale2", "across", "scale1", "statistic", "statistic_2"),
+        saved=("x1", "x2", "first", "statistic", "first_2", "statistic_2", "statistic_3", "shrink1", "scale1", "statistic_4", "shrink2", "scale2"),
         settings=settings,
         rules={
-            "x1": Rule(gradient_of_x1, ("out.grad", "x2", "x1", "eps", "out", ".frame")),
-            "x2": Rule(gradient_of_x2, ("out.grad", "x1", "eps", "x2", "out", ".frame")),
+            "x1": Rule(gradient_of_x1, ("out.grad", "x2", "setting", "eps", "x1", "out", ".frame")),
+            "x2": Rule(gradient_of_x2, ("out.grad", "x1", "setting", "eps", "x2", "out", ".frame")),
         },
         halves=Halves(
             rules={
-                "x1": Rule(half_gradient_of_x1, ("out.grad", "x2", "x1", "eps", ".frame")),
-                "x2": Rule(half_gradient_of_x2, ("out.grad", "x1", "eps", "x2", ".frame")),
+                "x1": Rule(half_gradient_of_x1, ("out.grad", "x2", "setting", "eps", "x1", ".frame")),
+                "x2": Rule(half_gradient_of_x2, ("out.grad", "x1", "setting", "eps", "x2", ".frame")),
             },
         ),
     )

@@ -15,7 +15,7 @@ from opsmith.scalar import abs, conj, highest_finite, real, sign, times_slope, t
 from opsmith.signature import Input, Output, Signature
 from opsmith.standard import ops
 
-DIGEST = "8295a973a36192e9"
+DIGEST = "1032c94a6491ab67"
 
 
 @traced
@@ -685,7 +685,6 @@ class EigenvalueErrorOperation(CompositeOp):
     )
     steps = Steps(
         forward,
-        widens=True,
     )
 
     def __call__(

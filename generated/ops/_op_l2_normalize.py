@@ -10,11 +10,11 @@ from opsmith import cpu, cuda
 from opsmith.annotations import Array, ArrayLike, Pullback
 from opsmith.fused import FusedOp
 from opsmith.program import Halves, Kernels, Pass, Rule, Write
-from opsmith.scalar import range_scale, rarely, sqrt, times_slope, traced, where
+from opsmith.scalar import maximum, range_scale, rarely, sqrt, times_slope, traced, where
 from opsmith.signature import Attr, Input, Output, Signature
 from opsmith.standard import ops
 
-DIGEST = "c0d2a83da90db573"
+DIGEST = "bdf6a1ae063813e1"
 
 
 @traced
@@ -64,7 +64,9 @@ def forward_3_cpu(tile: int) -> None:
 def forward_4(plain: Any, length: Any, total: Any) -> Any:
     scale = range_scale(plain / length + 0.0)
     squares = where(rarely(scale != 1), total, plain)
-    return where(squares == 0, 0, 1 / sqrt(squares)), scale
+    shrink = where(squares == 0, 0, 1 / sqrt(squares))
+    first = maximum(scale, 5.960464477539063e-08)
+    return shrink, scale, first, shrink * (scale / first)
 
 
 def forward_4_cpu(tile: int) -> None:
@@ -77,16 +79,16 @@ def forward_4_cpu(tile: int) -> None:
 
 
 @traced
-def forward_5(x: Any, scale: Any, shrink: Any) -> Any:
-    return x * scale * shrink
+def forward_5(x: Any, first: Any, statistic: Any) -> Any:
+    return x * first * statistic
 
 
 def forward_5_cpu(tile: int) -> None:
     for number in range(cpu.row_count(tile)):
         row = cpu.open_row(tile, number)
         for vector in range(cpu.vector_count(row)):
-            x, scale, shrink = cpu.load(row, vector)
-            cpu.store(row, vector, forward_5(x, scale, shrink))
+            x, first, statistic = cpu.load(row, vector)
+            cpu.store(row, vector, forward_5(x, first, statistic))
         cpu.close_row(row)
 
 
@@ -245,22 +247,30 @@ def tangent_cuda(words: Any) -> None:
 
 
 @traced
-def half_backward_1(grad: Any, x: Any, scale: Any, shrink: Any) -> Any:
-    return times_slope(grad, x * scale * shrink, False)
+def half_backward_1(grad: Any, x: Any, first: Any, statistic: Any) -> Any:
+    return times_slope(grad, x * first * statistic, False)
 
 
 def half_backward_1_cpu(tile: int) -> None:
     for number in range(cpu.row_count(tile)):
         row = cpu.open_row(tile, number)
         for vector in range(cpu.vector_count(row)):
-            grad, x, scale, shrink = cpu.load(row, vector)
-            cpu.store(row, vector, half_backward_1(grad, x, scale, shrink))
+            grad, x, first, statistic = cpu.load(row, vector)
+            cpu.store(row, vector, half_backward_1(grad, x, first, statistic))
         cpu.close_row(row)
 
 
 @traced
-def half_backward_2(grad: Any, total_4: Any, x: Any, scale: Any, shrink: Any) -> Any:
-    term = times_slope(total_4, x * scale * shrink, False)
+def half_backward_2(
+    grad: Any,
+    total_4: Any,
+    x: Any,
+    first: Any,
+    statistic: Any,
+    shrink: Any,
+    scale: Any,
+) -> Any:
+    term = times_slope(total_4, x * first * statistic, False)
     return times_slope(times_slope(grad - term, shrink, False), scale, False)
 
 
@@ -268,8 +278,8 @@ def half_backward_2_cpu(tile: int) -> None:
     for number in range(cpu.row_count(tile)):
         row = cpu.open_row(tile, number)
         for vector in range(cpu.vector_count(row)):
-            grad, total_4, x, scale, shrink = cpu.load(row, vector)
-            cpu.store(row, vector, half_backward_2(grad, total_4, x, scale, shrink))
+            grad, total_4, x, first, statistic, shrink, scale = cpu.load(row, vector)
+            cpu.store(row, vector, half_backward_2(grad, total_4, x, first, statistic, shrink, scale))
         cpu.close_row(row)
 
 
@@ -295,24 +305,32 @@ def half_backward_cuda(words: Any) -> None:
 
 
 @traced
-def half_tangent_1(x_dot: Any, scale: Any, shrink: Any, x: Any) -> Any:
+def half_tangent_1(x_dot: Any, scale: Any, shrink: Any, x: Any, first: Any, statistic: Any) -> Any:
     term = times_slope(times_slope(x_dot, scale, False), shrink, False)
-    return times_slope(-term, x * scale * shrink, False)
+    return times_slope(-term, x * first * statistic, False)
 
 
 def half_tangent_1_cpu(tile: int) -> None:
     for number in range(cpu.row_count(tile)):
         row = cpu.open_row(tile, number)
         for vector in range(cpu.vector_count(row)):
-            x_dot, scale, shrink, x = cpu.load(row, vector)
-            cpu.store(row, vector, half_tangent_1(x_dot, scale, shrink, x))
+            x_dot, scale, shrink, x, first, statistic = cpu.load(row, vector)
+            cpu.store(row, vector, half_tangent_1(x_dot, scale, shrink, x, first, statistic))
         cpu.close_row(row)
 
 
 @traced
-def half_tangent_2(x_dot: Any, scale: Any, shrink: Any, total_5: Any, x: Any) -> Any:
+def half_tangent_2(
+    x_dot: Any,
+    scale: Any,
+    shrink: Any,
+    total_5: Any,
+    x: Any,
+    first: Any,
+    statistic: Any,
+) -> Any:
     term = times_slope(times_slope(x_dot, scale, False), shrink, False)
-    term_2 = times_slope(total_5, x * scale * shrink, False)
+    term_2 = times_slope(total_5, x * first * statistic, False)
     return term + term_2
 
 
@@ -320,8 +338,8 @@ def half_tangent_2_cpu(tile: int) -> None:
     for number in range(cpu.row_count(tile)):
         row = cpu.open_row(tile, number)
         for vector in range(cpu.vector_count(row)):
-            x_dot, scale, shrink, total_5, x = cpu.load(row, vector)
-            cpu.store(row, vector, half_tangent_2(x_dot, scale, shrink, total_5, x))
+            x_dot, scale, shrink, total_5, x, first, statistic = cpu.load(row, vector)
+            cpu.store(row, vector, half_tangent_2(x_dot, scale, shrink, total_5, x, first, statistic))
         cpu.close_row(row)
 
 
@@ -386,10 +404,11 @@ def half_gradient_of_x(grad: Any, x: Any, frame: Any) -> Any:
     scaled_squares_value = ops.scaled_squares(frame.full(x), axis=frame.axis, keepdims=True)
     ratio = ops.divide(1, ops.sqrt(scaled_squares_value[1]))
     chosen = ops.where(ops.equal(scaled_squares_value[1], 0), 0, ratio)
-    product = ops.multiply(ops.multiply(x, scaled_squares_value[0]), chosen)
-    sum_value = ops.sum(frame.full(ops.times_slope(grad, product)), axis=frame.axis, keepdims=True)
-    difference = ops.subtract(grad, ops.times_slope(sum_value, product))
-    return ops.times_slope(ops.times_slope(difference, chosen), scaled_squares_value[0])
+    times_scaled_value = ops.times_scaled(x, scaled_squares_value[0], chosen)
+    sum_value = ops.sum(frame.full(ops.times_slope(grad, times_scaled_value)), axis=frame.axis, keepdims=True)
+    term = ops.times_slope(sum_value, times_scaled_value)
+    term_2 = ops.times_slope(ops.subtract(grad, term), chosen)
+    return ops.times_slope(term_2, scaled_squares_value[0])
 
 
 class L2NormalizeOperation(FusedOp):
@@ -397,7 +416,7 @@ class L2NormalizeOperation(FusedOp):
 
         scale, squares = scaled_squares(x)
         shrink = 0 if squares == 0 else 1 / sqrt(squares)
-        out = x * scale * shrink
+        out = times_scaled(x, scale, shrink)
     """
 
     signature = Signature(
@@ -436,14 +455,19 @@ class L2NormalizeOperation(FusedOp):
             Pass(
                 forward_4,
                 reads=("plain", "length", "total"),
-                writes=(Write("shrink"), Write("scale", needs=("plain", "length"))),
+                writes=(
+                    Write("shrink"),
+                    Write("scale", needs=("plain", "length")),
+                    Write("first", needs=("plain", "length")),
+                    Write("statistic"),
+                ),
                 cpu=forward_4_cpu,
                 cuda=forward_cuda,
                 per_row=True,
             ),
             Pass(
                 forward_5,
-                reads=("x", "scale", "shrink"),
+                reads=("x", "first", "statistic"),
                 writes=(Write("out"),),
                 cpu=forward_5_cpu,
                 cuda=forward_cuda,
@@ -490,14 +514,14 @@ class L2NormalizeOperation(FusedOp):
             backward=(
                 Pass(
                     half_backward_1,
-                    reads=("out.grad", "x", "scale", "shrink"),
+                    reads=("out.grad", "x", "first", "statistic"),
                     writes=(Write("total_4", reduce="sum"),),
                     cpu=half_backward_1_cpu,
                     cuda=half_backward_cuda,
                 ),
                 Pass(
                     half_backward_2,
-                    reads=("out.grad", "total_4", "x", "scale", "shrink"),
+                    reads=("out.grad", "total_4", "x", "first", "statistic", "shrink", "scale"),
                     writes=(Write("x.grad"),),
                     cpu=half_backward_2_cpu,
                     cuda=half_backward_cuda,
@@ -506,20 +530,20 @@ class L2NormalizeOperation(FusedOp):
             tangent=(
                 Pass(
                     half_tangent_1,
-                    reads=("x.dot", "scale", "shrink", "x"),
+                    reads=("x.dot", "scale", "shrink", "x", "first", "statistic"),
                     writes=(Write("total_5", reduce="sum"),),
                     cpu=half_tangent_1_cpu,
                     cuda=half_tangent_cuda,
                 ),
                 Pass(
                     half_tangent_2,
-                    reads=("x.dot", "scale", "shrink", "total_5", "x"),
+                    reads=("x.dot", "scale", "shrink", "total_5", "x", "first", "statistic"),
                     writes=(Write("out.dot"),),
                     cpu=half_tangent_2_cpu,
                     cuda=half_tangent_cuda,
                 ),
             ),
-            saved=("x", "scale", "shrink"),
+            saved=("x", "first", "statistic", "shrink", "scale"),
             rules={
                 "x": Rule(half_gradient_of_x, ("out.grad", "x", ".frame")),
             },

@@ -4,31 +4,34 @@
 """The `lerp` op."""
 
 from collections.abc import Sequence
+from math import inf
 from typing import Any
 
 from opsmith import cpu, cuda
 from opsmith.annotations import Array, ArrayLike, Pullback
 from opsmith.fused import FusedOp
 from opsmith.program import Kernels, Pass, Rule, Write
-from opsmith.scalar import fma, times_slope, traced, where
+from opsmith.scalar import abs, fma, logical_not, rarely, times_slope, traced, where
 from opsmith.signature import Input, Output, Signature
 from opsmith.standard import ops
 
-DIGEST = "d7eebfe2e182b532"
+DIGEST = "d1031f7df8199f02"
 
 
 @traced
-def forward(weight: Any, end: Any, start: Any) -> Any:
+def forward(end: Any, start: Any, weight: Any) -> Any:
     span = end - start
-    return where(weight < 0.5, fma(weight, span, start), fma(weight - 1, span, end))
+    chosen = where(weight == 1, end, fma(weight, end, (1 - weight) * start))
+    near = where(weight < 0.5, fma(weight, span, start), fma(weight - 1, span, end))
+    return where(rarely(logical_not(abs(span) < inf)), where(weight == 0, start, chosen), near)
 
 
 def forward_cpu(tile: int) -> None:
     for number in range(cpu.row_count(tile)):
         row = cpu.open_row(tile, number)
         for vector in range(cpu.vector_count(row)):
-            weight, end, start = cpu.load(row, vector)
-            cpu.store(row, vector, forward(weight, end, start))
+            end, start, weight = cpu.load(row, vector)
+            cpu.store(row, vector, forward(end, start, weight))
         cpu.close_row(row)
 
 
@@ -133,7 +136,9 @@ class LerpOperation(FusedOp):
     """The point `weight` of the way from `start` to `end`, exact at both.
 
         span = end - start
-        out = fma(weight, span, start) if weight < 0.5 else fma(weight - 1, span, end)
+        near = fma(weight, span, start) if weight < 0.5 else fma(weight - 1, span, end)
+        far = start if weight == 0 else (end if weight == 1 else fma(weight, end, (1 - weight) * start))
+        out = far if rarely(not isfinite(span)) else near
     """
 
     signature = Signature(
@@ -146,7 +151,7 @@ class LerpOperation(FusedOp):
         forward=(
             Pass(
                 forward,
-                reads=("weight", "end", "start"),
+                reads=("end", "start", "weight"),
                 writes=(Write("out"),),
                 cpu=forward_cpu,
                 cuda=forward_cuda,

@@ -27,7 +27,7 @@ from opsmith.scalar import (
 from opsmith.signature import Attr, Input, Output, Signature
 from opsmith.standard import ops
 
-DIGEST = "fc49f10bbef47862"
+DIGEST = "34e1a1f0d7f33084"
 
 
 @traced
@@ -171,6 +171,7 @@ def forward_9(
     divisor: Any,
     total_5: Any,
     plain_centre: Any,
+    setting: Any,
 ) -> Any:
     wanted = range_scale(total / length + 0.0)
     factor = where(logical_and(wanted > 1, row_value), 1, wanted)
@@ -183,15 +184,15 @@ def forward_9(
     scale = where(is_flat, 1, factor)
     rough_centre = where(strays, total_5 / length, plain_centre)
     spread_x = where(is_flat, (rough_centre + offset) / factor, rough_centre)
-    return squares / divisor / scale / scale, scale, -spread_x, where(is_flat, 0, offset)
+    return squares / divisor / scale / scale, scale, -spread_x, where(is_flat, 0, offset), setting / scale
 
 
 def forward_9_cpu(tile: int) -> None:
     for number in range(cpu.row_count(tile)):
         row = cpu.open_row(tile, number)
         for vector in range(cpu.vector_count(row)):
-            total, length, row_value, total_2, total_3, total_4, divisor, total_5, plain_centre = cpu.load(row, vector)
-            cpu.store(row, vector, forward_9(total, length, row_value, total_2, total_3, total_4, divisor, total_5, plain_centre))
+            total, length, row_value, total_2, total_3, total_4, divisor, total_5, plain_centre, setting = cpu.load(row, vector)
+            cpu.store(row, vector, forward_9(total, length, row_value, total_2, total_3, total_4, divisor, total_5, plain_centre, setting))
         cpu.close_row(row)
 
 
@@ -242,39 +243,39 @@ def forward_cuda(words: Any) -> None:
 
 
 @traced
-def backward_1(grad_variance: Any, setting: Any, scale: Any, grad_mean: Any, length: Any) -> Any:
-    term = over_slope(times_slope(grad_variance, setting, False), scale)
-    return term, over_slope(grad_mean, length)
+def backward_1(grad_mean: Any, length: Any) -> Any:
+    return over_slope(grad_mean, length)
 
 
 def backward_1_cpu(tile: int) -> None:
     for number in range(cpu.row_count(tile)):
         row = cpu.open_row(tile, number)
         for vector in range(cpu.vector_count(row)):
-            grad_variance, setting, scale, grad_mean, length = cpu.load(row, vector)
-            cpu.store(row, vector, backward_1(grad_variance, setting, scale, grad_mean, length))
+            grad_mean, length = cpu.load(row, vector)
+            cpu.store(row, vector, backward_1(grad_mean, length))
         cpu.close_row(row)
 
 
 @traced
 def backward_2(
-    row_value_2: Any,
+    grad_variance: Any,
     x: Any,
     scale: Any,
     statistic: Any,
     spread_x: Any,
-    row_value_3: Any,
+    statistic_2: Any,
+    row_value_2: Any,
 ) -> Any:
-    term = times_slope(row_value_2, fma(x, scale, statistic) - spread_x, False)
-    return term + row_value_3
+    product = (fma(x, scale, statistic) - spread_x) * statistic_2
+    return times_slope(grad_variance, product, False) + row_value_2
 
 
 def backward_2_cpu(tile: int) -> None:
     for number in range(cpu.row_count(tile)):
         row = cpu.open_row(tile, number)
         for vector in range(cpu.vector_count(row)):
-            row_value_2, x, scale, statistic, spread_x, row_value_3 = cpu.load(row, vector)
-            cpu.store(row, vector, backward_2(row_value_2, x, scale, statistic, spread_x, row_value_3))
+            grad_variance, x, scale, statistic, spread_x, statistic_2, row_value_2 = cpu.load(row, vector)
+            cpu.store(row, vector, backward_2(grad_variance, x, scale, statistic, spread_x, statistic_2, row_value_2))
         cpu.close_row(row)
 
 
@@ -294,32 +295,38 @@ def backward_cuda(words: Any) -> None:
 
 
 @traced
-def tangent_1(x_dot: Any, x: Any, scale: Any, statistic: Any, spread_x: Any) -> Any:
-    term = times_slope(x_dot, fma(x, scale, statistic) - spread_x, False)
-    return x_dot, term
+def tangent_1(
+    x_dot: Any,
+    x: Any,
+    scale: Any,
+    statistic: Any,
+    spread_x: Any,
+    statistic_2: Any,
+) -> Any:
+    product = (fma(x, scale, statistic) - spread_x) * statistic_2
+    return x_dot, times_slope(x_dot, product, False)
 
 
 def tangent_1_cpu(tile: int) -> None:
     for number in range(cpu.row_count(tile)):
         row = cpu.open_row(tile, number)
         for vector in range(cpu.vector_count(row)):
-            x_dot, x, scale, statistic, spread_x = cpu.load(row, vector)
-            cpu.store(row, vector, tangent_1(x_dot, x, scale, statistic, spread_x))
+            x_dot, x, scale, statistic, spread_x, statistic_2 = cpu.load(row, vector)
+            cpu.store(row, vector, tangent_1(x_dot, x, scale, statistic, spread_x, statistic_2))
         cpu.close_row(row)
 
 
 @traced
-def tangent_2(total_8: Any, length: Any, total_9: Any, scale: Any, setting: Any) -> Any:
-    term = times_slope(over_slope(total_9, scale), setting, False)
-    return over_slope(total_8, length), term
+def tangent_2(total_8: Any, length: Any, total_9: Any) -> Any:
+    return over_slope(total_8, length), total_9
 
 
 def tangent_2_cpu(tile: int) -> None:
     for number in range(cpu.row_count(tile)):
         row = cpu.open_row(tile, number)
         for vector in range(cpu.vector_count(row)):
-            total_8, length, total_9, scale, setting = cpu.load(row, vector)
-            cpu.store(row, vector, tangent_2(total_8, length, total_9, scale, setting))
+            total_8, length, total_9 = cpu.load(row, vector)
+            cpu.store(row, vector, tangent_2(total_8, length, total_9))
         cpu.close_row(row)
 
 
@@ -384,17 +391,16 @@ def settings(length: Any, axis: Any, keepdims: Any) -> Any:
 
 def gradient_of_x(
     grad_variance: Any,
-    setting: Any,
     x: Any,
+    setting: Any,
     grad_mean: Any,
     length: Any,
     frame: Any,
 ) -> Any:
     spread_value = ops.spread(frame.full(x), axis=frame.axis, keepdims=True)
-    term = ops.over_slope(ops.times_slope(grad_variance, setting), spread_value[0])
     fma_value = ops.fma(x, spread_value[0], ops.negative(spread_value[1]))
-    term_2 = ops.times_slope(term, ops.subtract(fma_value, spread_value[2]))
-    return ops.add(term_2, ops.over_slope(grad_mean, length))
+    product = ops.multiply(ops.subtract(fma_value, spread_value[2]), ops.divide(setting, spread_value[0]))
+    return ops.add(ops.times_slope(grad_variance, product), ops.over_slope(grad_mean, length))
 
 
 class MomentsOperation(FusedOp):
@@ -482,12 +488,13 @@ class MomentsOperation(FusedOp):
             ),
             Pass(
                 forward_9,
-                reads=("total", "length", "row_value", "total_2", "total_3", "total_4", "divisor", "total_5", "plain_centre"),
+                reads=("total", "length", "row_value", "total_2", "total_3", "total_4", "divisor", "total_5", "plain_centre", "setting"),
                 writes=(
                     Write("variance", needs=("total", "length", "row_value", "total_2", "total_3", "total_4", "divisor")),
                     Write("scale", needs=("total", "length", "row_value", "total_2", "total_3", "total_4")),
                     Write("statistic", needs=("total", "length", "row_value", "total_2", "total_3", "total_4", "total_5", "plain_centre")),
                     Write("spread_x", needs=("total", "length", "row_value", "total_2", "total_3", "total_4")),
+                    Write("statistic_2", needs=("setting", "total", "length", "row_value", "total_2", "total_3", "total_4")),
                 ),
                 cpu=forward_9_cpu,
                 cuda=forward_cuda,
@@ -497,18 +504,15 @@ class MomentsOperation(FusedOp):
         backward=(
             Pass(
                 backward_1,
-                reads=("variance.grad", "setting", "scale", "mean.grad", "length"),
-                writes=(
-                    Write("row_value_2", needs=("variance.grad", "setting", "scale")),
-                    Write("row_value_3", needs=("mean.grad", "length")),
-                ),
+                reads=("mean.grad", "length"),
+                writes=(Write("row_value_2"),),
                 cpu=backward_1_cpu,
                 cuda=backward_cuda,
                 per_row=True,
             ),
             Pass(
                 backward_2,
-                reads=("row_value_2", "x", "scale", "statistic", "spread_x", "row_value_3"),
+                reads=("variance.grad", "x", "scale", "statistic", "spread_x", "statistic_2", "row_value_2"),
                 writes=(Write("x.grad"),),
                 cpu=backward_2_cpu,
                 cuda=backward_cuda,
@@ -517,7 +521,7 @@ class MomentsOperation(FusedOp):
         tangent=(
             Pass(
                 tangent_1,
-                reads=("x.dot", "x", "scale", "statistic", "spread_x"),
+                reads=("x.dot", "x", "scale", "statistic", "spread_x", "statistic_2"),
                 writes=(
                     Write("total_8", reduce="sum", needs=("x.dot",)),
                     Write("total_9", reduce="sum"),
@@ -527,20 +531,20 @@ class MomentsOperation(FusedOp):
             ),
             Pass(
                 tangent_2,
-                reads=("total_8", "length", "total_9", "scale", "setting"),
+                reads=("total_8", "length", "total_9"),
                 writes=(
                     Write("mean.dot", needs=("total_8", "length")),
-                    Write("variance.dot", needs=("total_9", "scale", "setting")),
+                    Write("variance.dot", needs=("total_9",)),
                 ),
                 cpu=tangent_2_cpu,
                 cuda=tangent_cuda,
                 per_row=True,
             ),
         ),
-        saved=("x", "scale", "statistic", "spread_x"),
+        saved=("x", "scale", "statistic", "spread_x", "statistic_2"),
         settings=settings,
         rules={
-            "x": Rule(gradient_of_x, ("variance.grad", "setting", "x", "mean.grad", "length", ".frame")),
+            "x": Rule(gradient_of_x, ("variance.grad", "x", "setting", "mean.grad", "length", ".frame")),
         },
     )
 

@@ -10,11 +10,20 @@ from opsmith import cpu, cuda
 from opsmith.annotations import Array, ArrayLike, Pullback
 from opsmith.fused import FusedOp
 from opsmith.program import Kernels, Pass, Rule, Write
-from opsmith.scalar import over_slope, range_scale, rarely, sqrt, times_slope, traced, where
+from opsmith.scalar import (
+    maximum,
+    over_slope,
+    range_scale,
+    rarely,
+    sqrt,
+    times_slope,
+    traced,
+    where,
+)
 from opsmith.signature import Attr, Input, Output, Signature
 from opsmith.standard import ops
 
-DIGEST = "2ba46888a31a4df1"
+DIGEST = "78f4ee0d949140ca"
 
 
 @traced
@@ -65,7 +74,8 @@ def forward_4(plain: Any, length: Any, eps: Any, total: Any) -> Any:
     scale = range_scale(plain / length + eps)
     ratio = where(rarely(scale != 1), total, plain) / length
     shrink = 1 / sqrt(ratio + eps * scale * scale)
-    return shrink * scale, scale, shrink
+    first = maximum(scale, 5.960464477539063e-08)
+    return shrink * scale, first, shrink * (scale / first)
 
 
 def forward_4_cpu(tile: int) -> None:
@@ -78,16 +88,16 @@ def forward_4_cpu(tile: int) -> None:
 
 
 @traced
-def forward_5(x: Any, scale: Any, shrink: Any, weight: Any) -> Any:
-    return x * scale * shrink * weight
+def forward_5(x: Any, first: Any, row_value: Any, weight: Any) -> Any:
+    return x * first * row_value * weight
 
 
 def forward_5_cpu(tile: int) -> None:
     for number in range(cpu.row_count(tile)):
         row = cpu.open_row(tile, number)
         for vector in range(cpu.vector_count(row)):
-            x, scale, shrink, weight = cpu.load(row, vector)
-            cpu.store(row, vector, forward_5(x, scale, shrink, weight))
+            x, first, row_value, weight = cpu.load(row, vector)
+            cpu.store(row, vector, forward_5(x, first, row_value, weight))
         cpu.close_row(row)
 
 
@@ -152,8 +162,8 @@ def backward_2_cpu(tile: int) -> None:
 
 
 @traced
-def backward_3(grad: Any, weight: Any, row_value: Any, x: Any, inverse: Any) -> Any:
-    difference = times_slope(grad, weight, False) - times_slope(row_value, x * inverse, False)
+def backward_3(grad: Any, weight: Any, row_value_2: Any, x: Any, inverse: Any) -> Any:
+    difference = times_slope(grad, weight, False) - times_slope(row_value_2, x * inverse, False)
     return times_slope(difference, inverse, False)
 
 
@@ -161,8 +171,8 @@ def backward_3_cpu(tile: int) -> None:
     for number in range(cpu.row_count(tile)):
         row = cpu.open_row(tile, number)
         for vector in range(cpu.vector_count(row)):
-            grad, weight, row_value, x, inverse = cpu.load(row, vector)
-            cpu.store(row, vector, backward_3(grad, weight, row_value, x, inverse))
+            grad, weight, row_value_2, x, inverse = cpu.load(row, vector)
+            cpu.store(row, vector, backward_3(grad, weight, row_value_2, x, inverse))
         cpu.close_row(row)
 
 
@@ -222,11 +232,11 @@ def tangent_3(
     x: Any,
     inverse: Any,
     x_dot: Any,
-    row_value_2: Any,
+    row_value_3: Any,
     weight: Any,
 ) -> Any:
     standard = x * inverse
-    total = times_slope(x_dot, inverse, False) + times_slope(row_value_2, standard, False)
+    total = times_slope(x_dot, inverse, False) + times_slope(row_value_3, standard, False)
     return times_slope(weight_dot, standard, False) + times_slope(total, weight, False)
 
 
@@ -234,8 +244,8 @@ def tangent_3_cpu(tile: int) -> None:
     for number in range(cpu.row_count(tile)):
         row = cpu.open_row(tile, number)
         for vector in range(cpu.vector_count(row)):
-            weight_dot, x, inverse, x_dot, row_value_2, weight = cpu.load(row, vector)
-            cpu.store(row, vector, tangent_3(weight_dot, x, inverse, x_dot, row_value_2, weight))
+            weight_dot, x, inverse, x_dot, row_value_3, weight = cpu.load(row, vector)
+            cpu.store(row, vector, tangent_3(weight_dot, x, inverse, x_dot, row_value_3, weight))
         cpu.close_row(row)
 
 
@@ -315,7 +325,7 @@ class RmsNormOperation(FusedOp):
         shrink = rsqrt(squares / length() + eps * scale * scale)
         inverse = shrink * scale
         standard = x * inverse
-        out = x * scale * shrink * weight
+        out = times_scaled(x, scale, shrink) * weight
     """
 
     signature = Signature(
@@ -356,8 +366,8 @@ class RmsNormOperation(FusedOp):
                 reads=("plain", "length", "eps", "total"),
                 writes=(
                     Write("inverse"),
-                    Write("scale", needs=("plain", "length", "eps")),
-                    Write("shrink"),
+                    Write("first", needs=("plain", "length", "eps")),
+                    Write("row_value"),
                 ),
                 cpu=forward_4_cpu,
                 cuda=forward_cuda,
@@ -365,7 +375,7 @@ class RmsNormOperation(FusedOp):
             ),
             Pass(
                 forward_5,
-                reads=("x", "scale", "shrink", "weight"),
+                reads=("x", "first", "row_value", "weight"),
                 writes=(Write("out"),),
                 cpu=forward_5_cpu,
                 cuda=forward_cuda,
@@ -385,14 +395,14 @@ class RmsNormOperation(FusedOp):
             Pass(
                 backward_2,
                 reads=("total_2", "length"),
-                writes=(Write("row_value"),),
+                writes=(Write("row_value_2"),),
                 cpu=backward_2_cpu,
                 cuda=backward_cuda,
                 per_row=True,
             ),
             Pass(
                 backward_3,
-                reads=("out.grad", "weight", "row_value", "x", "inverse"),
+                reads=("out.grad", "weight", "row_value_2", "x", "inverse"),
                 writes=(Write("x.grad"),),
                 cpu=backward_3_cpu,
                 cuda=backward_cuda,
@@ -409,14 +419,14 @@ class RmsNormOperation(FusedOp):
             Pass(
                 tangent_2,
                 reads=("total_3", "length"),
-                writes=(Write("row_value_2"),),
+                writes=(Write("row_value_3"),),
                 cpu=tangent_2_cpu,
                 cuda=tangent_cuda,
                 per_row=True,
             ),
             Pass(
                 tangent_3,
-                reads=("weight.dot", "x", "inverse", "x.dot", "row_value_2", "weight"),
+                reads=("weight.dot", "x", "inverse", "x.dot", "row_value_3", "weight"),
                 writes=(Write("out.dot"),),
                 cpu=tangent_3_cpu,
                 cuda=tangent_cuda,

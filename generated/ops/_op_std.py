@@ -15,7 +15,6 @@ from opsmith.scalar import (
     fma,
     logical_and,
     maximum,
-    over_slope,
     range_scale,
     rarely,
     sqrt,
@@ -26,7 +25,7 @@ from opsmith.scalar import (
 from opsmith.signature import Attr, Input, Output, Signature
 from opsmith.standard import ops
 
-DIGEST = "4a06b0c2f5b8f35a"
+DIGEST = "13f6f9ee91c1839d"
 
 
 @traced
@@ -154,7 +153,7 @@ def forward_7(
     scale = where(is_flat, 1, factor)
     rough_centre = where(strays, total_5 / length, plain_centre)
     centre = where(is_flat, (rough_centre + offset) / factor, rough_centre)
-    return deviation / scale, deviation == 0, divisor * deviation, scale, -centre, where(is_flat, 0, offset)
+    return deviation / scale, deviation == 0, scale, -centre, where(is_flat, 0, offset), 1 / (divisor * deviation)
 
 
 def forward_7_cpu(tile: int) -> None:
@@ -205,38 +204,25 @@ def forward_cuda(words: Any) -> None:
 
 
 @traced
-def backward_1(grad: Any, statistic_2: Any) -> Any:
-    return over_slope(grad, statistic_2)
-
-
-def backward_1_cpu(tile: int) -> None:
-    for number in range(cpu.row_count(tile)):
-        row = cpu.open_row(tile, number)
-        for vector in range(cpu.vector_count(row)):
-            grad, statistic_2 = cpu.load(row, vector)
-            cpu.store(row, vector, backward_1(grad, statistic_2))
-        cpu.close_row(row)
-
-
-@traced
-def backward_2(
+def backward(
     statistic: Any,
-    row_value_2: Any,
+    grad: Any,
     x: Any,
     scale: Any,
-    statistic_3: Any,
+    statistic_2: Any,
     drift: Any,
+    statistic_3: Any,
 ) -> Any:
-    term = times_slope(row_value_2, fma(x, scale, statistic_3) - drift, False)
-    return where(statistic, 0, term)
+    product = (fma(x, scale, statistic_2) - drift) * statistic_3
+    return where(statistic, 0, times_slope(grad, product, False))
 
 
-def backward_2_cpu(tile: int) -> None:
+def backward_cpu(tile: int) -> None:
     for number in range(cpu.row_count(tile)):
         row = cpu.open_row(tile, number)
         for vector in range(cpu.vector_count(row)):
-            statistic, row_value_2, x, scale, statistic_3, drift = cpu.load(row, vector)
-            cpu.store(row, vector, backward_2(statistic, row_value_2, x, scale, statistic_3, drift))
+            statistic, grad, x, scale, statistic_2, drift, statistic_3 = cpu.load(row, vector)
+            cpu.store(row, vector, backward(statistic, grad, x, scale, statistic_2, drift, statistic_3))
         cpu.close_row(row)
 
 
@@ -244,42 +230,50 @@ def backward_cuda(words: Any) -> None:
     first = cuda.block() * cuda.teams_per_block()
     while first < cuda.row_count(words):
         row = cuda.open_row(words, first + cuda.team())
-        cuda.once(row, backward_1)
         start = cuda.first_column(row)
-        while start < cuda.end_column(row, backward_2):
+        while start < cuda.end_column(row, backward):
             column = start + cuda.member()
-            results = cuda.apply(backward_2, cuda.load(row, backward_2, column))
-            cuda.store(row, backward_2, column, results)
+            results = cuda.apply(backward, cuda.load(row, backward, column))
+            cuda.store(row, backward, column, results)
             start += cuda.team_size()
-        cuda.close_pass(row, backward_2)
+        cuda.close_pass(row, backward)
         first += cuda.block_count() * cuda.teams_per_block()
 
 
 @traced
-def tangent_1(statistic: Any, x_dot: Any, x: Any, scale: Any, statistic_3: Any, drift: Any) -> Any:
-    return times_slope(where(statistic, 0, x_dot), fma(x, scale, statistic_3) - drift, False)
+def tangent_1(
+    statistic: Any,
+    x_dot: Any,
+    x: Any,
+    scale: Any,
+    statistic_2: Any,
+    drift: Any,
+    statistic_3: Any,
+) -> Any:
+    product = (fma(x, scale, statistic_2) - drift) * statistic_3
+    return times_slope(where(statistic, 0, x_dot), product, False)
 
 
 def tangent_1_cpu(tile: int) -> None:
     for number in range(cpu.row_count(tile)):
         row = cpu.open_row(tile, number)
         for vector in range(cpu.vector_count(row)):
-            statistic, x_dot, x, scale, statistic_3, drift = cpu.load(row, vector)
-            cpu.store(row, vector, tangent_1(statistic, x_dot, x, scale, statistic_3, drift))
+            statistic, x_dot, x, scale, statistic_2, drift, statistic_3 = cpu.load(row, vector)
+            cpu.store(row, vector, tangent_1(statistic, x_dot, x, scale, statistic_2, drift, statistic_3))
         cpu.close_row(row)
 
 
 @traced
-def tangent_2(total_7: Any, statistic_2: Any) -> Any:
-    return over_slope(total_7, statistic_2)
+def tangent_2(total_7: Any) -> Any:
+    return total_7
 
 
 def tangent_2_cpu(tile: int) -> None:
     for number in range(cpu.row_count(tile)):
         row = cpu.open_row(tile, number)
         for vector in range(cpu.vector_count(row)):
-            total_7, statistic_2 = cpu.load(row, vector)
-            cpu.store(row, vector, tangent_2(total_7, statistic_2))
+            (total_7,) = cpu.load(row, vector)
+            cpu.store(row, vector, tangent_2(total_7))
         cpu.close_row(row)
 
 
@@ -337,10 +331,9 @@ def settings(length: Any, axis: Any, keepdims: Any, correction: Any) -> Any:
 def gradient_of_x(x: Any, divisor: Any, grad: Any, frame: Any) -> Any:
     spread_value = ops.spread(frame.full(x), axis=frame.axis, keepdims=True)
     root = ops.sqrt(ops.divide(spread_value[3], divisor))
-    term = ops.over_slope(grad, ops.multiply(divisor, root))
     fma_value = ops.fma(x, spread_value[0], ops.negative(spread_value[1]))
-    term_2 = ops.times_slope(term, ops.subtract(fma_value, spread_value[2]))
-    return ops.where(ops.equal(root, 0), 0, term_2)
+    product = ops.multiply(ops.subtract(fma_value, spread_value[2]), ops.divide(1, ops.multiply(divisor, root)))
+    return ops.where(ops.equal(root, 0), 0, ops.times_slope(grad, product))
 
 
 class StdOperation(FusedOp):
@@ -418,10 +411,10 @@ class StdOperation(FusedOp):
                 writes=(
                     Write("out", needs=("total", "length", "row_value", "total_2", "total_3", "total_4", "divisor")),
                     Write("statistic", needs=("total", "length", "row_value", "total_2", "total_3", "total_4", "divisor")),
-                    Write("statistic_2", needs=("divisor", "total", "length", "row_value", "total_2", "total_3", "total_4")),
                     Write("scale", needs=("total", "length", "row_value", "total_2", "total_3", "total_4")),
-                    Write("statistic_3", needs=("total", "length", "row_value", "total_2", "total_3", "total_4", "total_5", "plain_centre")),
+                    Write("statistic_2", needs=("total", "length", "row_value", "total_2", "total_3", "total_4", "total_5", "plain_centre")),
                     Write("drift", needs=("total", "length", "row_value", "total_2", "total_3", "total_4")),
+                    Write("statistic_3", needs=("divisor", "total", "length", "row_value", "total_2", "total_3", "total_4")),
                 ),
                 cpu=forward_7_cpu,
                 cuda=forward_cuda,
@@ -430,39 +423,31 @@ class StdOperation(FusedOp):
         ),
         backward=(
             Pass(
-                backward_1,
-                reads=("out.grad", "statistic_2"),
-                writes=(Write("row_value_2"),),
-                cpu=backward_1_cpu,
-                cuda=backward_cuda,
-                per_row=True,
-            ),
-            Pass(
-                backward_2,
-                reads=("statistic", "row_value_2", "x", "scale", "statistic_3", "drift"),
+                backward,
+                reads=("statistic", "out.grad", "x", "scale", "statistic_2", "drift", "statistic_3"),
                 writes=(Write("x.grad"),),
-                cpu=backward_2_cpu,
+                cpu=backward_cpu,
                 cuda=backward_cuda,
             ),
         ),
         tangent=(
             Pass(
                 tangent_1,
-                reads=("statistic", "x.dot", "x", "scale", "statistic_3", "drift"),
+                reads=("statistic", "x.dot", "x", "scale", "statistic_2", "drift", "statistic_3"),
                 writes=(Write("total_7", reduce="sum"),),
                 cpu=tangent_1_cpu,
                 cuda=tangent_cuda,
             ),
             Pass(
                 tangent_2,
-                reads=("total_7", "statistic_2"),
+                reads=("total_7",),
                 writes=(Write("out.dot"),),
                 cpu=tangent_2_cpu,
                 cuda=tangent_cuda,
                 per_row=True,
             ),
         ),
-        saved=("x", "statistic", "statistic_2", "scale", "statistic_3", "drift"),
+        saved=("x", "statistic", "scale", "statistic_2", "drift", "statistic_3"),
         settings=settings,
         rules={
             "x": Rule(gradient_of_x, ("x", "divisor", "out.grad", ".frame")),

@@ -15,7 +15,7 @@ from opsmith.scalar import filled_like, lowest_finite, traced, where
 from opsmith.signature import Attr, Input, Output, Signature
 from opsmith.standard import ops
 
-DIGEST = "a5504a5b039116a6"
+DIGEST = "23b1b4078c39a8b7"
 
 
 @traced
@@ -238,7 +238,6 @@ class UnsortedSegmentMaxOperation(CompositeOp):
     )
     steps = Steps(
         forward,
-        widens=True,
     )
 
     def __call__(

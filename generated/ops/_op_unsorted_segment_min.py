@@ -15,7 +15,7 @@ from opsmith.scalar import filled_like, highest_finite, traced, where
 from opsmith.signature import Attr, Input, Output, Signature
 from opsmith.standard import ops
 
-DIGEST = "2e4e0c8fe1eb86e3"
+DIGEST = "912b6df362b4a784"
 
 
 @traced
@@ -238,7 +238,6 @@ class UnsortedSegmentMinOperation(CompositeOp):
     )
     steps = Steps(
         forward,
-        widens=True,
     )
 
     def __call__(

@@ -15,7 +15,6 @@ from opsmith.scalar import (
     fma,
     logical_and,
     maximum,
-    over_slope,
     range_scale,
     rarely,
     times_slope,
@@ -25,7 +24,7 @@ from opsmith.scalar import (
 from opsmith.signature import Attr, Input, Output, Signature
 from opsmith.standard import ops
 
-DIGEST = "bd96a72e5af401c6"
+DIGEST = "0eb311bf1cc0715f"
 
 
 @traced
@@ -140,6 +139,7 @@ def forward_7(
     divisor: Any,
     total_5: Any,
     plain_centre: Any,
+    setting: Any,
 ) -> Any:
     wanted = range_scale(total / length + 0.0)
     factor = where(logical_and(wanted > 1, row_value), 1, wanted)
@@ -152,15 +152,15 @@ def forward_7(
     scale = where(is_flat, 1, factor)
     rough_centre = where(strays, total_5 / length, plain_centre)
     centre = where(is_flat, (rough_centre + offset) / factor, rough_centre)
-    return squares / divisor / scale / scale, scale, -centre, where(is_flat, 0, offset)
+    return squares / divisor / scale / scale, scale, -centre, where(is_flat, 0, offset), setting / scale
 
 
 def forward_7_cpu(tile: int) -> None:
     for number in range(cpu.row_count(tile)):
         row = cpu.open_row(tile, number)
         for vector in range(cpu.vector_count(row)):
-            total, length, row_value, total_2, total_3, total_4, divisor, total_5, plain_centre = cpu.load(row, vector)
-            cpu.store(row, vector, forward_7(total, length, row_value, total_2, total_3, total_4, divisor, total_5, plain_centre))
+            total, length, row_value, total_2, total_3, total_4, divisor, total_5, plain_centre, setting = cpu.load(row, vector)
+            cpu.store(row, vector, forward_7(total, length, row_value, total_2, total_3, total_4, divisor, total_5, plain_centre, setting))
         cpu.close_row(row)
 
 
@@ -203,30 +203,17 @@ def forward_cuda(words: Any) -> None:
 
 
 @traced
-def backward_1(grad: Any, setting: Any, scale: Any) -> Any:
-    return over_slope(times_slope(grad, setting, False), scale)
+def backward(grad: Any, x: Any, scale: Any, statistic: Any, drift: Any, statistic_2: Any) -> Any:
+    product = (fma(x, scale, statistic) - drift) * statistic_2
+    return times_slope(grad, product, False)
 
 
-def backward_1_cpu(tile: int) -> None:
+def backward_cpu(tile: int) -> None:
     for number in range(cpu.row_count(tile)):
         row = cpu.open_row(tile, number)
         for vector in range(cpu.vector_count(row)):
-            grad, setting, scale = cpu.load(row, vector)
-            cpu.store(row, vector, backward_1(grad, setting, scale))
-        cpu.close_row(row)
-
-
-@traced
-def backward_2(row_value_2: Any, x: Any, scale: Any, statistic: Any, drift: Any) -> Any:
-    return times_slope(row_value_2, fma(x, scale, statistic) - drift, False)
-
-
-def backward_2_cpu(tile: int) -> None:
-    for number in range(cpu.row_count(tile)):
-        row = cpu.open_row(tile, number)
-        for vector in range(cpu.vector_count(row)):
-            row_value_2, x, scale, statistic, drift = cpu.load(row, vector)
-            cpu.store(row, vector, backward_2(row_value_2, x, scale, statistic, drift))
+            grad, x, scale, statistic, drift, statistic_2 = cpu.load(row, vector)
+            cpu.store(row, vector, backward(grad, x, scale, statistic, drift, statistic_2))
         cpu.close_row(row)
 
 
@@ -234,42 +221,42 @@ def backward_cuda(words: Any) -> None:
     first = cuda.block() * cuda.teams_per_block()
     while first < cuda.row_count(words):
         row = cuda.open_row(words, first + cuda.team())
-        cuda.once(row, backward_1)
         start = cuda.first_column(row)
-        while start < cuda.end_column(row, backward_2):
+        while start < cuda.end_column(row, backward):
             column = start + cuda.member()
-            results = cuda.apply(backward_2, cuda.load(row, backward_2, column))
-            cuda.store(row, backward_2, column, results)
+            results = cuda.apply(backward, cuda.load(row, backward, column))
+            cuda.store(row, backward, column, results)
             start += cuda.team_size()
-        cuda.close_pass(row, backward_2)
+        cuda.close_pass(row, backward)
         first += cuda.block_count() * cuda.teams_per_block()
 
 
 @traced
-def tangent_1(x_dot: Any, x: Any, scale: Any, statistic: Any, drift: Any) -> Any:
-    return times_slope(x_dot, fma(x, scale, statistic) - drift, False)
+def tangent_1(x_dot: Any, x: Any, scale: Any, statistic: Any, drift: Any, statistic_2: Any) -> Any:
+    product = (fma(x, scale, statistic) - drift) * statistic_2
+    return times_slope(x_dot, product, False)
 
 
 def tangent_1_cpu(tile: int) -> None:
     for number in range(cpu.row_count(tile)):
         row = cpu.open_row(tile, number)
         for vector in range(cpu.vector_count(row)):
-            x_dot, x, scale, statistic, drift = cpu.load(row, vector)
-            cpu.store(row, vector, tangent_1(x_dot, x, scale, statistic, drift))
+            x_dot, x, scale, statistic, drift, statistic_2 = cpu.load(row, vector)
+            cpu.store(row, vector, tangent_1(x_dot, x, scale, statistic, drift, statistic_2))
         cpu.close_row(row)
 
 
 @traced
-def tangent_2(total_7: Any, scale: Any, setting: Any) -> Any:
-    return times_slope(over_slope(total_7, scale), setting, False)
+def tangent_2(total_7: Any) -> Any:
+    return total_7
 
 
 def tangent_2_cpu(tile: int) -> None:
     for number in range(cpu.row_count(tile)):
         row = cpu.open_row(tile, number)
         for vector in range(cpu.vector_count(row)):
-            total_7, scale, setting = cpu.load(row, vector)
-            cpu.store(row, vector, tangent_2(total_7, scale, setting))
+            (total_7,) = cpu.load(row, vector)
+            cpu.store(row, vector, tangent_2(total_7))
         cpu.close_row(row)
 
 
@@ -324,11 +311,11 @@ def settings(length: Any, axis: Any, keepdims: Any, correction: Any) -> Any:
     return {"length": length, "divisor": divisor, "setting": host.divide(2, divisor)}
 
 
-def gradient_of_x(grad: Any, setting: Any, x: Any, frame: Any) -> Any:
+def gradient_of_x(grad: Any, x: Any, setting: Any, frame: Any) -> Any:
     spread_value = ops.spread(frame.full(x), axis=frame.axis, keepdims=True)
-    term = ops.over_slope(ops.times_slope(grad, setting), spread_value[0])
     fma_value = ops.fma(x, spread_value[0], ops.negative(spread_value[1]))
-    return ops.times_slope(term, ops.subtract(fma_value, spread_value[2]))
+    product = ops.multiply(ops.subtract(fma_value, spread_value[2]), ops.divide(setting, spread_value[0]))
+    return ops.times_slope(grad, product)
 
 
 class VarOperation(FusedOp):
@@ -401,12 +388,13 @@ class VarOperation(FusedOp):
             ),
             Pass(
                 forward_7,
-                reads=("total", "length", "row_value", "total_2", "total_3", "total_4", "divisor", "total_5", "plain_centre"),
+                reads=("total", "length", "row_value", "total_2", "total_3", "total_4", "divisor", "total_5", "plain_centre", "setting"),
                 writes=(
                     Write("out", needs=("total", "length", "row_value", "total_2", "total_3", "total_4", "divisor")),
                     Write("scale", needs=("total", "length", "row_value", "total_2", "total_3", "total_4")),
                     Write("statistic", needs=("total", "length", "row_value", "total_2", "total_3", "total_4", "total_5", "plain_centre")),
                     Write("drift", needs=("total", "length", "row_value", "total_2", "total_3", "total_4")),
+                    Write("statistic_2", needs=("setting", "total", "length", "row_value", "total_2", "total_3", "total_4")),
                 ),
                 cpu=forward_7_cpu,
                 cuda=forward_cuda,
@@ -415,42 +403,34 @@ class VarOperation(FusedOp):
         ),
         backward=(
             Pass(
-                backward_1,
-                reads=("out.grad", "setting", "scale"),
-                writes=(Write("row_value_2"),),
-                cpu=backward_1_cpu,
-                cuda=backward_cuda,
-                per_row=True,
-            ),
-            Pass(
-                backward_2,
-                reads=("row_value_2", "x", "scale", "statistic", "drift"),
+                backward,
+                reads=("out.grad", "x", "scale", "statistic", "drift", "statistic_2"),
                 writes=(Write("x.grad"),),
-                cpu=backward_2_cpu,
+                cpu=backward_cpu,
                 cuda=backward_cuda,
             ),
         ),
         tangent=(
             Pass(
                 tangent_1,
-                reads=("x.dot", "x", "scale", "statistic", "drift"),
+                reads=("x.dot", "x", "scale", "statistic", "drift", "statistic_2"),
                 writes=(Write("total_7", reduce="sum"),),
                 cpu=tangent_1_cpu,
                 cuda=tangent_cuda,
             ),
             Pass(
                 tangent_2,
-                reads=("total_7", "scale", "setting"),
+                reads=("total_7",),
                 writes=(Write("out.dot"),),
                 cpu=tangent_2_cpu,
                 cuda=tangent_cuda,
                 per_row=True,
             ),
         ),
-        saved=("x", "scale", "statistic", "drift"),
+        saved=("x", "scale", "statistic", "drift", "statistic_2"),
         settings=settings,
         rules={
-            "x": Rule(gradient_of_x, ("out.grad", "setting", "x", ".frame")),
+            "x": Rule(gradient_of_x, ("out.grad", "x", "setting", ".frame")),
         },
     )
 

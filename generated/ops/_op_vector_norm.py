@@ -9,11 +9,12 @@ from typing import Any
 from opsmith import cpu, cuda
 from opsmith.annotations import Array, ArrayLike, Pullback
 from opsmith.fused import FusedOp
-from opsmith.program import Halves, Kernels, Pass, Rule, Write
+from opsmith.program import Kernels, Pass, Rule, Write
 from opsmith.scalar import (
     conj,
     imag,
     is_complex,
+    maximum,
     range_scale,
     rarely,
     real,
@@ -25,7 +26,7 @@ from opsmith.scalar import (
 from opsmith.signature import Attr, Input, Output, Signature
 from opsmith.standard import ops
 
-DIGEST = "a1232867629842fa"
+DIGEST = "55d28d6843666970"
 
 
 @traced
@@ -80,9 +81,11 @@ def forward_3_cpu(tile: int) -> None:
 @traced
 def forward_4(plain: Any, length: Any, total: Any) -> Any:
     scale = range_scale(plain / length + 0.0)
-    root = sqrt(where(rarely(scale != 1), total, plain))
-    ratio = root / scale
-    return ratio, ratio == 0, ratio
+    squares = where(rarely(scale != 1), total, plain)
+    root = sqrt(squares)
+    first = maximum(scale, 5.960464477539063e-08)
+    product = where(squares == 0, 0, 1 / root) * (scale / first)
+    return root / scale, first, product
 
 
 def forward_4_cpu(tile: int) -> None:
@@ -118,16 +121,16 @@ def forward_cuda(words: Any) -> None:
 
 
 @traced
-def backward(statistic: Any, grad: Any, x: Any, out: Any) -> Any:
-    return where(statistic, 0, times_slope(grad, x / out, False))
+def backward(grad: Any, x: Any, first: Any, statistic: Any) -> Any:
+    return times_slope(grad, x * first * statistic, False)
 
 
 def backward_cpu(tile: int) -> None:
     for number in range(cpu.row_count(tile)):
         row = cpu.open_row(tile, number)
         for vector in range(cpu.vector_count(row)):
-            statistic, grad, x, out = cpu.load(row, vector)
-            cpu.store(row, vector, backward(statistic, grad, x, out))
+            grad, x, first, statistic = cpu.load(row, vector)
+            cpu.store(row, vector, backward(grad, x, first, statistic))
         cpu.close_row(row)
 
 
@@ -146,16 +149,16 @@ def backward_cuda(words: Any) -> None:
 
 
 @traced
-def tangent_1(statistic: Any, x_dot: Any, x: Any, out: Any) -> Any:
-    return times_slope(where(statistic, 0, x_dot), conj(x / out), False)
+def tangent_1(x_dot: Any, x: Any, first: Any, statistic: Any) -> Any:
+    return times_slope(x_dot, conj(x * first * statistic), False)
 
 
 def tangent_1_cpu(tile: int) -> None:
     for number in range(cpu.row_count(tile)):
         row = cpu.open_row(tile, number)
         for vector in range(cpu.vector_count(row)):
-            statistic, x_dot, x, out = cpu.load(row, vector)
-            cpu.store(row, vector, tangent_1(statistic, x_dot, x, out))
+            x_dot, x, first, statistic = cpu.load(row, vector)
+            cpu.store(row, vector, tangent_1(x_dot, x, first, statistic))
         cpu.close_row(row)
 
 
@@ -204,105 +207,16 @@ def tangent_cuda(words: Any) -> None:
         first += cuda.block_count() * cuda.teams_per_block()
 
 
-@traced
-def half_backward(statistic: Any, grad: Any, x: Any, statistic_2: Any) -> Any:
-    return where(statistic, 0, times_slope(grad, x / statistic_2, False))
-
-
-def half_backward_cpu(tile: int) -> None:
-    for number in range(cpu.row_count(tile)):
-        row = cpu.open_row(tile, number)
-        for vector in range(cpu.vector_count(row)):
-            statistic, grad, x, statistic_2 = cpu.load(row, vector)
-            cpu.store(row, vector, half_backward(statistic, grad, x, statistic_2))
-        cpu.close_row(row)
-
-
-def half_backward_cuda(words: Any) -> None:
-    first = cuda.block() * cuda.teams_per_block()
-    while first < cuda.row_count(words):
-        row = cuda.open_row(words, first + cuda.team())
-        start = cuda.first_column(row)
-        while start < cuda.end_column(row, half_backward):
-            column = start + cuda.member()
-            results = cuda.apply(half_backward, cuda.load(row, half_backward, column))
-            cuda.store(row, half_backward, column, results)
-            start += cuda.team_size()
-        cuda.close_pass(row, half_backward)
-        first += cuda.block_count() * cuda.teams_per_block()
-
-
-@traced
-def half_tangent_1(statistic: Any, x_dot: Any, x: Any, statistic_2: Any) -> Any:
-    return times_slope(where(statistic, 0, x_dot), conj(x / statistic_2), False)
-
-
-def half_tangent_1_cpu(tile: int) -> None:
-    for number in range(cpu.row_count(tile)):
-        row = cpu.open_row(tile, number)
-        for vector in range(cpu.vector_count(row)):
-            statistic, x_dot, x, statistic_2 = cpu.load(row, vector)
-            cpu.store(row, vector, half_tangent_1(statistic, x_dot, x, statistic_2))
-        cpu.close_row(row)
-
-
-@traced
-def half_tangent_2(total_3: Any) -> Any:
-    return real(total_3)
-
-
-def half_tangent_2_cpu(tile: int) -> None:
-    for number in range(cpu.row_count(tile)):
-        row = cpu.open_row(tile, number)
-        for vector in range(cpu.vector_count(row)):
-            (total_3,) = cpu.load(row, vector)
-            cpu.store(row, vector, half_tangent_2(total_3))
-        cpu.close_row(row)
-
-
-def half_tangent_cuda(words: Any) -> None:
-    first = cuda.block() * cuda.teams_per_block()
-    while first < cuda.row_count(words):
-        row = cuda.open_row(words, first + cuda.team())
-        start = cuda.first_column(row)
-        while start < cuda.end_column(row, forward_1):
-            column = start + cuda.member()
-            results = cuda.apply(forward_1, cuda.load(row, forward_1, column))
-            cuda.store(row, forward_1, column, results)
-            start += cuda.team_size()
-        cuda.close_pass(row, forward_1)
-        cuda.once(row, forward_2)
-        start = cuda.first_column(row)
-        while start < cuda.end_column(row, forward_3):
-            column = start + cuda.member()
-            results = cuda.apply(forward_3, cuda.load(row, forward_3, column))
-            cuda.store(row, forward_3, column, results)
-            start += cuda.team_size()
-        cuda.close_pass(row, forward_3)
-        cuda.once(row, forward_4)
-        start = cuda.first_column(row)
-        while start < cuda.end_column(row, half_tangent_1):
-            column = start + cuda.member()
-            results = cuda.apply(half_tangent_1, cuda.load(row, half_tangent_1, column))
-            cuda.store(row, half_tangent_1, column, results)
-            start += cuda.team_size()
-        cuda.close_pass(row, half_tangent_1)
-        cuda.once(row, half_tangent_2)
-        first += cuda.block_count() * cuda.teams_per_block()
-
-
 def settings(length: Any, axis: Any, keepdims: Any) -> Any:
     return {"length": length}
 
 
-def gradient_of_x(out: Any, grad: Any, x: Any) -> Any:
-    return ops.where(ops.equal(out, 0), 0, ops.times_slope(grad, ops.divide(x, out)))
-
-
-def half_gradient_of_x(x: Any, grad: Any, frame: Any) -> Any:
+def gradient_of_x(grad: Any, x: Any, frame: Any) -> Any:
     scaled_squares_value = ops.scaled_squares(frame.full(x), axis=frame.axis, keepdims=True)
-    ratio = ops.divide(ops.sqrt(scaled_squares_value[1]), scaled_squares_value[0])
-    return ops.where(ops.equal(ratio, 0), 0, ops.times_slope(grad, ops.divide(x, ratio)))
+    ratio = ops.divide(1, ops.sqrt(scaled_squares_value[1]))
+    chosen = ops.where(ops.equal(scaled_squares_value[1], 0), 0, ratio)
+    times_scaled_value = ops.times_scaled(x, scaled_squares_value[0], chosen)
+    return ops.times_slope(grad, times_scaled_value)
 
 
 class VectorNormOperation(FusedOp):
@@ -348,7 +262,11 @@ class VectorNormOperation(FusedOp):
             Pass(
                 forward_4,
                 reads=("plain", "length", "total"),
-                writes=(Write("out"), Write("statistic"), Write("statistic_2")),
+                writes=(
+                    Write("out"),
+                    Write("first", needs=("plain", "length")),
+                    Write("statistic"),
+                ),
                 cpu=forward_4_cpu,
                 cuda=forward_cuda,
                 per_row=True,
@@ -357,7 +275,7 @@ class VectorNormOperation(FusedOp):
         backward=(
             Pass(
                 backward,
-                reads=("statistic", "out.grad", "x", "out"),
+                reads=("out.grad", "x", "first", "statistic"),
                 writes=(Write("x.grad"),),
                 cpu=backward_cpu,
                 cuda=backward_cuda,
@@ -366,7 +284,7 @@ class VectorNormOperation(FusedOp):
         tangent=(
             Pass(
                 tangent_1,
-                reads=("statistic", "x.dot", "x", "out"),
+                reads=("x.dot", "x", "first", "statistic"),
                 writes=(Write("total_2", reduce="sum"),),
                 cpu=tangent_1_cpu,
                 cuda=tangent_cuda,
@@ -380,43 +298,11 @@ class VectorNormOperation(FusedOp):
                 per_row=True,
             ),
         ),
-        saved=("x", "statistic", "out"),
+        saved=("x", "first", "statistic"),
         settings=settings,
         rules={
-            "x": Rule(gradient_of_x, ("out", "out.grad", "x")),
+            "x": Rule(gradient_of_x, ("out.grad", "x", ".frame")),
         },
-        halves=Halves(
-            backward=(
-                Pass(
-                    half_backward,
-                    reads=("statistic", "out.grad", "x", "statistic_2"),
-                    writes=(Write("x.grad"),),
-                    cpu=half_backward_cpu,
-                    cuda=half_backward_cuda,
-                ),
-            ),
-            tangent=(
-                Pass(
-                    half_tangent_1,
-                    reads=("statistic", "x.dot", "x", "statistic_2"),
-                    writes=(Write("total_3", reduce="sum"),),
-                    cpu=half_tangent_1_cpu,
-                    cuda=half_tangent_cuda,
-                ),
-                Pass(
-                    half_tangent_2,
-                    reads=("total_3",),
-                    writes=(Write("out.dot"),),
-                    cpu=half_tangent_2_cpu,
-                    cuda=half_tangent_cuda,
-                    per_row=True,
-                ),
-            ),
-            saved=("x", "statistic", "statistic_2"),
-            rules={
-                "x": Rule(half_gradient_of_x, ("x", "out.grad", ".frame")),
-            },
-        ),
     )
 
     def __call__(

@@ -11,7 +11,7 @@ from cuda_devices import SIMULATED, kernels_for
 from gpu_report.agreement import assert_agrees, assert_same, results
 
 import opsmith
-from opsmith import ops
+from opsmith import arrays, ops
 from opsmith.codegen import render
 from opsmith.cuda.device import CudaError, gpu_is_present
 
@@ -108,6 +108,13 @@ def test_a_missing_driver_is_named():
 
     with pytest.raises(CudaError, match="need an NVIDIA GPU and driver"):
         ops.exp(Foreign())
+
+
+def test_an_array_needs_nothing_but_its_interface():
+    class Bare:
+        __cuda_array_interface__ = {"shape": (2, 3), "typestr": "<f4", "data": (256, False)}  # noqa: RUF012
+
+    assert (arrays.shape_of(Bare()), arrays.dtype_of(Bare())) == ((2, 3), "float32")
 
 
 OWN_OPS = """

@@ -11,6 +11,7 @@ from extreme_rows import OPS, check_extreme_rows
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+import opsmith
 from opsmith import ops
 
 LAYOUTS = {
@@ -99,3 +100,10 @@ def test_a_gradient_can_take_the_mean_of_its_cotangent():
     x = np.random.default_rng(0).normal(size=(3, 5))
     assert_gradients(centred, lambda x: x - x.mean(-1, keepdims=True), x)
     np.testing.assert_allclose(centred.jvp((x,), (x,))[1], centred(x), rtol=1e-14)
+
+
+@pytest.mark.parametrize("scale", [1.0, 1e11, 1e100])
+def test_the_curvature_of_a_cosine_scales_with_its_vector(scale):
+    slope = opsmith.grad(lambda x: ops.cosine_similarity(x, np.array([1.0, 0.0])))
+    curvature = opsmith.grad(lambda x: slope(x)[1])(np.array([1.0, 2.0]) * scale)[1]
+    np.testing.assert_allclose(curvature * scale**2, 7 / 5**2.5, rtol=1e-14)

@@ -2,6 +2,7 @@
 
 import tracemalloc
 
+import ml_dtypes
 import numpy as np
 import pytest
 from strategies import any_layout
@@ -197,6 +198,13 @@ def test_float32_segment_sums_do_not_drift():
 def test_half_precision_is_not_rounded_between_steps():
     mean = ops.unsorted_segment_mean(np.full(100, 60_000, "float16"), np.zeros(100, int), 1)
     np.testing.assert_array_equal(mean, np.array([60_000], "float16"), strict=True)
+
+
+@pytest.mark.parametrize("dtype", [np.float16, ml_dtypes.bfloat16])
+def test_an_empty_segment_has_the_limit_of_its_own_dtype(dtype):
+    data, largest = np.array([1, 2], dtype), float(ml_dtypes.finfo(dtype).max)
+    assert ops.unsorted_segment_max(data, [0, 0], 2).tolist() == [2, -largest]
+    assert ops.unsorted_segment_min(data, [0, 0], 2).tolist() == [1, largest]
 
 
 def test_segment_softmax_and_logsumexp_match_their_dense_forms():
