@@ -172,6 +172,8 @@ def _simplify(function: Function, args: tuple[Node, ...]) -> Node | None:
         return first
     if name == "is_complex" and (first.families <= REAL or first.families == COMPLEX):
         return graph.constant(first.families == COMPLEX)
+    if name == "is_inexact" and (first.families <= INEXACT or first.families == INT):
+        return graph.constant(first.families <= INEXACT)
     if name == "multiply":
         for factor, other in (args, args[::-1]):
             if factor.equals(1) and other.families <= INEXACT:
@@ -218,6 +220,8 @@ def _families(function: Function, args: tuple[Node, ...], output: int) -> Famili
         if not dtype.is_constant:
             return REAL | COMPLEX
         return frozenset([dtypes.FAMILY[dtype.payload]]) if dtype.payload else promoted | FLOAT
+    if function.name == "where" and args[0].calls("is_inexact"):  # Settled before any promotion.
+        return args[1].families | args[2].families
     if result == "same":
         counts = traits.symbol or traits.reduce in ("sum", "prod")
         literal = all(

@@ -48,11 +48,16 @@ def _not_linear(why: str) -> Unplaced:
 def _dependents(root: Node, sources: Collection[Node]) -> set[Node]:
     """The nodes that depend on the values of `sources`, and not just on their shape or device."""
     found: set[Node] = set()
-    for node in graph.walk([root]):
-        blind = node.kind == "shape" or node.calls("arange_beside")
-        if node in sources or not (blind or found.isdisjoint(node.args)):
+    for node in graph.walk([root], children=lambda n: (*n.args, *_read_by(n))):
+        if node in sources or not found.isdisjoint(_read_by(node)):
             found.add(node)
     return found
+
+
+def _read_by(node: Node) -> Sequence[Node]:
+    if node.kind == "shape" or node.calls("arange_beside"):
+        return ()
+    return [node.body] if node.body and node.function and node.function.composite else node.args
 
 
 def _is_zero(node: Node) -> bool:

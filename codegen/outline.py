@@ -149,11 +149,13 @@ class Stretch:
         numbers = [arg.families for entry, arg in self.inputs if entry.kind == "number"]
         allowed = frozenset(self.function.definition.families).union(*numbers)
         families = tuple(family for family in dtypes.FAMILIES if family in allowed)
+        mixes = len(numbers) > 1 and any("complex" in given for given in numbers)
+        entries = [replace(e, stays_real=mixes and e.kind == "number") for e, _ in self.inputs]
         # A count by segment is a float, but has no backward pass to fill in gradients.
         counts = scatters and not body.families & INEXACT
         signature = Signature(
             self.function.name,
-            tuple(replace(e, differentiable=not counts) for e, _ in self.inputs),
+            tuple(replace(e, differentiable=not counts) for e in entries),
             tuple(Attr(name, "any") for name in self.attrs),
             (output,),
             families,
@@ -219,10 +221,6 @@ class Stretch:
             array.function or "int" not in self.function.definition.families
         ):
             entry = replace(entry, kind="index")
-        elif "complex" not in array.families and "complex" in self.function.definition.families:
-            entry = replace(
-                entry, families=tuple(f for f in dtypes.FAMILIES if f in array.families)
-            )
         place = len(self.inputs)
         self.inputs.append((entry, array))
         if gathers:

@@ -40,28 +40,6 @@ segment_sizes:
   examples:
     - {segment_ids: [1, -1, 1], like: [[0, 0], [0, 0]], out: [[0], [2]]}
 
-shrunk_segment_sum:
-  doc: >
-    Each segment's sum times `shrink`, a power of two that is at most one over its `count` of rows,
-    so that it cannot overflow.
-  internal: true
-  inputs:
-    data: {}
-    segment_ids: {dtype: index}
-  attrs:
-    num_segments: {type: int}
-  dtypes: [float, complex]
-  let:
-    sizes: unsorted_segment_sum(ones_like(segment_ids, int64), segment_ids, num_segments)
-    count: reshape(sizes, shape(sizes) + (1,) * (rank(data) - rank(segment_ids)))
-    shrink: cast(times_exp2(0.5, -binary_exponent(count - 0.5)), float32)
-  forward:
-    total: unsorted_segment_sum(data * gather(shrink, segment_ids, check=false), segment_ids, num_segments, check=false)
-    count: count
-    shrink: shrink
-  examples:
-    - {data: [4, 8, 4, 5], segment_ids: [0, 0, 0, 2], num_segments: 3, total: [4, 0, 5], count: [3, 0, 1], shrink: [0.25, 1, 1]}
-
 unsorted_segment_mean:
   doc: The mean of the rows that share each id, or 0 where there are none.
   inputs:
@@ -71,8 +49,8 @@ unsorted_segment_mean:
     num_segments: {type: int}
   dtypes: [float, complex]
   let:
-    total, count, shrink: shrunk_segment_sum(data, segment_ids, num_segments)
-  forward: total / (maximum(count, 1) * shrink)
+    total: unsorted_segment_sum(data, segment_ids, num_segments)
+  forward: total / maximum(segment_sizes(segment_ids, total), 1)
   examples:
     - {data: [1, 2, 4], segment_ids: [2, -1, 2], num_segments: 3, out: [0, 0, 2.5], gradient: {data: [0.5, 0, 0.5]}}
   see_also: {torch: torch.scatter_reduce, tensorflow: tf.math.unsorted_segment_mean}
@@ -86,8 +64,8 @@ unsorted_segment_sqrt_n:
     num_segments: {type: int}
   dtypes: [float, complex]
   let:
-    total, count, shrink: shrunk_segment_sum(data, segment_ids, num_segments)
-  forward: total / (sqrt(maximum(count, 1)) * shrink)
+    total: unsorted_segment_sum(data, segment_ids, num_segments)
+  forward: total / sqrt(maximum(segment_sizes(segment_ids, total), 1))
   examples:
     - {data: [1, 2, 3, 4], segment_ids: [1, 1, 1, 1], num_segments: 2, out: [0, 5], gradient: {data: [0.5, 0.5, 0.5, 0.5]}}
   see_also: {tensorflow: tf.math.unsorted_segment_sqrt_n}

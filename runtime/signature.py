@@ -36,6 +36,7 @@ class Input:
     index: str | None = None  # The input that says which of this one's rows to read.
     fill: str | None = None  # The attr that stands in for rows out of range.
     picks: bool = False  # Whether this is an index that must lie on the op's axis.
+    stays_real: bool = False  # Whether a real array is not promoted beside a complex one.
 
 
 @dataclass(frozen=True)

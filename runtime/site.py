@@ -95,7 +95,8 @@ class Site:
             dtype = {"bool": "bool", "index": spec.dtype, "number": self.computation}[entry.kind]
             if entry.kind == "number" and self._compares_integers:
                 dtype = spec.dtype
-            if entry.families and "complex" not in entry.families:
+            is_real = entry.stays_real and FAMILY[spec.dtype] != "complex"
+            if is_real or (entry.families and "complex" not in entry.families):
                 dtype = dtypes.real_of(dtype)
             placement, weak = self.geometry.placements[entry.name], entry.kind == "index"
             fill = self.attrs[entry.fill] if entry.fill else None

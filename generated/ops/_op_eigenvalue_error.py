@@ -15,7 +15,7 @@ from opsmith.scalar import abs, conj, highest_finite, real, sign, times_slope, t
 from opsmith.signature import Input, Output, Signature
 from opsmith.standard import ops
 
-DIGEST = "1032c94a6491ab67"
+DIGEST = "3298204c73b9b23b"
 
 
 @traced
@@ -133,8 +133,8 @@ class Stretch1(Stretch):
         inputs=(
             Input("row", kind="index"),
             Input("column", kind="index"),
-            Input("a"),
-            Input("values"),
+            Input("a", stays_real=True),
+            Input("values", stays_real=True),
         ),
         outputs=(Output(),),
         families=("float", "complex"),
@@ -294,7 +294,11 @@ def stretch_2_gradient_of_values_2(grad: Any, vectors: Any) -> Any:
 class Stretch2(Stretch):
     signature = Signature(
         "eigenvalue_error",
-        inputs=(Input("values"), Input("vectors"), Input("values_2", families=("float",))),
+        inputs=(
+            Input("values", stays_real=True),
+            Input("vectors", stays_real=True),
+            Input("values_2", stays_real=True),
+        ),
         outputs=(Output(),),
         families=("float", "complex"),
     )
@@ -597,11 +601,7 @@ def stretch_4_gradient_of_values_2(grad: Any, values: Any) -> Any:
 class Stretch4(Stretch):
     signature = Signature(
         "eigenvalue_error",
-        inputs=(
-            Input("residual", families=("float",)),
-            Input("values", families=("float",)),
-            Input("values_2", families=("float",)),
-        ),
+        inputs=(Input("residual"), Input("values"), Input("values_2")),
         outputs=(Output(),),
         families=("float", "complex"),
     )

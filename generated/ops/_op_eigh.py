@@ -15,7 +15,7 @@ from opsmith.scalar import conj, real, times_slope, traced
 from opsmith.signature import Input, Output, Signature
 from opsmith.standard import ops
 
-DIGEST = "b5c5309a3bccb65d"
+DIGEST = "4399f51e7678b3ea"
 
 
 @traced
@@ -134,9 +134,9 @@ class Stretch1(Stretch):
     signature = Signature(
         "eigh",
         inputs=(
-            Input("values", families=("float",)),
-            Input("values_2"),
-            Input("values_3", families=("float",)),
+            Input("values", stays_real=True),
+            Input("values_2", stays_real=True),
+            Input("values_3", stays_real=True),
         ),
         outputs=(Output(),),
         families=("float", "complex"),

@@ -15,7 +15,7 @@ from opsmith.scalar import real, traced, where
 from opsmith.signature import Input, Output, Signature
 from opsmith.standard import ops
 
-DIGEST = "71c7b409846333d5"
+DIGEST = "ff924eafd9aab4f4"
 
 
 @traced
@@ -130,8 +130,8 @@ class Stretch1(Stretch):
         inputs=(
             Input("row", kind="index"),
             Input("column", kind="index"),
-            Input("x"),
-            Input("values"),
+            Input("x", stays_real=True),
+            Input("values", stays_real=True),
         ),
         outputs=(Output(),),
         families=("float", "complex"),

@@ -10,23 +10,22 @@ from opsmith import cpu, cuda
 from opsmith.annotations import Array, ArrayLike, Pullback
 from opsmith.fused import FusedOp
 from opsmith.program import Kernels, Pass, Write
-from opsmith.scalar import is_inexact, traced
+from opsmith.scalar import traced
 from opsmith.signature import Input, Output, Signature
 
-DIGEST = "071b15fd06a72ca8"
+DIGEST = "38d0743647c5b8f6"
 
 
 @traced
-def forward(x: Any) -> Any:
-    return is_inexact(x)
+def forward() -> Any:
+    return True
 
 
 def forward_cpu(tile: int) -> None:
     for number in range(cpu.row_count(tile)):
         row = cpu.open_row(tile, number)
         for vector in range(cpu.vector_count(row)):
-            (x,) = cpu.load(row, vector)
-            cpu.store(row, vector, forward(x))
+            cpu.store(row, vector, forward())
         cpu.close_row(row)
 
 
@@ -57,7 +56,7 @@ class IsInexactOperation(FusedOp):
         forward=(
             Pass(
                 forward,
-                reads=("x",),
+                reads=(),
                 writes=(Write("out"),),
                 cpu=forward_cpu,
                 cuda=forward_cuda,

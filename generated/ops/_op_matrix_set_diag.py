@@ -15,7 +15,7 @@ from opsmith.scalar import traced, where
 from opsmith.signature import Input, Output, Signature
 from opsmith.standard import ops
 
-DIGEST = "2dc07eaec3cff0ef"
+DIGEST = "851ae4deb5fb1623"
 
 
 @traced
@@ -125,8 +125,8 @@ class Stretch1(Stretch):
         inputs=(
             Input("values", kind="index"),
             Input("values_2", kind="index"),
-            Input("values_3"),
-            Input("x"),
+            Input("values_3", stays_real=True),
+            Input("x", stays_real=True),
         ),
         outputs=(Output(),),
         families=("bool", "int", "float", "complex"),

@@ -15,7 +15,7 @@ from opsmith.scalar import filled_like, traced
 from opsmith.signature import Attr, Input, Output, Signature
 from opsmith.standard import ops
 
-DIGEST = "e02b00b647db1f9e"
+DIGEST = "66f18a18178d67ed"
 
 
 @traced
@@ -50,7 +50,7 @@ class Stretch1(Stretch):
     signature = Signature(
         "segment_sizes",
         inputs=(
-            Input("segment_ids", families=("int",), differentiable=False),
+            Input("segment_ids", differentiable=False),
             Input("segment_ids_", kind="index", differentiable=False),
         ),
         attrs=(Attr("num_segments", "any"), Attr("check", "any")),

@@ -10,34 +10,25 @@ from opsmith import cpu, cuda, host
 from opsmith.annotations import Array, ArrayLike, Pullback
 from opsmith.composite import CompositeOp, Steps
 from opsmith.fused import Stretch
-from opsmith.program import Halves, Kernels, Pass, Rule, Write
-from opsmith.scalar import (
-    binary_exponent,
-    cast,
-    filled_like,
-    maximum,
-    over_slope,
-    times_exp2,
-    times_slope,
-    traced,
-)
+from opsmith.program import Kernels, Pass, Rule, Write
+from opsmith.scalar import filled_like, maximum, over_slope, traced
 from opsmith.signature import Attr, Input, Output, Signature
 from opsmith.standard import ops
 
-DIGEST = "3938d168e478bc63"
+DIGEST = "1fc544e2b48f1af1"
 
 
 @traced
-def stretch_1_forward(values: Any, indices: Any) -> Any:
-    return filled_like(values, 1, "int64")
+def stretch_1_forward(data: Any, indices: Any, indices_: Any) -> Any:
+    return data
 
 
 def stretch_1_forward_cpu(tile: int) -> None:
     for number in range(cpu.row_count(tile)):
         row = cpu.open_row(tile, number)
         for vector in range(cpu.vector_count(row)):
-            values, indices = cpu.load(row, vector)
-            cpu.store(row, vector, stretch_1_forward(values, indices))
+            data, indices, indices_ = cpu.load(row, vector)
+            cpu.store(row, vector, stretch_1_forward(data, indices, indices_))
         cpu.close_row(row)
 
 
@@ -55,27 +46,117 @@ def stretch_1_forward_cuda(words: Any) -> None:
         first += cuda.block_count() * cuda.teams_per_block()
 
 
+@traced
+def stretch_1_backward(grad: Any, indices_: Any, indices: Any) -> Any:
+    return grad
+
+
+def stretch_1_backward_cpu(tile: int) -> None:
+    for number in range(cpu.row_count(tile)):
+        row = cpu.open_row(tile, number)
+        for vector in range(cpu.vector_count(row)):
+            grad, indices_, indices = cpu.load(row, vector)
+            cpu.store(row, vector, stretch_1_backward(grad, indices_, indices))
+        cpu.close_row(row)
+
+
+def stretch_1_backward_cuda(words: Any) -> None:
+    first = cuda.block() * cuda.teams_per_block()
+    while first < cuda.row_count(words):
+        row = cuda.open_row(words, first + cuda.team())
+        start = cuda.first_column(row)
+        while start < cuda.end_column(row, stretch_1_backward):
+            column = start + cuda.member()
+            results = cuda.apply(stretch_1_backward, cuda.load(row, stretch_1_backward, column))
+            cuda.store(row, stretch_1_backward, column, results)
+            start += cuda.team_size()
+        cuda.close_pass(row, stretch_1_backward)
+        first += cuda.block_count() * cuda.teams_per_block()
+
+
+@traced
+def stretch_1_tangent(data_dot: Any, indices: Any, indices_: Any) -> Any:
+    return data_dot
+
+
+def stretch_1_tangent_cpu(tile: int) -> None:
+    for number in range(cpu.row_count(tile)):
+        row = cpu.open_row(tile, number)
+        for vector in range(cpu.vector_count(row)):
+            data_dot, indices, indices_ = cpu.load(row, vector)
+            cpu.store(row, vector, stretch_1_tangent(data_dot, indices, indices_))
+        cpu.close_row(row)
+
+
+def stretch_1_tangent_cuda(words: Any) -> None:
+    first = cuda.block() * cuda.teams_per_block()
+    while first < cuda.row_count(words):
+        row = cuda.open_row(words, first + cuda.team())
+        start = cuda.first_column(row)
+        while start < cuda.end_column(row, stretch_1_forward):
+            column = start + cuda.member()
+            results = cuda.apply(stretch_1_forward, cuda.load(row, stretch_1_forward, column))
+            cuda.store(row, stretch_1_forward, column, results)
+            start += cuda.team_size()
+        cuda.close_pass(row, stretch_1_forward)
+        start = cuda.first_column(row)
+        while start < cuda.end_column(row, stretch_1_tangent):
+            column = start + cuda.member()
+            results = cuda.apply(stretch_1_tangent, cuda.load(row, stretch_1_tangent, column))
+            cuda.store(row, stretch_1_tangent, column, results)
+            start += cuda.team_size()
+        cuda.close_pass(row, stretch_1_tangent)
+        first += cuda.block_count() * cuda.teams_per_block()
+
+
+def stretch_1_gradient_of_data(grad: Any) -> Any:
+    return grad
+
+
 class Stretch1(Stretch):
     signature = Signature(
         "sparse_segment_mean",
         inputs=(
-            Input("values", kind="index", differentiable=False),
-            Input("indices", kind="index", differentiable=False),
+            Input("data", index="indices"),
+            Input("indices", kind="index"),
+            Input("indices_", kind="index"),
         ),
         attrs=(Attr("num_segments", "any"), Attr("check", "any")),
-        outputs=(Output(index="indices", count="num_segments"),),
+        outputs=(Output(index="indices_", count="num_segments"),),
         families=("float",),
     )
     kernels = Kernels(
         forward=(
             Pass(
                 stretch_1_forward,
-                reads=("values", "indices"),
+                reads=("data", "indices", "indices_"),
                 writes=(Write("out", reduce="sum"),),
                 cpu=stretch_1_forward_cpu,
                 cuda=stretch_1_forward_cuda,
             ),
         ),
+        backward=(
+            Pass(
+                stretch_1_backward,
+                reads=("out.grad", "indices_", "indices"),
+                writes=(Write("data.grad"),),
+                cpu=stretch_1_backward_cpu,
+                cuda=stretch_1_backward_cuda,
+            ),
+        ),
+        tangent=(
+            Pass(
+                stretch_1_tangent,
+                reads=("data.dot", "indices", "indices_"),
+                writes=(Write("out.dot", reduce="sum"),),
+                cpu=stretch_1_tangent_cpu,
+                cuda=stretch_1_tangent_cuda,
+            ),
+        ),
+        saved=("indices", "indices_"),
+        rules={
+            "data": Rule(stretch_1_gradient_of_data, ("out.grad",)),
+        },
     )
 
 
@@ -83,17 +164,16 @@ stretch_1 = Stretch1()
 
 
 @traced
-def stretch_2_forward(values: Any) -> Any:
-    times_exp2_value = times_exp2(0.5, -binary_exponent(values - 0.5))
-    return cast(times_exp2_value, "float32")
+def stretch_2_forward(values: Any, indices: Any) -> Any:
+    return filled_like(values, 1, "int64")
 
 
 def stretch_2_forward_cpu(tile: int) -> None:
     for number in range(cpu.row_count(tile)):
         row = cpu.open_row(tile, number)
         for vector in range(cpu.vector_count(row)):
-            (values,) = cpu.load(row, vector)
-            cpu.store(row, vector, stretch_2_forward(values))
+            values, indices = cpu.load(row, vector)
+            cpu.store(row, vector, stretch_2_forward(values, indices))
         cpu.close_row(row)
 
 
@@ -114,16 +194,20 @@ def stretch_2_forward_cuda(words: Any) -> None:
 class Stretch2(Stretch):
     signature = Signature(
         "sparse_segment_mean",
-        inputs=(Input("values", kind="index"),),
-        outputs=(Output(),),
+        inputs=(
+            Input("values", kind="index", differentiable=False),
+            Input("indices", kind="index", differentiable=False),
+        ),
+        attrs=(Attr("num_segments", "any"), Attr("check", "any")),
+        outputs=(Output(index="indices", count="num_segments"),),
         families=("float",),
     )
     kernels = Kernels(
         forward=(
             Pass(
                 stretch_2_forward,
-                reads=("values",),
-                writes=(Write("out"),),
+                reads=("values", "indices"),
+                writes=(Write("out", reduce="sum"),),
                 cpu=stretch_2_forward_cpu,
                 cuda=stretch_2_forward_cuda,
             ),
@@ -135,16 +219,16 @@ stretch_2 = Stretch2()
 
 
 @traced
-def stretch_3_forward(values: Any, values_2: Any, indices: Any, indices_: Any) -> Any:
-    return values * values_2
+def stretch_3_forward(values: Any, values_2: Any) -> Any:
+    return values / maximum(values_2, 1)
 
 
 def stretch_3_forward_cpu(tile: int) -> None:
     for number in range(cpu.row_count(tile)):
         row = cpu.open_row(tile, number)
         for vector in range(cpu.vector_count(row)):
-            values, values_2, indices, indices_ = cpu.load(row, vector)
-            cpu.store(row, vector, stretch_3_forward(values, values_2, indices, indices_))
+            values, values_2 = cpu.load(row, vector)
+            cpu.store(row, vector, stretch_3_forward(values, values_2))
         cpu.close_row(row)
 
 
@@ -163,16 +247,16 @@ def stretch_3_forward_cuda(words: Any) -> None:
 
 
 @traced
-def stretch_3_backward(grad: Any, values_2: Any, indices_: Any, indices: Any, values: Any) -> Any:
-    return times_slope(grad, values_2, False), times_slope(grad, values, False)
+def stretch_3_backward(grad: Any, values_2: Any) -> Any:
+    return over_slope(grad, maximum(values_2, 1))
 
 
 def stretch_3_backward_cpu(tile: int) -> None:
     for number in range(cpu.row_count(tile)):
         row = cpu.open_row(tile, number)
         for vector in range(cpu.vector_count(row)):
-            grad, values_2, indices_, indices, values = cpu.load(row, vector)
-            cpu.store(row, vector, stretch_3_backward(grad, values_2, indices_, indices, values))
+            grad, values_2 = cpu.load(row, vector)
+            cpu.store(row, vector, stretch_3_backward(grad, values_2))
         cpu.close_row(row)
 
 
@@ -191,23 +275,16 @@ def stretch_3_backward_cuda(words: Any) -> None:
 
 
 @traced
-def stretch_3_tangent(
-    values_2_dot: Any,
-    values: Any,
-    values_dot: Any,
-    values_2: Any,
-    indices: Any,
-    indices_: Any,
-) -> Any:
-    return times_slope(values_2_dot, values, False) + times_slope(values_dot, values_2, False)
+def stretch_3_tangent(values_dot: Any, values_2: Any) -> Any:
+    return over_slope(values_dot, maximum(values_2, 1))
 
 
 def stretch_3_tangent_cpu(tile: int) -> None:
     for number in range(cpu.row_count(tile)):
         row = cpu.open_row(tile, number)
         for vector in range(cpu.vector_count(row)):
-            values_2_dot, values, values_dot, values_2, indices, indices_ = cpu.load(row, vector)
-            cpu.store(row, vector, stretch_3_tangent(values_2_dot, values, values_dot, values_2, indices, indices_))
+            values_dot, values_2 = cpu.load(row, vector)
+            cpu.store(row, vector, stretch_3_tangent(values_dot, values_2))
         cpu.close_row(row)
 
 
@@ -233,32 +310,22 @@ def stretch_3_tangent_cuda(words: Any) -> None:
 
 
 def stretch_3_gradient_of_values(grad: Any, values_2: Any) -> Any:
-    return ops.times_slope(grad, values_2)
-
-
-def stretch_3_gradient_of_values_2(grad: Any, values: Any) -> Any:
-    return ops.times_slope(grad, values)
+    return ops.over_slope(grad, ops.maximum(values_2, 1))
 
 
 class Stretch3(Stretch):
     signature = Signature(
         "sparse_segment_mean",
-        inputs=(
-            Input("values"),
-            Input("values_2", index="indices"),
-            Input("indices", kind="index"),
-            Input("indices_", kind="index"),
-        ),
-        attrs=(Attr("num_segments", "any"), Attr("check", "any")),
-        outputs=(Output(index="indices_", count="num_segments"),),
+        inputs=(Input("values"), Input("values_2", kind="index")),
+        outputs=(Output(),),
         families=("float",),
     )
     kernels = Kernels(
         forward=(
             Pass(
                 stretch_3_forward,
-                reads=("values", "values_2", "indices", "indices_"),
-                writes=(Write("out", reduce="sum"),),
+                reads=("values", "values_2"),
+                writes=(Write("out"),),
                 cpu=stretch_3_forward_cpu,
                 cuda=stretch_3_forward_cuda,
             ),
@@ -266,11 +333,8 @@ class Stretch3(Stretch):
         backward=(
             Pass(
                 stretch_3_backward,
-                reads=("out.grad", "values_2", "indices_", "indices", "values"),
-                writes=(
-                    Write("values.grad", needs=("out.grad", "values_2", "indices_", "indices")),
-                    Write("values_2.grad", needs=("out.grad", "values", "indices_", "indices")),
-                ),
+                reads=("out.grad", "values_2"),
+                writes=(Write("values.grad"),),
                 cpu=stretch_3_backward_cpu,
                 cuda=stretch_3_backward_cuda,
             ),
@@ -278,16 +342,15 @@ class Stretch3(Stretch):
         tangent=(
             Pass(
                 stretch_3_tangent,
-                reads=("values_2.dot", "values", "values.dot", "values_2", "indices", "indices_"),
-                writes=(Write("out.dot", reduce="sum"),),
+                reads=("values.dot", "values_2"),
+                writes=(Write("out.dot"),),
                 cpu=stretch_3_tangent_cpu,
                 cuda=stretch_3_tangent_cuda,
             ),
         ),
-        saved=("values", "values_2", "indices", "indices_"),
+        saved=("values_2",),
         rules={
             "values": Rule(stretch_3_gradient_of_values, ("out.grad", "values_2")),
-            "values_2": Rule(stretch_3_gradient_of_values_2, ("out.grad", "values")),
         },
     )
 
@@ -295,285 +358,15 @@ class Stretch3(Stretch):
 stretch_3 = Stretch3()
 
 
-@traced
-def stretch_4_forward(values: Any, values_2: Any, values_3: Any) -> Any:
-    return values / (maximum(values_2, 1) * values_3)
-
-
-def stretch_4_forward_cpu(tile: int) -> None:
-    for number in range(cpu.row_count(tile)):
-        row = cpu.open_row(tile, number)
-        for vector in range(cpu.vector_count(row)):
-            values, values_2, values_3 = cpu.load(row, vector)
-            cpu.store(row, vector, stretch_4_forward(values, values_2, values_3))
-        cpu.close_row(row)
-
-
-def stretch_4_forward_cuda(words: Any) -> None:
-    first = cuda.block() * cuda.teams_per_block()
-    while first < cuda.row_count(words):
-        row = cuda.open_row(words, first + cuda.team())
-        start = cuda.first_column(row)
-        while start < cuda.end_column(row, stretch_4_forward):
-            column = start + cuda.member()
-            results = cuda.apply(stretch_4_forward, cuda.load(row, stretch_4_forward, column))
-            cuda.store(row, stretch_4_forward, column, results)
-            start += cuda.team_size()
-        cuda.close_pass(row, stretch_4_forward)
-        first += cuda.block_count() * cuda.teams_per_block()
-
-
-@traced
-def stretch_4_backward(grad: Any, values_2: Any, values_3: Any, out: Any) -> Any:
-    maximum_value = maximum(values_2, 1)
-    product = maximum_value * values_3
-    term = times_slope(times_slope(-grad, out / product, False), maximum_value, False)
-    return over_slope(grad, product), term
-
-
-def stretch_4_backward_cpu(tile: int) -> None:
-    for number in range(cpu.row_count(tile)):
-        row = cpu.open_row(tile, number)
-        for vector in range(cpu.vector_count(row)):
-            grad, values_2, values_3, out = cpu.load(row, vector)
-            cpu.store(row, vector, stretch_4_backward(grad, values_2, values_3, out))
-        cpu.close_row(row)
-
-
-def stretch_4_backward_cuda(words: Any) -> None:
-    first = cuda.block() * cuda.teams_per_block()
-    while first < cuda.row_count(words):
-        row = cuda.open_row(words, first + cuda.team())
-        start = cuda.first_column(row)
-        while start < cuda.end_column(row, stretch_4_backward):
-            column = start + cuda.member()
-            results = cuda.apply(stretch_4_backward, cuda.load(row, stretch_4_backward, column))
-            cuda.store(row, stretch_4_backward, column, results)
-            start += cuda.team_size()
-        cuda.close_pass(row, stretch_4_backward)
-        first += cuda.block_count() * cuda.teams_per_block()
-
-
-@traced
-def stretch_4_tangent(
-    values_3_dot: Any,
-    values_2: Any,
-    out: Any,
-    values_3: Any,
-    values_dot: Any,
-) -> Any:
-    maximum_value = maximum(values_2, 1)
-    term = times_slope(values_3_dot, maximum_value, False)
-    product = maximum_value * values_3
-    return -times_slope(term, out / product, False) + over_slope(values_dot, product)
-
-
-def stretch_4_tangent_cpu(tile: int) -> None:
-    for number in range(cpu.row_count(tile)):
-        row = cpu.open_row(tile, number)
-        for vector in range(cpu.vector_count(row)):
-            values_3_dot, values_2, out, values_3, values_dot = cpu.load(row, vector)
-            cpu.store(row, vector, stretch_4_tangent(values_3_dot, values_2, out, values_3, values_dot))
-        cpu.close_row(row)
-
-
-def stretch_4_tangent_cuda(words: Any) -> None:
-    first = cuda.block() * cuda.teams_per_block()
-    while first < cuda.row_count(words):
-        row = cuda.open_row(words, first + cuda.team())
-        start = cuda.first_column(row)
-        while start < cuda.end_column(row, stretch_4_forward):
-            column = start + cuda.member()
-            results = cuda.apply(stretch_4_forward, cuda.load(row, stretch_4_forward, column))
-            cuda.store(row, stretch_4_forward, column, results)
-            start += cuda.team_size()
-        cuda.close_pass(row, stretch_4_forward)
-        start = cuda.first_column(row)
-        while start < cuda.end_column(row, stretch_4_tangent):
-            column = start + cuda.member()
-            results = cuda.apply(stretch_4_tangent, cuda.load(row, stretch_4_tangent, column))
-            cuda.store(row, stretch_4_tangent, column, results)
-            start += cuda.team_size()
-        cuda.close_pass(row, stretch_4_tangent)
-        first += cuda.block_count() * cuda.teams_per_block()
-
-
-@traced
-def stretch_4_half_backward(grad: Any, values_2: Any, values_3: Any, values: Any) -> Any:
-    maximum_value = maximum(values_2, 1)
-    product = maximum_value * values_3
-    term = times_slope(-grad, values / product / product, False)
-    return over_slope(grad, product), times_slope(term, maximum_value, False)
-
-
-def stretch_4_half_backward_cpu(tile: int) -> None:
-    for number in range(cpu.row_count(tile)):
-        row = cpu.open_row(tile, number)
-        for vector in range(cpu.vector_count(row)):
-            grad, values_2, values_3, values = cpu.load(row, vector)
-            cpu.store(row, vector, stretch_4_half_backward(grad, values_2, values_3, values))
-        cpu.close_row(row)
-
-
-def stretch_4_half_backward_cuda(words: Any) -> None:
-    first = cuda.block() * cuda.teams_per_block()
-    while first < cuda.row_count(words):
-        row = cuda.open_row(words, first + cuda.team())
-        start = cuda.first_column(row)
-        while start < cuda.end_column(row, stretch_4_half_backward):
-            column = start + cuda.member()
-            results = cuda.apply(stretch_4_half_backward, cuda.load(row, stretch_4_half_backward, column))
-            cuda.store(row, stretch_4_half_backward, column, results)
-            start += cuda.team_size()
-        cuda.close_pass(row, stretch_4_half_backward)
-        first += cuda.block_count() * cuda.teams_per_block()
-
-
-@traced
-def stretch_4_half_tangent(
-    values_3_dot: Any,
-    values_2: Any,
-    values: Any,
-    values_3: Any,
-    values_dot: Any,
-) -> Any:
-    maximum_value = maximum(values_2, 1)
-    term = times_slope(values_3_dot, maximum_value, False)
-    product = maximum_value * values_3
-    term_2 = times_slope(term, values / product / product, False)
-    return -term_2 + over_slope(values_dot, product)
-
-
-def stretch_4_half_tangent_cpu(tile: int) -> None:
-    for number in range(cpu.row_count(tile)):
-        row = cpu.open_row(tile, number)
-        for vector in range(cpu.vector_count(row)):
-            values_3_dot, values_2, values, values_3, values_dot = cpu.load(row, vector)
-            cpu.store(row, vector, stretch_4_half_tangent(values_3_dot, values_2, values, values_3, values_dot))
-        cpu.close_row(row)
-
-
-def stretch_4_half_tangent_cuda(words: Any) -> None:
-    first = cuda.block() * cuda.teams_per_block()
-    while first < cuda.row_count(words):
-        row = cuda.open_row(words, first + cuda.team())
-        start = cuda.first_column(row)
-        while start < cuda.end_column(row, stretch_4_forward):
-            column = start + cuda.member()
-            results = cuda.apply(stretch_4_forward, cuda.load(row, stretch_4_forward, column))
-            cuda.store(row, stretch_4_forward, column, results)
-            start += cuda.team_size()
-        cuda.close_pass(row, stretch_4_forward)
-        start = cuda.first_column(row)
-        while start < cuda.end_column(row, stretch_4_half_tangent):
-            column = start + cuda.member()
-            results = cuda.apply(stretch_4_half_tangent, cuda.load(row, stretch_4_half_tangent, column))
-            cuda.store(row, stretch_4_half_tangent, column, results)
-            start += cuda.team_size()
-        cuda.close_pass(row, stretch_4_half_tangent)
-        first += cuda.block_count() * cuda.teams_per_block()
-
-
-def stretch_4_gradient_of_values(grad: Any, values_2: Any, values_3: Any) -> Any:
-    product = ops.multiply(ops.maximum(values_2, 1), values_3)
-    return ops.over_slope(grad, product)
-
-
-def stretch_4_gradient_of_values_3(grad: Any, values: Any, values_2: Any, values_3: Any) -> Any:
-    maximum_value = ops.maximum(values_2, 1)
-    product = ops.multiply(maximum_value, values_3)
-    ratio = ops.divide(ops.divide(values, product), product)
-    return ops.times_slope(ops.times_slope(ops.negative(grad), ratio), maximum_value)
-
-
-class Stretch4(Stretch):
-    signature = Signature(
-        "sparse_segment_mean",
-        inputs=(Input("values"), Input("values_2", kind="index"), Input("values_3")),
-        outputs=(Output(),),
-        families=("float",),
-    )
-    kernels = Kernels(
-        forward=(
-            Pass(
-                stretch_4_forward,
-                reads=("values", "values_2", "values_3"),
-                writes=(Write("out"),),
-                cpu=stretch_4_forward_cpu,
-                cuda=stretch_4_forward_cuda,
-            ),
-        ),
-        backward=(
-            Pass(
-                stretch_4_backward,
-                reads=("out.grad", "values_2", "values_3", "out"),
-                writes=(
-                    Write("values.grad", needs=("out.grad", "values_2", "values_3")),
-                    Write("values_3.grad"),
-                ),
-                cpu=stretch_4_backward_cpu,
-                cuda=stretch_4_backward_cuda,
-            ),
-        ),
-        tangent=(
-            Pass(
-                stretch_4_tangent,
-                reads=("values_3.dot", "values_2", "out", "values_3", "values.dot"),
-                writes=(Write("out.dot"),),
-                cpu=stretch_4_tangent_cpu,
-                cuda=stretch_4_tangent_cuda,
-            ),
-        ),
-        saved=("values_2", "values_3", "out"),
-        rules={
-            "values": Rule(stretch_4_gradient_of_values, ("out.grad", "values_2", "values_3")),
-            "values_3": Rule(stretch_4_gradient_of_values_3, ("out.grad", "values", "values_2", "values_3")),
-        },
-        halves=Halves(
-            backward=(
-                Pass(
-                    stretch_4_half_backward,
-                    reads=("out.grad", "values_2", "values_3", "values"),
-                    writes=(
-                        Write("values.grad", needs=("out.grad", "values_2", "values_3")),
-                        Write("values_3.grad"),
-                    ),
-                    cpu=stretch_4_half_backward_cpu,
-                    cuda=stretch_4_half_backward_cuda,
-                ),
-            ),
-            tangent=(
-                Pass(
-                    stretch_4_half_tangent,
-                    reads=("values_3.dot", "values_2", "values", "values_3", "values.dot"),
-                    writes=(Write("out.dot"),),
-                    cpu=stretch_4_half_tangent_cpu,
-                    cuda=stretch_4_half_tangent_cuda,
-                ),
-            ),
-            saved=("values", "values_2", "values_3"),
-            rules={
-                "values": Rule(stretch_4_gradient_of_values, ("out.grad", "values_2", "values_3")),
-                "values_3": Rule(stretch_4_gradient_of_values_3, ("out.grad", "values", "values_2", "values_3")),
-            },
-        ),
-    )
-
-
-stretch_4 = Stretch4()
-
-
 def forward(data: Any, indices: Any, segment_ids: Any, num_segments: Any, check: Any) -> Any:
-    gather_value = ops.gather(data, indices, check=check)
     sorted_ids_value = ops.sorted_ids(segment_ids)
     segment_count_value = host.segment_count(segment_ids, num_segments)
-    stretch_value = stretch_1(sorted_ids_value, sorted_ids_value, segment_count_value, check)
-    difference = host.subtract(host.rank(host.shape(gather_value)), host.rank(host.shape(sorted_ids_value)))
-    total = host.add(host.shape(stretch_value), host.multiply((1,), difference))
-    reshape_value = ops.reshape(stretch_value, shape=total)
-    stretch_value_2 = stretch_2(reshape_value)
-    stretch_value_3 = stretch_3(gather_value, stretch_value_2, sorted_ids_value, sorted_ids_value, segment_count_value, False)
-    return stretch_4(stretch_value_3, reshape_value, stretch_value_2)
+    stretch_value = stretch_1(data, indices, sorted_ids_value, segment_count_value, check)
+    shape_value = host.shape(stretch_value)
+    stretch_value_2 = stretch_2(sorted_ids_value, sorted_ids_value, host.size(shape_value, 0), False)
+    product = host.multiply((1,), host.subtract(host.rank(shape_value), 1))
+    total = host.add(host.shape(stretch_value_2), product)
+    return stretch_3(stretch_value, ops.reshape(stretch_value_2, shape=total))
 
 
 class SparseSegmentMeanOperation(CompositeOp):

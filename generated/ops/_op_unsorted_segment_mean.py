@@ -10,23 +10,12 @@ from opsmith import cpu, cuda, host
 from opsmith.annotations import Array, ArrayLike, Pullback
 from opsmith.composite import CompositeOp, Steps
 from opsmith.fused import Stretch
-from opsmith.program import Halves, Kernels, Pass, Rule, Write
-from opsmith.scalar import (
-    binary_exponent,
-    cast,
-    conj,
-    filled_like,
-    maximum,
-    over_slope,
-    real,
-    times_exp2,
-    times_slope,
-    traced,
-)
+from opsmith.program import Kernels, Pass, Rule, Write
+from opsmith.scalar import filled_like, maximum, over_slope, traced
 from opsmith.signature import Attr, Input, Output, Signature
 from opsmith.standard import ops
 
-DIGEST = "acfcea05f1f3bb2c"
+DIGEST = "e0b0dc10ebc8cdd3"
 
 
 @traced
@@ -85,17 +74,16 @@ stretch_1 = Stretch1()
 
 
 @traced
-def stretch_2_forward(values: Any) -> Any:
-    times_exp2_value = times_exp2(0.5, -binary_exponent(values - 0.5))
-    return cast(times_exp2_value, "float32")
+def stretch_2_forward(total: Any, values: Any) -> Any:
+    return total / maximum(values, 1)
 
 
 def stretch_2_forward_cpu(tile: int) -> None:
     for number in range(cpu.row_count(tile)):
         row = cpu.open_row(tile, number)
         for vector in range(cpu.vector_count(row)):
-            (values,) = cpu.load(row, vector)
-            cpu.store(row, vector, stretch_2_forward(values))
+            total, values = cpu.load(row, vector)
+            cpu.store(row, vector, stretch_2_forward(total, values))
         cpu.close_row(row)
 
 
@@ -113,10 +101,77 @@ def stretch_2_forward_cuda(words: Any) -> None:
         first += cuda.block_count() * cuda.teams_per_block()
 
 
+@traced
+def stretch_2_backward(grad: Any, values: Any) -> Any:
+    return over_slope(grad, maximum(values, 1))
+
+
+def stretch_2_backward_cpu(tile: int) -> None:
+    for number in range(cpu.row_count(tile)):
+        row = cpu.open_row(tile, number)
+        for vector in range(cpu.vector_count(row)):
+            grad, values = cpu.load(row, vector)
+            cpu.store(row, vector, stretch_2_backward(grad, values))
+        cpu.close_row(row)
+
+
+def stretch_2_backward_cuda(words: Any) -> None:
+    first = cuda.block() * cuda.teams_per_block()
+    while first < cuda.row_count(words):
+        row = cuda.open_row(words, first + cuda.team())
+        start = cuda.first_column(row)
+        while start < cuda.end_column(row, stretch_2_backward):
+            column = start + cuda.member()
+            results = cuda.apply(stretch_2_backward, cuda.load(row, stretch_2_backward, column))
+            cuda.store(row, stretch_2_backward, column, results)
+            start += cuda.team_size()
+        cuda.close_pass(row, stretch_2_backward)
+        first += cuda.block_count() * cuda.teams_per_block()
+
+
+@traced
+def stretch_2_tangent(total_dot: Any, values: Any) -> Any:
+    return over_slope(total_dot, maximum(values, 1))
+
+
+def stretch_2_tangent_cpu(tile: int) -> None:
+    for number in range(cpu.row_count(tile)):
+        row = cpu.open_row(tile, number)
+        for vector in range(cpu.vector_count(row)):
+            total_dot, values = cpu.load(row, vector)
+            cpu.store(row, vector, stretch_2_tangent(total_dot, values))
+        cpu.close_row(row)
+
+
+def stretch_2_tangent_cuda(words: Any) -> None:
+    first = cuda.block() * cuda.teams_per_block()
+    while first < cuda.row_count(words):
+        row = cuda.open_row(words, first + cuda.team())
+        start = cuda.first_column(row)
+        while start < cuda.end_column(row, stretch_2_forward):
+            column = start + cuda.member()
+            results = cuda.apply(stretch_2_forward, cuda.load(row, stretch_2_forward, column))
+            cuda.store(row, stretch_2_forward, column, results)
+            start += cuda.team_size()
+        cuda.close_pass(row, stretch_2_forward)
+        start = cuda.first_column(row)
+        while start < cuda.end_column(row, stretch_2_tangent):
+            column = start + cuda.member()
+            results = cuda.apply(stretch_2_tangent, cuda.load(row, stretch_2_tangent, column))
+            cuda.store(row, stretch_2_tangent, column, results)
+            start += cuda.team_size()
+        cuda.close_pass(row, stretch_2_tangent)
+        first += cuda.block_count() * cuda.teams_per_block()
+
+
+def stretch_2_gradient_of_total(grad: Any, values: Any) -> Any:
+    return ops.over_slope(grad, ops.maximum(values, 1))
+
+
 class Stretch2(Stretch):
     signature = Signature(
         "unsorted_segment_mean",
-        inputs=(Input("values", kind="index"),),
+        inputs=(Input("total"), Input("values", kind="index")),
         outputs=(Output(),),
         families=("float", "complex"),
     )
@@ -124,475 +179,54 @@ class Stretch2(Stretch):
         forward=(
             Pass(
                 stretch_2_forward,
-                reads=("values",),
+                reads=("total", "values"),
                 writes=(Write("out"),),
                 cpu=stretch_2_forward_cpu,
                 cuda=stretch_2_forward_cuda,
             ),
         ),
+        backward=(
+            Pass(
+                stretch_2_backward,
+                reads=("out.grad", "values"),
+                writes=(Write("total.grad"),),
+                cpu=stretch_2_backward_cpu,
+                cuda=stretch_2_backward_cuda,
+            ),
+        ),
+        tangent=(
+            Pass(
+                stretch_2_tangent,
+                reads=("total.dot", "values"),
+                writes=(Write("out.dot"),),
+                cpu=stretch_2_tangent_cpu,
+                cuda=stretch_2_tangent_cuda,
+            ),
+        ),
+        saved=("values",),
+        rules={
+            "total": Rule(stretch_2_gradient_of_total, ("out.grad", "values")),
+        },
     )
 
 
 stretch_2 = Stretch2()
 
 
-@traced
-def stretch_3_forward(data: Any, values: Any, segment_ids: Any, segment_ids_: Any) -> Any:
-    return data * values
-
-
-def stretch_3_forward_cpu(tile: int) -> None:
-    for number in range(cpu.row_count(tile)):
-        row = cpu.open_row(tile, number)
-        for vector in range(cpu.vector_count(row)):
-            data, values, segment_ids, segment_ids_ = cpu.load(row, vector)
-            cpu.store(row, vector, stretch_3_forward(data, values, segment_ids, segment_ids_))
-        cpu.close_row(row)
-
-
-def stretch_3_forward_cuda(words: Any) -> None:
-    first = cuda.block() * cuda.teams_per_block()
-    while first < cuda.row_count(words):
-        row = cuda.open_row(words, first + cuda.team())
-        start = cuda.first_column(row)
-        while start < cuda.end_column(row, stretch_3_forward):
-            column = start + cuda.member()
-            results = cuda.apply(stretch_3_forward, cuda.load(row, stretch_3_forward, column))
-            cuda.store(row, stretch_3_forward, column, results)
-            start += cuda.team_size()
-        cuda.close_pass(row, stretch_3_forward)
-        first += cuda.block_count() * cuda.teams_per_block()
-
-
-@traced
-def stretch_3_backward(
-    grad: Any,
-    values: Any,
-    segment_ids_: Any,
-    segment_ids: Any,
-    data: Any,
-) -> Any:
-    return times_slope(grad, values, False), real(times_slope(grad, conj(data), False))
-
-
-def stretch_3_backward_cpu(tile: int) -> None:
-    for number in range(cpu.row_count(tile)):
-        row = cpu.open_row(tile, number)
-        for vector in range(cpu.vector_count(row)):
-            grad, values, segment_ids_, segment_ids, data = cpu.load(row, vector)
-            cpu.store(row, vector, stretch_3_backward(grad, values, segment_ids_, segment_ids, data))
-        cpu.close_row(row)
-
-
-def stretch_3_backward_cuda(words: Any) -> None:
-    first = cuda.block() * cuda.teams_per_block()
-    while first < cuda.row_count(words):
-        row = cuda.open_row(words, first + cuda.team())
-        start = cuda.first_column(row)
-        while start < cuda.end_column(row, stretch_3_backward):
-            column = start + cuda.member()
-            results = cuda.apply(stretch_3_backward, cuda.load(row, stretch_3_backward, column))
-            cuda.store(row, stretch_3_backward, column, results)
-            start += cuda.team_size()
-        cuda.close_pass(row, stretch_3_backward)
-        first += cuda.block_count() * cuda.teams_per_block()
-
-
-@traced
-def stretch_3_tangent(
-    values_dot: Any,
-    data: Any,
-    data_dot: Any,
-    values: Any,
-    segment_ids: Any,
-    segment_ids_: Any,
-) -> Any:
-    return times_slope(values_dot, data, False) + times_slope(data_dot, values, False)
-
-
-def stretch_3_tangent_cpu(tile: int) -> None:
-    for number in range(cpu.row_count(tile)):
-        row = cpu.open_row(tile, number)
-        for vector in range(cpu.vector_count(row)):
-            values_dot, data, data_dot, values, segment_ids, segment_ids_ = cpu.load(row, vector)
-            cpu.store(row, vector, stretch_3_tangent(values_dot, data, data_dot, values, segment_ids, segment_ids_))
-        cpu.close_row(row)
-
-
-def stretch_3_tangent_cuda(words: Any) -> None:
-    first = cuda.block() * cuda.teams_per_block()
-    while first < cuda.row_count(words):
-        row = cuda.open_row(words, first + cuda.team())
-        start = cuda.first_column(row)
-        while start < cuda.end_column(row, stretch_3_forward):
-            column = start + cuda.member()
-            results = cuda.apply(stretch_3_forward, cuda.load(row, stretch_3_forward, column))
-            cuda.store(row, stretch_3_forward, column, results)
-            start += cuda.team_size()
-        cuda.close_pass(row, stretch_3_forward)
-        start = cuda.first_column(row)
-        while start < cuda.end_column(row, stretch_3_tangent):
-            column = start + cuda.member()
-            results = cuda.apply(stretch_3_tangent, cuda.load(row, stretch_3_tangent, column))
-            cuda.store(row, stretch_3_tangent, column, results)
-            start += cuda.team_size()
-        cuda.close_pass(row, stretch_3_tangent)
-        first += cuda.block_count() * cuda.teams_per_block()
-
-
-def stretch_3_gradient_of_data(grad: Any, values: Any) -> Any:
-    return ops.times_slope(grad, values)
-
-
-def stretch_3_gradient_of_values(grad: Any, data: Any) -> Any:
-    return ops.real(ops.times_slope(grad, ops.conj(data)))
-
-
-class Stretch3(Stretch):
-    signature = Signature(
-        "unsorted_segment_mean",
-        inputs=(
-            Input("data"),
-            Input("values", families=("float",), index="segment_ids"),
-            Input("segment_ids", kind="index"),
-            Input("segment_ids_", kind="index"),
-        ),
-        attrs=(Attr("num_segments", "any"), Attr("check", "any")),
-        outputs=(Output(index="segment_ids_", count="num_segments"),),
-        families=("float", "complex"),
-    )
-    kernels = Kernels(
-        forward=(
-            Pass(
-                stretch_3_forward,
-                reads=("data", "values", "segment_ids", "segment_ids_"),
-                writes=(Write("out", reduce="sum"),),
-                cpu=stretch_3_forward_cpu,
-                cuda=stretch_3_forward_cuda,
-            ),
-        ),
-        backward=(
-            Pass(
-                stretch_3_backward,
-                reads=("out.grad", "values", "segment_ids_", "segment_ids", "data"),
-                writes=(
-                    Write("data.grad", needs=("out.grad", "values", "segment_ids_", "segment_ids")),
-                    Write("values.grad", needs=("out.grad", "data", "segment_ids_", "segment_ids")),
-                ),
-                cpu=stretch_3_backward_cpu,
-                cuda=stretch_3_backward_cuda,
-            ),
-        ),
-        tangent=(
-            Pass(
-                stretch_3_tangent,
-                reads=("values.dot", "data", "data.dot", "values", "segment_ids", "segment_ids_"),
-                writes=(Write("out.dot", reduce="sum"),),
-                cpu=stretch_3_tangent_cpu,
-                cuda=stretch_3_tangent_cuda,
-            ),
-        ),
-        saved=("data", "values", "segment_ids", "segment_ids_"),
-        rules={
-            "data": Rule(stretch_3_gradient_of_data, ("out.grad", "values")),
-            "values": Rule(stretch_3_gradient_of_values, ("out.grad", "data")),
-        },
-    )
-
-
-stretch_3 = Stretch3()
-
-
-@traced
-def stretch_4_forward(values: Any, values_2: Any, values_3: Any) -> Any:
-    return values / (maximum(values_2, 1) * values_3)
-
-
-def stretch_4_forward_cpu(tile: int) -> None:
-    for number in range(cpu.row_count(tile)):
-        row = cpu.open_row(tile, number)
-        for vector in range(cpu.vector_count(row)):
-            values, values_2, values_3 = cpu.load(row, vector)
-            cpu.store(row, vector, stretch_4_forward(values, values_2, values_3))
-        cpu.close_row(row)
-
-
-def stretch_4_forward_cuda(words: Any) -> None:
-    first = cuda.block() * cuda.teams_per_block()
-    while first < cuda.row_count(words):
-        row = cuda.open_row(words, first + cuda.team())
-        start = cuda.first_column(row)
-        while start < cuda.end_column(row, stretch_4_forward):
-            column = start + cuda.member()
-            results = cuda.apply(stretch_4_forward, cuda.load(row, stretch_4_forward, column))
-            cuda.store(row, stretch_4_forward, column, results)
-            start += cuda.team_size()
-        cuda.close_pass(row, stretch_4_forward)
-        first += cuda.block_count() * cuda.teams_per_block()
-
-
-@traced
-def stretch_4_backward(grad: Any, values_2: Any, values_3: Any, out: Any) -> Any:
-    maximum_value = maximum(values_2, 1)
-    product = maximum_value * values_3
-    term = times_slope(-grad, conj(out / product), False)
-    term_2 = times_slope(real(term), maximum_value, False)
-    return over_slope(grad, product), term_2
-
-
-def stretch_4_backward_cpu(tile: int) -> None:
-    for number in range(cpu.row_count(tile)):
-        row = cpu.open_row(tile, number)
-        for vector in range(cpu.vector_count(row)):
-            grad, values_2, values_3, out = cpu.load(row, vector)
-            cpu.store(row, vector, stretch_4_backward(grad, values_2, values_3, out))
-        cpu.close_row(row)
-
-
-def stretch_4_backward_cuda(words: Any) -> None:
-    first = cuda.block() * cuda.teams_per_block()
-    while first < cuda.row_count(words):
-        row = cuda.open_row(words, first + cuda.team())
-        start = cuda.first_column(row)
-        while start < cuda.end_column(row, stretch_4_backward):
-            column = start + cuda.member()
-            results = cuda.apply(stretch_4_backward, cuda.load(row, stretch_4_backward, column))
-            cuda.store(row, stretch_4_backward, column, results)
-            start += cuda.team_size()
-        cuda.close_pass(row, stretch_4_backward)
-        first += cuda.block_count() * cuda.teams_per_block()
-
-
-@traced
-def stretch_4_tangent(
-    values_3_dot: Any,
-    values_2: Any,
-    out: Any,
-    values_3: Any,
-    values_dot: Any,
-) -> Any:
-    maximum_value = maximum(values_2, 1)
-    term = times_slope(values_3_dot, maximum_value, False)
-    product = maximum_value * values_3
-    return -times_slope(term, out / product, False) + over_slope(values_dot, product)
-
-
-def stretch_4_tangent_cpu(tile: int) -> None:
-    for number in range(cpu.row_count(tile)):
-        row = cpu.open_row(tile, number)
-        for vector in range(cpu.vector_count(row)):
-            values_3_dot, values_2, out, values_3, values_dot = cpu.load(row, vector)
-            cpu.store(row, vector, stretch_4_tangent(values_3_dot, values_2, out, values_3, values_dot))
-        cpu.close_row(row)
-
-
-def stretch_4_tangent_cuda(words: Any) -> None:
-    first = cuda.block() * cuda.teams_per_block()
-    while first < cuda.row_count(words):
-        row = cuda.open_row(words, first + cuda.team())
-        start = cuda.first_column(row)
-        while start < cuda.end_column(row, stretch_4_forward):
-            column = start + cuda.member()
-            results = cuda.apply(stretch_4_forward, cuda.load(row, stretch_4_forward, column))
-            cuda.store(row, stretch_4_forward, column, results)
-            start += cuda.team_size()
-        cuda.close_pass(row, stretch_4_forward)
-        start = cuda.first_column(row)
-        while start < cuda.end_column(row, stretch_4_tangent):
-            column = start + cuda.member()
-            results = cuda.apply(stretch_4_tangent, cuda.load(row, stretch_4_tangent, column))
-            cuda.store(row, stretch_4_tangent, column, results)
-            start += cuda.team_size()
-        cuda.close_pass(row, stretch_4_tangent)
-        first += cuda.block_count() * cuda.teams_per_block()
-
-
-@traced
-def stretch_4_half_backward(grad: Any, values_2: Any, values_3: Any, values: Any) -> Any:
-    maximum_value = maximum(values_2, 1)
-    product = maximum_value * values_3
-    term = times_slope(-grad, conj(values / product / product), False)
-    term_2 = times_slope(real(term), maximum_value, False)
-    return over_slope(grad, product), term_2
-
-
-def stretch_4_half_backward_cpu(tile: int) -> None:
-    for number in range(cpu.row_count(tile)):
-        row = cpu.open_row(tile, number)
-        for vector in range(cpu.vector_count(row)):
-            grad, values_2, values_3, values = cpu.load(row, vector)
-            cpu.store(row, vector, stretch_4_half_backward(grad, values_2, values_3, values))
-        cpu.close_row(row)
-
-
-def stretch_4_half_backward_cuda(words: Any) -> None:
-    first = cuda.block() * cuda.teams_per_block()
-    while first < cuda.row_count(words):
-        row = cuda.open_row(words, first + cuda.team())
-        start = cuda.first_column(row)
-        while start < cuda.end_column(row, stretch_4_half_backward):
-            column = start + cuda.member()
-            results = cuda.apply(stretch_4_half_backward, cuda.load(row, stretch_4_half_backward, column))
-            cuda.store(row, stretch_4_half_backward, column, results)
-            start += cuda.team_size()
-        cuda.close_pass(row, stretch_4_half_backward)
-        first += cuda.block_count() * cuda.teams_per_block()
-
-
-@traced
-def stretch_4_half_tangent(
-    values_3_dot: Any,
-    values_2: Any,
-    values: Any,
-    values_3: Any,
-    values_dot: Any,
-) -> Any:
-    maximum_value = maximum(values_2, 1)
-    term = times_slope(values_3_dot, maximum_value, False)
-    product = maximum_value * values_3
-    term_2 = times_slope(term, values / product / product, False)
-    return -term_2 + over_slope(values_dot, product)
-
-
-def stretch_4_half_tangent_cpu(tile: int) -> None:
-    for number in range(cpu.row_count(tile)):
-        row = cpu.open_row(tile, number)
-        for vector in range(cpu.vector_count(row)):
-            values_3_dot, values_2, values, values_3, values_dot = cpu.load(row, vector)
-            cpu.store(row, vector, stretch_4_half_tangent(values_3_dot, values_2, values, values_3, values_dot))
-        cpu.close_row(row)
-
-
-def stretch_4_half_tangent_cuda(words: Any) -> None:
-    first = cuda.block() * cuda.teams_per_block()
-    while first < cuda.row_count(words):
-        row = cuda.open_row(words, first + cuda.team())
-        start = cuda.first_column(row)
-        while start < cuda.end_column(row, stretch_4_forward):
-            column = start + cuda.member()
-            results = cuda.apply(stretch_4_forward, cuda.load(row, stretch_4_forward, column))
-            cuda.store(row, stretch_4_forward, column, results)
-            start += cuda.team_size()
-        cuda.close_pass(row, stretch_4_forward)
-        start = cuda.first_column(row)
-        while start < cuda.end_column(row, stretch_4_half_tangent):
-            column = start + cuda.member()
-            results = cuda.apply(stretch_4_half_tangent, cuda.load(row, stretch_4_half_tangent, column))
-            cuda.store(row, stretch_4_half_tangent, column, results)
-            start += cuda.team_size()
-        cuda.close_pass(row, stretch_4_half_tangent)
-        first += cuda.block_count() * cuda.teams_per_block()
-
-
-def stretch_4_gradient_of_values(grad: Any, values_2: Any, values_3: Any) -> Any:
-    product = ops.multiply(ops.maximum(values_2, 1), values_3)
-    return ops.over_slope(grad, product)
-
-
-def stretch_4_gradient_of_values_3(grad: Any, values: Any, values_2: Any, values_3: Any) -> Any:
-    maximum_value = ops.maximum(values_2, 1)
-    product = ops.multiply(maximum_value, values_3)
-    ratio = ops.divide(ops.divide(values, product), product)
-    term = ops.times_slope(ops.negative(grad), ops.conj(ratio))
-    return ops.times_slope(ops.real(term), maximum_value)
-
-
-class Stretch4(Stretch):
-    signature = Signature(
-        "unsorted_segment_mean",
-        inputs=(
-            Input("values"),
-            Input("values_2", kind="index"),
-            Input("values_3", families=("float",)),
-        ),
-        outputs=(Output(),),
-        families=("float", "complex"),
-    )
-    kernels = Kernels(
-        forward=(
-            Pass(
-                stretch_4_forward,
-                reads=("values", "values_2", "values_3"),
-                writes=(Write("out"),),
-                cpu=stretch_4_forward_cpu,
-                cuda=stretch_4_forward_cuda,
-            ),
-        ),
-        backward=(
-            Pass(
-                stretch_4_backward,
-                reads=("out.grad", "values_2", "values_3", "out"),
-                writes=(
-                    Write("values.grad", needs=("out.grad", "values_2", "values_3")),
-                    Write("values_3.grad"),
-                ),
-                cpu=stretch_4_backward_cpu,
-                cuda=stretch_4_backward_cuda,
-            ),
-        ),
-        tangent=(
-            Pass(
-                stretch_4_tangent,
-                reads=("values_3.dot", "values_2", "out", "values_3", "values.dot"),
-                writes=(Write("out.dot"),),
-                cpu=stretch_4_tangent_cpu,
-                cuda=stretch_4_tangent_cuda,
-            ),
-        ),
-        saved=("values_2", "values_3", "out"),
-        rules={
-            "values": Rule(stretch_4_gradient_of_values, ("out.grad", "values_2", "values_3")),
-            "values_3": Rule(stretch_4_gradient_of_values_3, ("out.grad", "values", "values_2", "values_3")),
-        },
-        halves=Halves(
-            backward=(
-                Pass(
-                    stretch_4_half_backward,
-                    reads=("out.grad", "values_2", "values_3", "values"),
-                    writes=(
-                        Write("values.grad", needs=("out.grad", "values_2", "values_3")),
-                        Write("values_3.grad"),
-                    ),
-                    cpu=stretch_4_half_backward_cpu,
-                    cuda=stretch_4_half_backward_cuda,
-                ),
-            ),
-            tangent=(
-                Pass(
-                    stretch_4_half_tangent,
-                    reads=("values_3.dot", "values_2", "values", "values_3", "values.dot"),
-                    writes=(Write("out.dot"),),
-                    cpu=stretch_4_half_tangent_cpu,
-                    cuda=stretch_4_half_tangent_cuda,
-                ),
-            ),
-            saved=("values", "values_2", "values_3"),
-            rules={
-                "values": Rule(stretch_4_gradient_of_values, ("out.grad", "values_2", "values_3")),
-                "values_3": Rule(stretch_4_gradient_of_values_3, ("out.grad", "values", "values_2", "values_3")),
-            },
-        ),
-    )
-
-
-stretch_4 = Stretch4()
-
-
 def forward(data: Any, segment_ids: Any, num_segments: Any, check: Any) -> Any:
-    stretch_value = stretch_1(segment_ids, segment_ids, num_segments, check)
-    difference = host.subtract(host.rank(host.shape(data)), host.rank(host.shape(segment_ids)))
-    total = host.add(host.shape(stretch_value), host.multiply((1,), difference))
-    reshape_value = ops.reshape(stretch_value, shape=total)
-    stretch_value_2 = stretch_2(reshape_value)
-    stretch_value_3 = stretch_3(data, stretch_value_2, segment_ids, segment_ids, num_segments, False)
-    return stretch_4(stretch_value_3, reshape_value, stretch_value_2)
+    unsorted_segment_sum_value = ops.unsorted_segment_sum(data, segment_ids, num_segments=num_segments, check=check)
+    shape_value = host.shape(unsorted_segment_sum_value)
+    stretch_value = stretch_1(segment_ids, segment_ids, host.size(shape_value, 0), False)
+    product = host.multiply((1,), host.subtract(host.rank(shape_value), 1))
+    reshape_value = ops.reshape(stretch_value, shape=host.add(host.shape(stretch_value), product))
+    return stretch_2(unsorted_segment_sum_value, reshape_value)
 
 
 class UnsortedSegmentMeanOperation(CompositeOp):
     """The mean of the rows that share each id, or 0 where there are none.
 
-        total, count, shrink = shrunk_segment_sum(data, segment_ids, num_segments)
-        out = total / (maximum(count, 1) * shrink)
+        total = unsorted_segment_sum(data, segment_ids, num_segments)
+        out = total / maximum(segment_sizes(segment_ids, total), 1)
     """
 
     signature = Signature(

@@ -35,7 +35,7 @@ from opsmith.scalar import (
 from opsmith.signature import Attr, Input, Output, Signature
 from opsmith.standard import ops
 
-DIGEST = "cd3d9da5e7ea33c7"
+DIGEST = "985ca878f68eeb35"
 
 
 @traced
@@ -346,7 +346,7 @@ def stretch_3_gradient_of_values(plain: Any, grad: Any, values: Any) -> Any:
 class Stretch3(Stretch):
     signature = Signature(
         "unsorted_segment_prod",
-        inputs=(Input("plain"), Input("values")),
+        inputs=(Input("plain", stays_real=True), Input("values", stays_real=True)),
         outputs=(Output(),),
         families=("int", "float", "complex"),
     )
@@ -638,7 +638,11 @@ def stretch_5_gradient_of_values_2(grad: Any) -> Any:
 class Stretch5(Stretch):
     signature = Signature(
         "unsorted_segment_prod",
-        inputs=(Input("plain"), Input("values", families=("float",)), Input("values_2")),
+        inputs=(
+            Input("plain", stays_real=True),
+            Input("values", stays_real=True),
+            Input("values_2", stays_real=True),
+        ),
         outputs=(Output(),),
         families=("int", "float", "complex"),
     )
@@ -1701,23 +1705,23 @@ class Stretch11(Stretch):
     signature = Signature(
         "unsorted_segment_prod",
         inputs=(
-            Input("cotangent", index="segment_ids"),
+            Input("cotangent", index="segment_ids", stays_real=True),
             Input("segment_ids", kind="index"),
-            Input("factor"),
-            Input("significand", index="segment_ids_"),
+            Input("factor", stays_real=True),
+            Input("significand", index="segment_ids_", stays_real=True),
             Input("segment_ids_", kind="index"),
-            Input("exponent", families=("float",), index="segment_ids__"),
+            Input("exponent", index="segment_ids__", stays_real=True),
             Input("segment_ids__", kind="index"),
-            Input("data"),
-            Input("values", families=("bool", "int", "float"), index="segment_ids___"),
+            Input("data", stays_real=True),
+            Input("values", index="segment_ids___", stays_real=True),
             Input("segment_ids___", kind="index"),
-            Input("values_2", index="segment_ids____"),
+            Input("values_2", index="segment_ids____", stays_real=True),
             Input("segment_ids____", kind="index"),
-            Input("values_3", index="segment_ids_____"),
+            Input("values_3", index="segment_ids_____", stays_real=True),
             Input("segment_ids_____", kind="index"),
-            Input("values_4", families=("bool", "int", "float"), index="segment_ids______"),
+            Input("values_4", index="segment_ids______", stays_real=True),
             Input("segment_ids______", kind="index"),
-            Input("values_5", index="segment_ids_______"),
+            Input("values_5", index="segment_ids_______", stays_real=True),
             Input("segment_ids_______", kind="index"),
         ),
         attrs=(Attr("check", "any"),),

@@ -13,21 +13,16 @@ EXAMPLES = [
     ),
 ]
 CASES = [
-    Case(
-        {"data": Uniform((9, 3), -3, 3), "segment_ids": Indices((9,), 3, ascending=True)},
-        precision="float32",
-    ),
+    Case({"data": Uniform((9, 3), -3, 3), "segment_ids": Indices((9,), 3, ascending=True)}),
     Case(
         {"data": Uniform((9, 3), -3, 3), "segment_ids": Indices((9,), 3, ascending=True)},
         attrs={"num_segments": 4},
-        precision="float32",
     ),
     Case(
         {"data": Uniform((9, 3), -3, 3), "segment_ids": Indices((9,), 3, ascending=True)},
         attrs={"num_segments": 7},
-        precision="float32",
     ),
-    Case({"data": Uniform((3, 2), -3, 3), "segment_ids": [0, 0, 2]}, precision="float32"),
+    Case({"data": Uniform((3, 2), -3, 3), "segment_ids": [0, 0, 2]}),
 ]
 FAMILIES = ["float", "complex"]
 

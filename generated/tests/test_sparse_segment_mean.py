@@ -19,7 +19,6 @@ CASES = [
             "indices": Indices((9,), 3),
             "segment_ids": Indices((9,), 3, ascending=True),
         },
-        precision="float32",
     ),
     Case(
         {
@@ -28,7 +27,6 @@ CASES = [
             "segment_ids": Indices((9,), 3, ascending=True),
         },
         attrs={"num_segments": 4},
-        precision="float32",
     ),
     Case(
         {
@@ -37,12 +35,8 @@ CASES = [
             "segment_ids": Indices((9,), 3, ascending=True),
         },
         attrs={"num_segments": 7},
-        precision="float32",
     ),
-    Case(
-        {"data": Uniform((3, 2), -3, 3), "indices": [2, 0, 2], "segment_ids": [0, 0, 2]},
-        precision="float32",
-    ),
+    Case({"data": Uniform((3, 2), -3, 3), "indices": [2, 0, 2], "segment_ids": [0, 0, 2]}),
 ]
 FAMILIES = ["float"]
 

@@ -18,33 +18,24 @@ CASES = [
     Case(
         {"data": Uniform((9, 3), -3, 3), "segment_ids": Indices((9,), 3)},
         attrs={"num_segments": 3},
-        precision="float32",
     ),
     Case(
         {"data": Uniform((9, 3), -3, 3), "segment_ids": Indices((9,), 3)},
         attrs={"num_segments": 4},
-        precision="float32",
     ),
     Case(
         {"data": Uniform((9, 3), -3, 3), "segment_ids": Indices((9,), 3)},
         attrs={"num_segments": 7},
-        precision="float32",
     ),
     Case(
         {"data": Uniform((3, 4, 2), -3, 3), "segment_ids": Indices((3, 4), 3)},
         attrs={"num_segments": 3},
-        precision="float32",
     ),
     Case(
         {"data": Uniform((9, 3), -3, 3), "segment_ids": Indices((9,), 3, lowest=-1)},
         attrs={"num_segments": 3},
-        precision="float32",
     ),
-    Case(
-        {"data": Uniform((3,), -3, 3), "segment_ids": [2, -1, 2]},
-        attrs={"num_segments": 3},
-        precision="float32",
-    ),
+    Case({"data": Uniform((3,), -3, 3), "segment_ids": [2, -1, 2]}, attrs={"num_segments": 3}),
 ]
 FAMILIES = ["float", "complex"]
 

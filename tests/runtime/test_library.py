@@ -4,6 +4,7 @@ import ml_dtypes
 import numpy as np
 import pytest
 import torch
+from authoring import assert_gradients, package_of
 from numpy.testing import assert_allclose, assert_array_equal
 
 from opsmith import grad, ops
@@ -309,3 +310,16 @@ M = np.ones((2, 3))
 def test_bad_arguments(call, message):
     with pytest.raises((TypeError, ValueError), match=message):
         call()
+
+
+@pytest.mark.parametrize("dtypes", ["[float]", "[float, complex]"])
+def test_a_real_value_stays_real_beside_a_spectrum(dtypes):
+    op = package_of(f"""
+        mixed:
+          inputs: [x]
+          dtypes: {dtypes}
+          forward: x * abs(fft(x)) + maximum(real(x), real(fft(x)))
+    """).mixed
+    x = np.random.default_rng(0).normal(size=(2, 5))
+    assert op(np.float32(x)).dtype == np.float32
+    assert_gradients(op, lambda x: x * abs(np.fft.fft(x)) + np.maximum(x, np.fft.fft(x).real), x)

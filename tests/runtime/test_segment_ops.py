@@ -29,6 +29,16 @@ clipped_mean:
   attrs: {num_segments: {type: int}}
   forward: unsorted_segment_mean(gather(clip(table, -1, 1), source), target, num_segments)
 
+centred:
+  inputs: {x: {shape: [N]}, group: {dtype: index, shape: [N]}}
+  forward: x - unsorted_segment_mean(x, group, N)[group]
+  gradient:
+    x: grad - unsorted_segment_mean(grad, group, N)[group]
+
+at_product:
+  inputs: {x: {shape: [N]}, factors: {dtype: index, shape: [B, 2]}}
+  forward: x[prod(factors, axis=1) % N] * prod(factors, axis=1)
+
 edge_distance:
   inputs:
     points: {shape: [N, D]}
@@ -130,22 +140,41 @@ def test_formulas_fuse_around_gathers_and_sums(own, edges, nodes, width):
     )
 
 
-def test_a_fused_neighbour_sum_builds_no_array_of_edges_times_width(own):
-    edges, table = 200_000, np.ones((1000, 64), "float32")
-    arrays = [table, np.ones(edges, "float32"), np.arange(edges) % 1000, np.arange(edges) // 200]
-    own.neighbour_sum.vjp(*arrays, 1000)[1](table)
+@pytest.mark.parametrize(
+    ("name", "slope"),
+    [("neighbour_sum", 256), ("sparse_segment_mean", 1), ("sparse_segment_sqrt_n", 16)],
+)
+def test_a_sum_over_neighbours_builds_no_array_of_edges_times_width(own, name, slope):
+    edges, table = 256_000, np.ones((1000, 64), "float32")
+    arrays = [table, np.arange(edges) % 1000, np.arange(edges) // 256]
+    op = getattr(own if name == "neighbour_sum" else ops, name)
+    if name == "neighbour_sum":
+        arrays.insert(1, np.ones(edges, "float32"))
+    op.vjp(*arrays, 1000)[1](table)
     opsmith.release_memory()
     tracemalloc.start()
-    gradients = own.neighbour_sum.vjp(*arrays, 1000)[1](table)
+    gradients = op.vjp(*arrays, 1000)[1](table)
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
-    assert (gradients[0] == 200).all()
+    assert (gradients[0] == slope).all()
     assert peak < edges * table[0].nbytes / 4
 
 
 def test_a_step_whose_shape_is_read_may_follow_a_call(own):
     found = own.clipped_mean(np.array([0.5, 7.0]), [0, 1, 1], [0, 0, 1], 2)
     np.testing.assert_array_equal(found, [0.75, 1])
+
+
+def test_a_gradient_can_take_a_segment_mean_of_its_cotangent(own):
+    x, group = np.array([1.0, 5.0, 3.0]), np.array([0, 1, 0])
+    value, pullback = own.centred.vjp(x, group)
+    for found in (value, pullback(x)[0], own.centred.jvp((x, group), (x, None))[1]):
+        np.testing.assert_array_equal(found, [-1, 0, 1])
+
+
+def test_a_product_of_indices_is_an_index(own):
+    found = own.at_product(np.float32([1, 2, 3, 4]), [[2, 3], [1, 1]])
+    np.testing.assert_array_equal(found, np.float32([18, 2]), strict=True)
 
 
 def test_declared_shapes_must_agree(own):
