@@ -74,6 +74,19 @@ moments:
     - {x: [[1, 3], [2, 2]], axis: 1, mean: [2, 2], variance: [1, 0]}
   see_also: {torch: torch.var_mean, tensorflow: tf.nn.moments, tfjs: tf.moments}
 
+# No standard op calls this, but users' stored definitions may.
+norm_scale:
+  doc: A power of two to divide a row by so that its squares stay in range. For most rows that is 1.
+  internal: true
+  inputs: [x]
+  attrs: {axis: -1}
+  dtypes: [float, complex]
+  let:
+    peak: reduce_max(maximum(abs(real(x)), abs(imag(x))) if is_complex(x) else abs(real(x)))
+  forward: exp2(ceil(log2(peak)) - (peak > 1)) if 0 < peak < 1e-9 or 1e9 < peak < inf else 1
+  examples:
+    - {x: [[3, 4], [1e-12, 0]], out: [1, 1.8189894035458565e-12]}
+
 squared_modulus:
   doc: "`abs(x) ** 2`, without the root."
   internal: true

@@ -548,6 +548,7 @@ _DIGESTS = {
     "ndtr": "e9eae75ee404057a",
     "ndtri": "dae1f8b40c012430",
     "negative": "3a04f39274907e5f",
+    "norm_scale": "4eba389d51e1d7da",
     "normal_pdf": "8a8c18e8eae7e5d6",
     "normalize_moments": "02af7f41ba4b85ee",
     "not_equal": "bcdeef07bec3520a",

@@ -59,10 +59,10 @@ def test_repeated_calls_leak_nothing(call, count):
 )
 def test_ever_new_shapes_and_attrs_leak_nothing(call, monkeypatch):
     monkeypatch.setattr(memo, "MAX_ENTRIES", 1)
-    for number in range(50):
+    for number in range(300):  # Enough to fill the cache of plans' constants.
         call(number)
     before, kernels = blocks_in_use(), len(jit._loaded)
-    for number in range(50, 550):
+    for number in range(300, 800):
         call(number)
     assert blocks_in_use() - before < 200
     assert len(jit._loaded) == kernels
