@@ -187,7 +187,7 @@ def test_xarray_around_dask_stays_lazy():
         (lambda: ops.multiply(SERIES, X.T), r"multiply.* \(4, 3\)"),
         (lambda: ops.sum(MIXED), "pd.NA has no value"),
         (lambda: ops.exp.vjp(MIXED["c"]), "NumPy dtypes"),
-        (lambda: ops.exp(pd.Series(["a"])), "not plain numbers"),
+        (lambda: ops.exp(pd.Series(["a"], dtype="string")), "not plain numbers"),
         (lambda: ops.exp(pd.NA), "not an array of numbers"),
         (lambda: ops.exp(SERIES, out=np.empty(3)), "out= works on"),
         (lambda: ops.softmax.vjp(X)[1](FIELD), "is from xarray"),
