@@ -121,6 +121,7 @@ def test_a_graph_of_steps_gives_the_right_gradient_or_raises():
 
 
 @pytest.mark.filterwarnings("ignore::DeprecationWarning")
+@pytest.mark.skipif(not hasattr(torch.jit, "trace"), reason="this PyTorch has dropped it")
 def test_jit_trace_does_not_freeze_results():
     traced = torch.jit.trace(Model(), (draw(4, 3), draw(3)))
     assert_close(traced(draw(5, 3), -draw(3)), Model()(draw(5, 3), -draw(3)))
