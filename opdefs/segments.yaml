@@ -84,9 +84,15 @@ unsorted_segment_prod:
     power: binary_exponent(abs(factor))
     plain: unsorted_segment_prod(factor, segment_ids, num_segments)
     strays: range_scale(abs(plain)) != 1
-    moderate: unsorted_segment_prod(times_exp2(factor, -power), segment_ids, num_segments) if strays else plain
+    near_one: times_exp2(factor, -power)
+    # Hundreds of factors near 1 can still leave the range, so then their logarithms are added.
+    logarithms: unsorted_segment_sum(log2(abs(near_one)), segment_ids, num_segments)
+    logarithm: logarithms if strays and abs(logarithms) > 100 else 0
+    rest: unsorted_segment_prod(near_one if gather(logarithm, segment_ids) == 0 else sign(near_one), segment_ids, num_segments)
+    moderate: rest * exp2(logarithm - round(logarithm)) if strays else plain
     significand: times_exp2(moderate, -binary_exponent(abs(moderate)))
-    exponent: (unsorted_segment_sum(power, segment_ids, num_segments) if strays else 0) + binary_exponent(abs(moderate))
+    powers: unsorted_segment_sum(power, segment_ids, num_segments) + round(logarithm) if strays else 0
+    exponent: powers + binary_exponent(abs(moderate))
     zeros: >
       other_zeros(
         data,

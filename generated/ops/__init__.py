@@ -659,7 +659,7 @@ _DIGESTS = {
     "unsorted_segment_max": "23b1b4078c39a8b7",
     "unsorted_segment_mean": "e0b0dc10ebc8cdd3",
     "unsorted_segment_min": "912b6df362b4a784",
-    "unsorted_segment_prod": "985ca878f68eeb35",
+    "unsorted_segment_prod": "0ad39f137b124a0e",
     "unsorted_segment_softmax": "32ebad5e88d48a84",
     "unsorted_segment_sqrt_n": "1c29e52935945c3b",
     "unsorted_segment_sum": "40102a1959f0736e",

@@ -15,10 +15,13 @@ from opsmith.program import Kernels, Pass, Rule, Write
 from opsmith.scalar import (
     abs,
     binary_exponent,
+    complex,
     conj,
+    exp2,
     imag,
     inexact,
     is_complex,
+    log2,
     logical_and,
     logical_not,
     logical_or,
@@ -27,6 +30,8 @@ from opsmith.scalar import (
     over_slope,
     range_scale,
     real,
+    round,
+    sign,
     times_exp2,
     times_slope,
     traced,
@@ -35,7 +40,7 @@ from opsmith.scalar import (
 from opsmith.signature import Attr, Input, Output, Signature
 from opsmith.standard import ops
 
-DIGEST = "985ca878f68eeb35"
+DIGEST = "0ad39f137b124a0e"
 
 
 @traced
@@ -91,16 +96,17 @@ stretch_1 = Stretch1()
 
 
 @traced
-def stretch_2_forward(factor: Any) -> Any:
-    return times_exp2(factor, -binary_exponent(abs(factor)))
+def stretch_2_forward(factor: Any, segment_ids: Any) -> Any:
+    near_one = times_exp2(factor, -binary_exponent(abs(factor)))
+    return log2(abs(near_one))
 
 
 def stretch_2_forward_cpu(tile: int) -> None:
     for number in range(cpu.row_count(tile)):
         row = cpu.open_row(tile, number)
         for vector in range(cpu.vector_count(row)):
-            (factor,) = cpu.load(row, vector)
-            cpu.store(row, vector, stretch_2_forward(factor))
+            factor, segment_ids = cpu.load(row, vector)
+            cpu.store(row, vector, stretch_2_forward(factor, segment_ids))
         cpu.close_row(row)
 
 
@@ -119,16 +125,19 @@ def stretch_2_forward_cuda(words: Any) -> None:
 
 
 @traced
-def stretch_2_backward(grad: Any, factor: Any) -> Any:
-    return times_exp2(grad, -binary_exponent(abs(factor)))
+def stretch_2_backward(grad: Any, factor: Any, segment_ids: Any) -> Any:
+    negated = -binary_exponent(abs(factor))
+    near_one = times_exp2(factor, negated)
+    term = over_slope(grad, abs(near_one) * 0.6931471805599453)
+    return times_exp2(times_slope(term, sign(near_one), False), negated)
 
 
 def stretch_2_backward_cpu(tile: int) -> None:
     for number in range(cpu.row_count(tile)):
         row = cpu.open_row(tile, number)
         for vector in range(cpu.vector_count(row)):
-            grad, factor = cpu.load(row, vector)
-            cpu.store(row, vector, stretch_2_backward(grad, factor))
+            grad, factor, segment_ids = cpu.load(row, vector)
+            cpu.store(row, vector, stretch_2_backward(grad, factor, segment_ids))
         cpu.close_row(row)
 
 
@@ -147,16 +156,19 @@ def stretch_2_backward_cuda(words: Any) -> None:
 
 
 @traced
-def stretch_2_tangent(factor_dot: Any, factor: Any) -> Any:
-    return times_exp2(factor_dot, -binary_exponent(abs(factor)))
+def stretch_2_tangent(factor_dot: Any, factor: Any, segment_ids: Any) -> Any:
+    negated = -binary_exponent(abs(factor))
+    near_one = times_exp2(factor, negated)
+    term = times_slope(times_exp2(factor_dot, negated), conj(sign(near_one)), False)
+    return over_slope(real(term), abs(near_one) * 0.6931471805599453)
 
 
 def stretch_2_tangent_cpu(tile: int) -> None:
     for number in range(cpu.row_count(tile)):
         row = cpu.open_row(tile, number)
         for vector in range(cpu.vector_count(row)):
-            factor_dot, factor = cpu.load(row, vector)
-            cpu.store(row, vector, stretch_2_tangent(factor_dot, factor))
+            factor_dot, factor, segment_ids = cpu.load(row, vector)
+            cpu.store(row, vector, stretch_2_tangent(factor_dot, factor, segment_ids))
         cpu.close_row(row)
 
 
@@ -183,22 +195,26 @@ def stretch_2_tangent_cuda(words: Any) -> None:
 
 def stretch_2_gradient_of_factor(grad: Any, factor: Any) -> Any:
     negated = ops.negative(ops.binary_exponent(ops.abs(factor)))
-    return ops.times_exp2(grad, negated)
+    times_exp2_value = ops.times_exp2(factor, negated)
+    product = ops.multiply(ops.abs(times_exp2_value), 0.6931471805599453)
+    term = ops.times_slope(ops.over_slope(grad, product), ops.sign(times_exp2_value))
+    return ops.times_exp2(term, negated)
 
 
 class Stretch2(Stretch):
     signature = Signature(
         "unsorted_segment_prod",
-        inputs=(Input("factor"),),
-        outputs=(Output(),),
+        inputs=(Input("factor"), Input("segment_ids", kind="index")),
+        attrs=(Attr("num_segments", "any"), Attr("check", "any")),
+        outputs=(Output(index="segment_ids", count="num_segments"),),
         families=("int", "float", "complex"),
     )
     kernels = Kernels(
         forward=(
             Pass(
                 stretch_2_forward,
-                reads=("factor",),
-                writes=(Write("out"),),
+                reads=("factor", "segment_ids"),
+                writes=(Write("out", reduce="sum"),),
                 cpu=stretch_2_forward_cpu,
                 cuda=stretch_2_forward_cuda,
             ),
@@ -206,7 +222,7 @@ class Stretch2(Stretch):
         backward=(
             Pass(
                 stretch_2_backward,
-                reads=("out.grad", "factor"),
+                reads=("out.grad", "factor", "segment_ids"),
                 writes=(Write("factor.grad"),),
                 cpu=stretch_2_backward_cpu,
                 cuda=stretch_2_backward_cuda,
@@ -215,13 +231,13 @@ class Stretch2(Stretch):
         tangent=(
             Pass(
                 stretch_2_tangent,
-                reads=("factor.dot", "factor"),
-                writes=(Write("out.dot"),),
+                reads=("factor.dot", "factor", "segment_ids"),
+                writes=(Write("out.dot", reduce="sum"),),
                 cpu=stretch_2_tangent_cpu,
                 cuda=stretch_2_tangent_cuda,
             ),
         ),
-        saved=("factor",),
+        saved=("factor", "segment_ids"),
         rules={
             "factor": Rule(stretch_2_gradient_of_factor, ("out.grad", "factor")),
         },
@@ -232,17 +248,17 @@ stretch_2 = Stretch2()
 
 
 @traced
-def stretch_3_forward(plain: Any, values: Any) -> Any:
-    moderate = where(range_scale(abs(plain)) != 1, values, plain)
-    return times_exp2(moderate, -binary_exponent(abs(moderate)))
+def stretch_3_forward(plain: Any, logarithms: Any) -> Any:
+    condition = logical_and(range_scale(abs(plain)) != 1, abs(logarithms) > 100)
+    return where(condition, logarithms, 0)
 
 
 def stretch_3_forward_cpu(tile: int) -> None:
     for number in range(cpu.row_count(tile)):
         row = cpu.open_row(tile, number)
         for vector in range(cpu.vector_count(row)):
-            plain, values = cpu.load(row, vector)
-            cpu.store(row, vector, stretch_3_forward(plain, values))
+            plain, logarithms = cpu.load(row, vector)
+            cpu.store(row, vector, stretch_3_forward(plain, logarithms))
         cpu.close_row(row)
 
 
@@ -261,19 +277,17 @@ def stretch_3_forward_cuda(words: Any) -> None:
 
 
 @traced
-def stretch_3_backward(plain: Any, grad: Any, values: Any) -> Any:
-    strays = range_scale(abs(plain)) != 1
-    binary_exponent_value = binary_exponent(abs(where(strays, values, plain)))
-    times_exp2_value = times_exp2(grad, -binary_exponent_value)
-    return where(strays, 0, times_exp2_value), where(strays, times_exp2_value, 0)
+def stretch_3_backward(plain: Any, logarithms: Any, grad: Any) -> Any:
+    condition = logical_and(range_scale(abs(plain)) != 1, abs(logarithms) > 100)
+    return 0, where(condition, grad, 0)
 
 
 def stretch_3_backward_cpu(tile: int) -> None:
     for number in range(cpu.row_count(tile)):
         row = cpu.open_row(tile, number)
         for vector in range(cpu.vector_count(row)):
-            plain, grad, values = cpu.load(row, vector)
-            cpu.store(row, vector, stretch_3_backward(plain, grad, values))
+            plain, logarithms, grad = cpu.load(row, vector)
+            cpu.store(row, vector, stretch_3_backward(plain, logarithms, grad))
         cpu.close_row(row)
 
 
@@ -292,19 +306,17 @@ def stretch_3_backward_cuda(words: Any) -> None:
 
 
 @traced
-def stretch_3_tangent(plain: Any, values_dot: Any, plain_dot: Any, values: Any) -> Any:
-    strays = range_scale(abs(plain)) != 1
-    total = where(strays, values_dot, 0) + where(strays, 0, plain_dot)
-    binary_exponent_value = binary_exponent(abs(where(strays, values, plain)))
-    return times_exp2(total, -binary_exponent_value)
+def stretch_3_tangent(plain: Any, logarithms: Any, logarithms_dot: Any) -> Any:
+    condition = logical_and(range_scale(abs(plain)) != 1, abs(logarithms) > 100)
+    return where(condition, logarithms_dot, 0)
 
 
 def stretch_3_tangent_cpu(tile: int) -> None:
     for number in range(cpu.row_count(tile)):
         row = cpu.open_row(tile, number)
         for vector in range(cpu.vector_count(row)):
-            plain, values_dot, plain_dot, values = cpu.load(row, vector)
-            cpu.store(row, vector, stretch_3_tangent(plain, values_dot, plain_dot, values))
+            plain, logarithms, logarithms_dot = cpu.load(row, vector)
+            cpu.store(row, vector, stretch_3_tangent(plain, logarithms, logarithms_dot))
         cpu.close_row(row)
 
 
@@ -329,24 +341,20 @@ def stretch_3_tangent_cuda(words: Any) -> None:
         first += cuda.block_count() * cuda.teams_per_block()
 
 
-def stretch_3_gradient_of_plain(plain: Any, grad: Any, values: Any) -> Any:
-    condition = ops.not_equal(ops.range_scale(ops.abs(plain)), 1)
-    binary_exponent_value = ops.binary_exponent(ops.abs(ops.where(condition, values, plain)))
-    times_exp2_value = ops.times_exp2(grad, ops.negative(binary_exponent_value))
-    return ops.where(condition, 0, times_exp2_value)
+def stretch_3_gradient_of_plain(grad: Any) -> Any:
+    return ops.zeros_like(grad)
 
 
-def stretch_3_gradient_of_values(plain: Any, grad: Any, values: Any) -> Any:
+def stretch_3_gradient_of_logarithms(plain: Any, logarithms: Any, grad: Any) -> Any:
     condition = ops.not_equal(ops.range_scale(ops.abs(plain)), 1)
-    binary_exponent_value = ops.binary_exponent(ops.abs(ops.where(condition, values, plain)))
-    times_exp2_value = ops.times_exp2(grad, ops.negative(binary_exponent_value))
-    return ops.where(condition, times_exp2_value, 0)
+    condition_2 = ops.logical_and(condition, ops.greater(ops.abs(logarithms), 100))
+    return ops.where(condition_2, grad, 0)
 
 
 class Stretch3(Stretch):
     signature = Signature(
         "unsorted_segment_prod",
-        inputs=(Input("plain", stays_real=True), Input("values", stays_real=True)),
+        inputs=(Input("plain", stays_real=True), Input("logarithms", stays_real=True)),
         outputs=(Output(),),
         families=("int", "float", "complex"),
     )
@@ -354,7 +362,7 @@ class Stretch3(Stretch):
         forward=(
             Pass(
                 stretch_3_forward,
-                reads=("plain", "values"),
+                reads=("plain", "logarithms"),
                 writes=(Write("out"),),
                 cpu=stretch_3_forward_cpu,
                 cuda=stretch_3_forward_cuda,
@@ -363,8 +371,8 @@ class Stretch3(Stretch):
         backward=(
             Pass(
                 stretch_3_backward,
-                reads=("plain", "out.grad", "values"),
-                writes=(Write("plain.grad"), Write("values.grad")),
+                reads=("plain", "logarithms", "out.grad"),
+                writes=(Write("plain.grad", needs=()), Write("logarithms.grad")),
                 cpu=stretch_3_backward_cpu,
                 cuda=stretch_3_backward_cuda,
             ),
@@ -372,16 +380,16 @@ class Stretch3(Stretch):
         tangent=(
             Pass(
                 stretch_3_tangent,
-                reads=("plain", "values.dot", "plain.dot", "values"),
+                reads=("plain", "logarithms", "logarithms.dot"),
                 writes=(Write("out.dot"),),
                 cpu=stretch_3_tangent_cpu,
                 cuda=stretch_3_tangent_cuda,
             ),
         ),
-        saved=("plain", "values"),
+        saved=("plain", "logarithms"),
         rules={
-            "plain": Rule(stretch_3_gradient_of_plain, ("plain", "out.grad", "values")),
-            "values": Rule(stretch_3_gradient_of_values, ("plain", "out.grad", "values")),
+            "plain": Rule(stretch_3_gradient_of_plain, ("out.grad",)),
+            "logarithms": Rule(stretch_3_gradient_of_logarithms, ("plain", "logarithms", "out.grad")),
         },
     )
 
@@ -390,16 +398,17 @@ stretch_3 = Stretch3()
 
 
 @traced
-def stretch_4_forward(factor: Any, segment_ids: Any) -> Any:
-    return binary_exponent(abs(factor))
+def stretch_4_forward(logarithm: Any, factor: Any, segment_ids: Any) -> Any:
+    near_one = times_exp2(factor, -binary_exponent(abs(factor)))
+    return where(logarithm == 0, near_one, sign(near_one))
 
 
 def stretch_4_forward_cpu(tile: int) -> None:
     for number in range(cpu.row_count(tile)):
         row = cpu.open_row(tile, number)
         for vector in range(cpu.vector_count(row)):
-            factor, segment_ids = cpu.load(row, vector)
-            cpu.store(row, vector, stretch_4_forward(factor, segment_ids))
+            logarithm, factor, segment_ids = cpu.load(row, vector)
+            cpu.store(row, vector, stretch_4_forward(logarithm, factor, segment_ids))
         cpu.close_row(row)
 
 
@@ -418,15 +427,24 @@ def stretch_4_forward_cuda(words: Any) -> None:
 
 
 @traced
-def stretch_4_backward() -> Any:
-    return 0
+def stretch_4_backward(segment_ids: Any, logarithm: Any, grad: Any, factor: Any) -> Any:
+    condition = logarithm == 0
+    negated = -binary_exponent(abs(factor))
+    near_one = times_exp2(factor, negated)
+    sign_value = sign(near_one)
+    term = times_slope(where(condition, 0, grad), conj(sign_value), False)
+    term_2 = times_slope(over_slope(imag(term), abs(near_one)), complex(-imag(sign_value), real(sign_value)), False)
+    chosen = where(is_complex(near_one), where(near_one == 0, 0, term_2), 0)
+    times_exp2_value = times_exp2(where(condition, grad, 0) + chosen, negated)
+    return 0, times_exp2_value
 
 
 def stretch_4_backward_cpu(tile: int) -> None:
     for number in range(cpu.row_count(tile)):
         row = cpu.open_row(tile, number)
         for vector in range(cpu.vector_count(row)):
-            cpu.store(row, vector, stretch_4_backward())
+            segment_ids, logarithm, grad, factor = cpu.load(row, vector)
+            cpu.store(row, vector, stretch_4_backward(segment_ids, logarithm, grad, factor))
         cpu.close_row(row)
 
 
@@ -445,16 +463,33 @@ def stretch_4_backward_cuda(words: Any) -> None:
 
 
 @traced
-def stretch_4_tangent(segment_ids: Any) -> Any:
-    return 0
+def stretch_4_tangent(
+    logarithm: Any,
+    grad: Any,
+    factor: Any,
+    factor_dot: Any,
+    segment_ids: Any,
+) -> Any:
+    condition = logarithm == 0
+    negated = -binary_exponent(abs(factor))
+    near_one = times_exp2(factor, negated)
+    sign_value = sign(near_one)
+    term = times_slope(where(condition, 0, grad), conj(sign_value), False)
+    times_exp2_value = times_exp2(factor_dot, negated)
+    chosen = where(is_complex(near_one), times_exp2_value, 0)
+    conj_value = conj(complex(-imag(sign_value), real(sign_value)))
+    term_2 = times_slope(where(near_one == 0, 0, chosen), conj_value, False)
+    complex_value = complex(0, over_slope(real(term_2), abs(near_one)))
+    term_3 = times_slope(where(is_complex(term), complex_value, 0), sign_value, False)
+    return where(condition, 0, term_3) + where(condition, times_exp2_value, 0)
 
 
 def stretch_4_tangent_cpu(tile: int) -> None:
     for number in range(cpu.row_count(tile)):
         row = cpu.open_row(tile, number)
         for vector in range(cpu.vector_count(row)):
-            (segment_ids,) = cpu.load(row, vector)
-            cpu.store(row, vector, stretch_4_tangent(segment_ids))
+            logarithm, grad, factor, factor_dot, segment_ids = cpu.load(row, vector)
+            cpu.store(row, vector, stretch_4_tangent(logarithm, grad, factor, factor_dot, segment_ids))
         cpu.close_row(row)
 
 
@@ -479,24 +514,42 @@ def stretch_4_tangent_cuda(words: Any) -> None:
         first += cuda.block_count() * cuda.teams_per_block()
 
 
-def stretch_4_gradient_of_factor(grad: Any) -> Any:
+def stretch_4_gradient_of_logarithm(grad: Any) -> Any:
     return ops.zeros_like(grad)
+
+
+def stretch_4_gradient_of_factor(logarithm: Any, grad: Any, factor: Any) -> Any:
+    condition = ops.equal(logarithm, 0)
+    negated = ops.negative(ops.binary_exponent(ops.abs(factor)))
+    times_exp2_value = ops.times_exp2(factor, negated)
+    sign_value = ops.sign(times_exp2_value)
+    term = ops.times_slope(ops.where(condition, 0, grad), ops.conj(sign_value))
+    term_2 = ops.over_slope(ops.imag(term), ops.abs(times_exp2_value))
+    term_3 = ops.times_slope(term_2, ops.times_i(sign_value))
+    chosen = ops.where(ops.equal(times_exp2_value, 0), 0, term_3)
+    chosen_2 = ops.where(ops.is_complex(times_exp2_value), chosen, 0)
+    total = ops.add(ops.where(condition, grad, 0), chosen_2)
+    return ops.times_exp2(total, negated)
 
 
 class Stretch4(Stretch):
     signature = Signature(
         "unsorted_segment_prod",
-        inputs=(Input("factor"), Input("segment_ids", kind="index")),
-        attrs=(Attr("num_segments", "any"), Attr("check", "any")),
-        outputs=(Output(index="segment_ids", count="num_segments"),),
+        inputs=(
+            Input("logarithm", index="segment_ids", stays_real=True),
+            Input("segment_ids", kind="index"),
+            Input("factor", stays_real=True),
+        ),
+        attrs=(Attr("check", "any"),),
+        outputs=(Output(),),
         families=("int", "float", "complex"),
     )
     kernels = Kernels(
         forward=(
             Pass(
                 stretch_4_forward,
-                reads=("factor", "segment_ids"),
-                writes=(Write("out", reduce="sum"),),
+                reads=("logarithm", "factor", "segment_ids"),
+                writes=(Write("out"),),
                 cpu=stretch_4_forward_cpu,
                 cuda=stretch_4_forward_cuda,
             ),
@@ -504,8 +557,8 @@ class Stretch4(Stretch):
         backward=(
             Pass(
                 stretch_4_backward,
-                reads=(),
-                writes=(Write("factor.grad"),),
+                reads=("segment_ids", "logarithm", "out.grad", "factor"),
+                writes=(Write("logarithm.grad", needs=("segment_ids",)), Write("factor.grad")),
                 cpu=stretch_4_backward_cpu,
                 cuda=stretch_4_backward_cuda,
             ),
@@ -513,15 +566,16 @@ class Stretch4(Stretch):
         tangent=(
             Pass(
                 stretch_4_tangent,
-                reads=("segment_ids",),
-                writes=(Write("out.dot", reduce="sum"),),
+                reads=("logarithm", "out.grad", "factor", "factor.dot", "segment_ids"),
+                writes=(Write("out.dot"),),
                 cpu=stretch_4_tangent_cpu,
                 cuda=stretch_4_tangent_cuda,
             ),
         ),
-        saved=("segment_ids",),
+        saved=("logarithm", "segment_ids", "factor"),
         rules={
-            "factor": Rule(stretch_4_gradient_of_factor, ("out.grad",)),
+            "logarithm": Rule(stretch_4_gradient_of_logarithm, ("out.grad",)),
+            "factor": Rule(stretch_4_gradient_of_factor, ("logarithm", "out.grad", "factor")),
         },
     )
 
@@ -530,18 +584,17 @@ stretch_4 = Stretch4()
 
 
 @traced
-def stretch_5_forward(plain: Any, values: Any, values_2: Any) -> Any:
-    strays = range_scale(abs(plain)) != 1
-    binary_exponent_value = binary_exponent(abs(where(strays, values_2, plain)))
-    return where(strays, values, 0) + binary_exponent_value
+def stretch_5_forward(plain: Any, rest: Any, logarithm: Any) -> Any:
+    moderate = where(range_scale(abs(plain)) != 1, rest * exp2(logarithm - round(logarithm)), plain)
+    return times_exp2(moderate, -binary_exponent(abs(moderate)))
 
 
 def stretch_5_forward_cpu(tile: int) -> None:
     for number in range(cpu.row_count(tile)):
         row = cpu.open_row(tile, number)
         for vector in range(cpu.vector_count(row)):
-            plain, values, values_2 = cpu.load(row, vector)
-            cpu.store(row, vector, stretch_5_forward(plain, values, values_2))
+            plain, rest, logarithm = cpu.load(row, vector)
+            cpu.store(row, vector, stretch_5_forward(plain, rest, logarithm))
         cpu.close_row(row)
 
 
@@ -560,16 +613,25 @@ def stretch_5_forward_cuda(words: Any) -> None:
 
 
 @traced
-def stretch_5_backward(plain: Any, grad: Any) -> Any:
-    return 0, where(range_scale(abs(plain)) != 1, grad, 0), 0
+def stretch_5_backward(plain: Any, grad: Any, rest: Any, logarithm: Any) -> Any:
+    strays = range_scale(abs(plain)) != 1
+    difference = logarithm - round(logarithm)
+    exp2_value = exp2(difference)
+    binary_exponent_value = binary_exponent(abs(where(strays, rest * exp2_value, plain)))
+    times_exp2_value = times_exp2(grad, -binary_exponent_value)
+    chosen = where(strays, times_exp2_value, 0)
+    chosen_2 = where(difference > 2, 1.0, 0.0)
+    product = exp2(difference - chosen_2) * ((1 + chosen_2) * 0.6931471805599453)
+    term = times_slope(real(times_slope(chosen, conj(rest), False)), product, False)
+    return where(strays, 0, times_exp2_value), times_slope(chosen, exp2_value, False), term
 
 
 def stretch_5_backward_cpu(tile: int) -> None:
     for number in range(cpu.row_count(tile)):
         row = cpu.open_row(tile, number)
         for vector in range(cpu.vector_count(row)):
-            plain, grad = cpu.load(row, vector)
-            cpu.store(row, vector, stretch_5_backward(plain, grad))
+            plain, grad, rest, logarithm = cpu.load(row, vector)
+            cpu.store(row, vector, stretch_5_backward(plain, grad, rest, logarithm))
         cpu.close_row(row)
 
 
@@ -588,16 +650,32 @@ def stretch_5_backward_cuda(words: Any) -> None:
 
 
 @traced
-def stretch_5_tangent(plain: Any, values_dot: Any) -> Any:
-    return where(range_scale(abs(plain)) != 1, values_dot, 0)
+def stretch_5_tangent(
+    plain: Any,
+    logarithm_dot: Any,
+    logarithm: Any,
+    rest: Any,
+    rest_dot: Any,
+    plain_dot: Any,
+) -> Any:
+    strays = range_scale(abs(plain)) != 1
+    difference = logarithm - round(logarithm)
+    chosen = where(difference > 2, 1.0, 0.0)
+    product = exp2(difference - chosen) * ((1 + chosen) * 0.6931471805599453)
+    term = times_slope(times_slope(logarithm_dot, product, False), rest, False)
+    exp2_value = exp2(difference)
+    total = term + times_slope(rest_dot, exp2_value, False)
+    total_2 = where(strays, total, 0) + where(strays, 0, plain_dot)
+    binary_exponent_value = binary_exponent(abs(where(strays, rest * exp2_value, plain)))
+    return times_exp2(total_2, -binary_exponent_value)
 
 
 def stretch_5_tangent_cpu(tile: int) -> None:
     for number in range(cpu.row_count(tile)):
         row = cpu.open_row(tile, number)
         for vector in range(cpu.vector_count(row)):
-            plain, values_dot = cpu.load(row, vector)
-            cpu.store(row, vector, stretch_5_tangent(plain, values_dot))
+            plain, logarithm_dot, logarithm, rest, rest_dot, plain_dot = cpu.load(row, vector)
+            cpu.store(row, vector, stretch_5_tangent(plain, logarithm_dot, logarithm, rest, rest_dot, plain_dot))
         cpu.close_row(row)
 
 
@@ -622,17 +700,35 @@ def stretch_5_tangent_cuda(words: Any) -> None:
         first += cuda.block_count() * cuda.teams_per_block()
 
 
-def stretch_5_gradient_of_plain(grad: Any) -> Any:
-    return ops.zeros_like(grad)
-
-
-def stretch_5_gradient_of_values(plain: Any, grad: Any) -> Any:
+def stretch_5_gradient_of_plain(plain: Any, grad: Any, rest: Any, logarithm: Any) -> Any:
     condition = ops.not_equal(ops.range_scale(ops.abs(plain)), 1)
-    return ops.where(condition, grad, 0)
+    difference = ops.subtract(logarithm, ops.round(logarithm))
+    chosen = ops.where(condition, ops.multiply(rest, ops.exp2(difference)), plain)
+    negated = ops.negative(ops.binary_exponent(ops.abs(chosen)))
+    return ops.where(condition, 0, ops.times_exp2(grad, negated))
 
 
-def stretch_5_gradient_of_values_2(grad: Any) -> Any:
-    return ops.zeros_like(grad)
+def stretch_5_gradient_of_rest(plain: Any, grad: Any, rest: Any, logarithm: Any) -> Any:
+    condition = ops.not_equal(ops.range_scale(ops.abs(plain)), 1)
+    difference = ops.subtract(logarithm, ops.round(logarithm))
+    exp2_value = ops.exp2(difference)
+    chosen = ops.where(condition, ops.multiply(rest, exp2_value), plain)
+    negated = ops.negative(ops.binary_exponent(ops.abs(chosen)))
+    chosen_2 = ops.where(condition, ops.times_exp2(grad, negated), 0)
+    return ops.times_slope(chosen_2, exp2_value)
+
+
+def stretch_5_gradient_of_logarithm(plain: Any, grad: Any, rest: Any, logarithm: Any) -> Any:
+    condition = ops.not_equal(ops.range_scale(ops.abs(plain)), 1)
+    difference = ops.subtract(logarithm, ops.round(logarithm))
+    chosen = ops.where(condition, ops.multiply(rest, ops.exp2(difference)), plain)
+    negated = ops.negative(ops.binary_exponent(ops.abs(chosen)))
+    chosen_2 = ops.where(condition, ops.times_exp2(grad, negated), 0)
+    real_value = ops.real(ops.times_slope(chosen_2, ops.conj(rest)))
+    chosen_3 = ops.where(ops.greater(difference, 2), 1.0, 0.0)
+    product = ops.multiply(ops.add(1, chosen_3), 0.6931471805599453)
+    product_2 = ops.multiply(ops.exp2(ops.subtract(difference, chosen_3)), product)
+    return ops.times_slope(real_value, product_2)
 
 
 class Stretch5(Stretch):
@@ -640,8 +736,8 @@ class Stretch5(Stretch):
         "unsorted_segment_prod",
         inputs=(
             Input("plain", stays_real=True),
-            Input("values", stays_real=True),
-            Input("values_2", stays_real=True),
+            Input("rest", stays_real=True),
+            Input("logarithm", stays_real=True),
         ),
         outputs=(Output(),),
         families=("int", "float", "complex"),
@@ -650,7 +746,7 @@ class Stretch5(Stretch):
         forward=(
             Pass(
                 stretch_5_forward,
-                reads=("plain", "values", "values_2"),
+                reads=("plain", "rest", "logarithm"),
                 writes=(Write("out"),),
                 cpu=stretch_5_forward_cpu,
                 cuda=stretch_5_forward_cuda,
@@ -659,12 +755,8 @@ class Stretch5(Stretch):
         backward=(
             Pass(
                 stretch_5_backward,
-                reads=("plain", "out.grad"),
-                writes=(
-                    Write("plain.grad", needs=()),
-                    Write("values.grad"),
-                    Write("values_2.grad", needs=()),
-                ),
+                reads=("plain", "out.grad", "rest", "logarithm"),
+                writes=(Write("plain.grad"), Write("rest.grad"), Write("logarithm.grad")),
                 cpu=stretch_5_backward_cpu,
                 cuda=stretch_5_backward_cuda,
             ),
@@ -672,17 +764,17 @@ class Stretch5(Stretch):
         tangent=(
             Pass(
                 stretch_5_tangent,
-                reads=("plain", "values.dot"),
+                reads=("plain", "logarithm.dot", "logarithm", "rest", "rest.dot", "plain.dot"),
                 writes=(Write("out.dot"),),
                 cpu=stretch_5_tangent_cpu,
                 cuda=stretch_5_tangent_cuda,
             ),
         ),
-        saved=("plain",),
+        saved=("plain", "rest", "logarithm"),
         rules={
-            "plain": Rule(stretch_5_gradient_of_plain, ("out.grad",)),
-            "values": Rule(stretch_5_gradient_of_values, ("plain", "out.grad")),
-            "values_2": Rule(stretch_5_gradient_of_values_2, ("out.grad",)),
+            "plain": Rule(stretch_5_gradient_of_plain, ("plain", "out.grad", "rest", "logarithm")),
+            "rest": Rule(stretch_5_gradient_of_rest, ("plain", "out.grad", "rest", "logarithm")),
+            "logarithm": Rule(stretch_5_gradient_of_logarithm, ("plain", "out.grad", "rest", "logarithm")),
         },
     )
 
@@ -691,16 +783,16 @@ stretch_5 = Stretch5()
 
 
 @traced
-def stretch_6_forward(data: Any, segment_ids: Any) -> Any:
-    return data == 0
+def stretch_6_forward(factor: Any, segment_ids: Any) -> Any:
+    return binary_exponent(abs(factor))
 
 
 def stretch_6_forward_cpu(tile: int) -> None:
     for number in range(cpu.row_count(tile)):
         row = cpu.open_row(tile, number)
         for vector in range(cpu.vector_count(row)):
-            data, segment_ids = cpu.load(row, vector)
-            cpu.store(row, vector, stretch_6_forward(data, segment_ids))
+            factor, segment_ids = cpu.load(row, vector)
+            cpu.store(row, vector, stretch_6_forward(factor, segment_ids))
         cpu.close_row(row)
 
 
@@ -718,13 +810,76 @@ def stretch_6_forward_cuda(words: Any) -> None:
         first += cuda.block_count() * cuda.teams_per_block()
 
 
+@traced
+def stretch_6_backward() -> Any:
+    return 0
+
+
+def stretch_6_backward_cpu(tile: int) -> None:
+    for number in range(cpu.row_count(tile)):
+        row = cpu.open_row(tile, number)
+        for vector in range(cpu.vector_count(row)):
+            cpu.store(row, vector, stretch_6_backward())
+        cpu.close_row(row)
+
+
+def stretch_6_backward_cuda(words: Any) -> None:
+    first = cuda.block() * cuda.teams_per_block()
+    while first < cuda.row_count(words):
+        row = cuda.open_row(words, first + cuda.team())
+        start = cuda.first_column(row)
+        while start < cuda.end_column(row, stretch_6_backward):
+            column = start + cuda.member()
+            results = cuda.apply(stretch_6_backward, cuda.load(row, stretch_6_backward, column))
+            cuda.store(row, stretch_6_backward, column, results)
+            start += cuda.team_size()
+        cuda.close_pass(row, stretch_6_backward)
+        first += cuda.block_count() * cuda.teams_per_block()
+
+
+@traced
+def stretch_6_tangent(segment_ids: Any) -> Any:
+    return 0
+
+
+def stretch_6_tangent_cpu(tile: int) -> None:
+    for number in range(cpu.row_count(tile)):
+        row = cpu.open_row(tile, number)
+        for vector in range(cpu.vector_count(row)):
+            (segment_ids,) = cpu.load(row, vector)
+            cpu.store(row, vector, stretch_6_tangent(segment_ids))
+        cpu.close_row(row)
+
+
+def stretch_6_tangent_cuda(words: Any) -> None:
+    first = cuda.block() * cuda.teams_per_block()
+    while first < cuda.row_count(words):
+        row = cuda.open_row(words, first + cuda.team())
+        start = cuda.first_column(row)
+        while start < cuda.end_column(row, stretch_6_forward):
+            column = start + cuda.member()
+            results = cuda.apply(stretch_6_forward, cuda.load(row, stretch_6_forward, column))
+            cuda.store(row, stretch_6_forward, column, results)
+            start += cuda.team_size()
+        cuda.close_pass(row, stretch_6_forward)
+        start = cuda.first_column(row)
+        while start < cuda.end_column(row, stretch_6_tangent):
+            column = start + cuda.member()
+            results = cuda.apply(stretch_6_tangent, cuda.load(row, stretch_6_tangent, column))
+            cuda.store(row, stretch_6_tangent, column, results)
+            start += cuda.team_size()
+        cuda.close_pass(row, stretch_6_tangent)
+        first += cuda.block_count() * cuda.teams_per_block()
+
+
+def stretch_6_gradient_of_factor(grad: Any) -> Any:
+    return ops.zeros_like(grad)
+
+
 class Stretch6(Stretch):
     signature = Signature(
         "unsorted_segment_prod",
-        inputs=(
-            Input("data", differentiable=False),
-            Input("segment_ids", kind="index", differentiable=False),
-        ),
+        inputs=(Input("factor"), Input("segment_ids", kind="index")),
         attrs=(Attr("num_segments", "any"), Attr("check", "any")),
         outputs=(Output(index="segment_ids", count="num_segments"),),
         families=("int", "float", "complex"),
@@ -733,13 +888,34 @@ class Stretch6(Stretch):
         forward=(
             Pass(
                 stretch_6_forward,
-                reads=("data", "segment_ids"),
+                reads=("factor", "segment_ids"),
                 writes=(Write("out", reduce="sum"),),
                 cpu=stretch_6_forward_cpu,
                 cuda=stretch_6_forward_cuda,
             ),
         ),
-        predicate=True,
+        backward=(
+            Pass(
+                stretch_6_backward,
+                reads=(),
+                writes=(Write("factor.grad"),),
+                cpu=stretch_6_backward_cpu,
+                cuda=stretch_6_backward_cuda,
+            ),
+        ),
+        tangent=(
+            Pass(
+                stretch_6_tangent,
+                reads=("segment_ids",),
+                writes=(Write("out.dot", reduce="sum"),),
+                cpu=stretch_6_tangent_cpu,
+                cuda=stretch_6_tangent_cuda,
+            ),
+        ),
+        saved=("segment_ids",),
+        rules={
+            "factor": Rule(stretch_6_gradient_of_factor, ("out.grad",)),
+        },
     )
 
 
@@ -747,16 +923,19 @@ stretch_6 = Stretch6()
 
 
 @traced
-def stretch_7_forward(data: Any) -> Any:
-    return where(data == 0, data, 1)
+def stretch_7_forward(plain: Any, values: Any, logarithm: Any, rest: Any) -> Any:
+    strays = range_scale(abs(plain)) != 1
+    round_value = round(logarithm)
+    moderate = where(strays, rest * exp2(logarithm - round_value), plain)
+    return where(strays, values + round_value, 0) + binary_exponent(abs(moderate))
 
 
 def stretch_7_forward_cpu(tile: int) -> None:
     for number in range(cpu.row_count(tile)):
         row = cpu.open_row(tile, number)
         for vector in range(cpu.vector_count(row)):
-            (data,) = cpu.load(row, vector)
-            cpu.store(row, vector, stretch_7_forward(data))
+            plain, values, logarithm, rest = cpu.load(row, vector)
+            cpu.store(row, vector, stretch_7_forward(plain, values, logarithm, rest))
         cpu.close_row(row)
 
 
@@ -775,16 +954,16 @@ def stretch_7_forward_cuda(words: Any) -> None:
 
 
 @traced
-def stretch_7_backward(data: Any, grad: Any) -> Any:
-    return where(data == 0, grad, 0)
+def stretch_7_backward(plain: Any, grad: Any) -> Any:
+    return 0, where(range_scale(abs(plain)) != 1, grad, 0), 0, 0
 
 
 def stretch_7_backward_cpu(tile: int) -> None:
     for number in range(cpu.row_count(tile)):
         row = cpu.open_row(tile, number)
         for vector in range(cpu.vector_count(row)):
-            data, grad = cpu.load(row, vector)
-            cpu.store(row, vector, stretch_7_backward(data, grad))
+            plain, grad = cpu.load(row, vector)
+            cpu.store(row, vector, stretch_7_backward(plain, grad))
         cpu.close_row(row)
 
 
@@ -803,16 +982,16 @@ def stretch_7_backward_cuda(words: Any) -> None:
 
 
 @traced
-def stretch_7_tangent(data: Any, data_dot: Any) -> Any:
-    return where(data == 0, data_dot, 0)
+def stretch_7_tangent(plain: Any, values_dot: Any) -> Any:
+    return where(range_scale(abs(plain)) != 1, values_dot, 0)
 
 
 def stretch_7_tangent_cpu(tile: int) -> None:
     for number in range(cpu.row_count(tile)):
         row = cpu.open_row(tile, number)
         for vector in range(cpu.vector_count(row)):
-            data, data_dot = cpu.load(row, vector)
-            cpu.store(row, vector, stretch_7_tangent(data, data_dot))
+            plain, values_dot = cpu.load(row, vector)
+            cpu.store(row, vector, stretch_7_tangent(plain, values_dot))
         cpu.close_row(row)
 
 
@@ -837,14 +1016,32 @@ def stretch_7_tangent_cuda(words: Any) -> None:
         first += cuda.block_count() * cuda.teams_per_block()
 
 
-def stretch_7_gradient_of_data(data: Any, grad: Any) -> Any:
-    return ops.where(ops.equal(data, 0), grad, 0)
+def stretch_7_gradient_of_plain(grad: Any) -> Any:
+    return ops.zeros_like(grad)
+
+
+def stretch_7_gradient_of_values(plain: Any, grad: Any) -> Any:
+    condition = ops.not_equal(ops.range_scale(ops.abs(plain)), 1)
+    return ops.where(condition, grad, 0)
+
+
+def stretch_7_gradient_of_logarithm(grad: Any) -> Any:
+    return ops.zeros_like(grad)
+
+
+def stretch_7_gradient_of_rest(grad: Any) -> Any:
+    return ops.zeros_like(grad)
 
 
 class Stretch7(Stretch):
     signature = Signature(
         "unsorted_segment_prod",
-        inputs=(Input("data"),),
+        inputs=(
+            Input("plain", stays_real=True),
+            Input("values", stays_real=True),
+            Input("logarithm", stays_real=True),
+            Input("rest", stays_real=True),
+        ),
         outputs=(Output(),),
         families=("int", "float", "complex"),
     )
@@ -852,7 +1049,7 @@ class Stretch7(Stretch):
         forward=(
             Pass(
                 stretch_7_forward,
-                reads=("data",),
+                reads=("plain", "values", "logarithm", "rest"),
                 writes=(Write("out"),),
                 cpu=stretch_7_forward_cpu,
                 cuda=stretch_7_forward_cuda,
@@ -861,8 +1058,13 @@ class Stretch7(Stretch):
         backward=(
             Pass(
                 stretch_7_backward,
-                reads=("data", "out.grad"),
-                writes=(Write("data.grad"),),
+                reads=("plain", "out.grad"),
+                writes=(
+                    Write("plain.grad", needs=()),
+                    Write("values.grad"),
+                    Write("logarithm.grad", needs=()),
+                    Write("rest.grad", needs=()),
+                ),
                 cpu=stretch_7_backward_cpu,
                 cuda=stretch_7_backward_cuda,
             ),
@@ -870,15 +1072,18 @@ class Stretch7(Stretch):
         tangent=(
             Pass(
                 stretch_7_tangent,
-                reads=("data", "data.dot"),
+                reads=("plain", "values.dot"),
                 writes=(Write("out.dot"),),
                 cpu=stretch_7_tangent_cpu,
                 cuda=stretch_7_tangent_cuda,
             ),
         ),
-        saved=("data",),
+        saved=("plain",),
         rules={
-            "data": Rule(stretch_7_gradient_of_data, ("data", "out.grad")),
+            "plain": Rule(stretch_7_gradient_of_plain, ("out.grad",)),
+            "values": Rule(stretch_7_gradient_of_values, ("plain", "out.grad")),
+            "logarithm": Rule(stretch_7_gradient_of_logarithm, ("out.grad",)),
+            "rest": Rule(stretch_7_gradient_of_rest, ("out.grad",)),
         },
     )
 
@@ -888,7 +1093,7 @@ stretch_7 = Stretch7()
 
 @traced
 def stretch_8_forward(data: Any, segment_ids: Any) -> Any:
-    return where(data == 0, data, 0)
+    return data == 0
 
 
 def stretch_8_forward_cpu(tile: int) -> None:
@@ -914,77 +1119,13 @@ def stretch_8_forward_cuda(words: Any) -> None:
         first += cuda.block_count() * cuda.teams_per_block()
 
 
-@traced
-def stretch_8_backward(data: Any, grad: Any, segment_ids: Any) -> Any:
-    return where(data == 0, grad, 0)
-
-
-def stretch_8_backward_cpu(tile: int) -> None:
-    for number in range(cpu.row_count(tile)):
-        row = cpu.open_row(tile, number)
-        for vector in range(cpu.vector_count(row)):
-            data, grad, segment_ids = cpu.load(row, vector)
-            cpu.store(row, vector, stretch_8_backward(data, grad, segment_ids))
-        cpu.close_row(row)
-
-
-def stretch_8_backward_cuda(words: Any) -> None:
-    first = cuda.block() * cuda.teams_per_block()
-    while first < cuda.row_count(words):
-        row = cuda.open_row(words, first + cuda.team())
-        start = cuda.first_column(row)
-        while start < cuda.end_column(row, stretch_8_backward):
-            column = start + cuda.member()
-            results = cuda.apply(stretch_8_backward, cuda.load(row, stretch_8_backward, column))
-            cuda.store(row, stretch_8_backward, column, results)
-            start += cuda.team_size()
-        cuda.close_pass(row, stretch_8_backward)
-        first += cuda.block_count() * cuda.teams_per_block()
-
-
-@traced
-def stretch_8_tangent(data: Any, data_dot: Any, segment_ids: Any) -> Any:
-    return where(data == 0, data_dot, 0)
-
-
-def stretch_8_tangent_cpu(tile: int) -> None:
-    for number in range(cpu.row_count(tile)):
-        row = cpu.open_row(tile, number)
-        for vector in range(cpu.vector_count(row)):
-            data, data_dot, segment_ids = cpu.load(row, vector)
-            cpu.store(row, vector, stretch_8_tangent(data, data_dot, segment_ids))
-        cpu.close_row(row)
-
-
-def stretch_8_tangent_cuda(words: Any) -> None:
-    first = cuda.block() * cuda.teams_per_block()
-    while first < cuda.row_count(words):
-        row = cuda.open_row(words, first + cuda.team())
-        start = cuda.first_column(row)
-        while start < cuda.end_column(row, stretch_8_forward):
-            column = start + cuda.member()
-            results = cuda.apply(stretch_8_forward, cuda.load(row, stretch_8_forward, column))
-            cuda.store(row, stretch_8_forward, column, results)
-            start += cuda.team_size()
-        cuda.close_pass(row, stretch_8_forward)
-        start = cuda.first_column(row)
-        while start < cuda.end_column(row, stretch_8_tangent):
-            column = start + cuda.member()
-            results = cuda.apply(stretch_8_tangent, cuda.load(row, stretch_8_tangent, column))
-            cuda.store(row, stretch_8_tangent, column, results)
-            start += cuda.team_size()
-        cuda.close_pass(row, stretch_8_tangent)
-        first += cuda.block_count() * cuda.teams_per_block()
-
-
-def stretch_8_gradient_of_data(data: Any, grad: Any) -> Any:
-    return ops.where(ops.equal(data, 0), grad, 0)
-
-
 class Stretch8(Stretch):
     signature = Signature(
         "unsorted_segment_prod",
-        inputs=(Input("data"), Input("segment_ids", kind="index")),
+        inputs=(
+            Input("data", differentiable=False),
+            Input("segment_ids", kind="index", differentiable=False),
+        ),
         attrs=(Attr("num_segments", "any"), Attr("check", "any")),
         outputs=(Output(index="segment_ids", count="num_segments"),),
         families=("int", "float", "complex"),
@@ -999,28 +1140,7 @@ class Stretch8(Stretch):
                 cuda=stretch_8_forward_cuda,
             ),
         ),
-        backward=(
-            Pass(
-                stretch_8_backward,
-                reads=("data", "out.grad", "segment_ids"),
-                writes=(Write("data.grad"),),
-                cpu=stretch_8_backward_cpu,
-                cuda=stretch_8_backward_cuda,
-            ),
-        ),
-        tangent=(
-            Pass(
-                stretch_8_tangent,
-                reads=("data", "data.dot", "segment_ids"),
-                writes=(Write("out.dot", reduce="sum"),),
-                cpu=stretch_8_tangent_cpu,
-                cuda=stretch_8_tangent_cuda,
-            ),
-        ),
-        saved=("data", "segment_ids"),
-        rules={
-            "data": Rule(stretch_8_gradient_of_data, ("data", "out.grad")),
-        },
+        predicate=True,
     )
 
 
@@ -1028,18 +1148,16 @@ stretch_8 = Stretch8()
 
 
 @traced
-def stretch_9_forward(data: Any, segment_ids: Any) -> Any:
-    condition = where(is_complex(data), abs(imag(data)) < inf, True)
-    isfinite_data = logical_and(abs(real(data)) < inf, condition)
-    return logical_not(isfinite_data)
+def stretch_9_forward(data: Any) -> Any:
+    return where(data == 0, data, 1)
 
 
 def stretch_9_forward_cpu(tile: int) -> None:
     for number in range(cpu.row_count(tile)):
         row = cpu.open_row(tile, number)
         for vector in range(cpu.vector_count(row)):
-            data, segment_ids = cpu.load(row, vector)
-            cpu.store(row, vector, stretch_9_forward(data, segment_ids))
+            (data,) = cpu.load(row, vector)
+            cpu.store(row, vector, stretch_9_forward(data))
         cpu.close_row(row)
 
 
@@ -1057,28 +1175,112 @@ def stretch_9_forward_cuda(words: Any) -> None:
         first += cuda.block_count() * cuda.teams_per_block()
 
 
+@traced
+def stretch_9_backward(data: Any, grad: Any) -> Any:
+    return where(data == 0, grad, 0)
+
+
+def stretch_9_backward_cpu(tile: int) -> None:
+    for number in range(cpu.row_count(tile)):
+        row = cpu.open_row(tile, number)
+        for vector in range(cpu.vector_count(row)):
+            data, grad = cpu.load(row, vector)
+            cpu.store(row, vector, stretch_9_backward(data, grad))
+        cpu.close_row(row)
+
+
+def stretch_9_backward_cuda(words: Any) -> None:
+    first = cuda.block() * cuda.teams_per_block()
+    while first < cuda.row_count(words):
+        row = cuda.open_row(words, first + cuda.team())
+        start = cuda.first_column(row)
+        while start < cuda.end_column(row, stretch_9_backward):
+            column = start + cuda.member()
+            results = cuda.apply(stretch_9_backward, cuda.load(row, stretch_9_backward, column))
+            cuda.store(row, stretch_9_backward, column, results)
+            start += cuda.team_size()
+        cuda.close_pass(row, stretch_9_backward)
+        first += cuda.block_count() * cuda.teams_per_block()
+
+
+@traced
+def stretch_9_tangent(data: Any, data_dot: Any) -> Any:
+    return where(data == 0, data_dot, 0)
+
+
+def stretch_9_tangent_cpu(tile: int) -> None:
+    for number in range(cpu.row_count(tile)):
+        row = cpu.open_row(tile, number)
+        for vector in range(cpu.vector_count(row)):
+            data, data_dot = cpu.load(row, vector)
+            cpu.store(row, vector, stretch_9_tangent(data, data_dot))
+        cpu.close_row(row)
+
+
+def stretch_9_tangent_cuda(words: Any) -> None:
+    first = cuda.block() * cuda.teams_per_block()
+    while first < cuda.row_count(words):
+        row = cuda.open_row(words, first + cuda.team())
+        start = cuda.first_column(row)
+        while start < cuda.end_column(row, stretch_9_forward):
+            column = start + cuda.member()
+            results = cuda.apply(stretch_9_forward, cuda.load(row, stretch_9_forward, column))
+            cuda.store(row, stretch_9_forward, column, results)
+            start += cuda.team_size()
+        cuda.close_pass(row, stretch_9_forward)
+        start = cuda.first_column(row)
+        while start < cuda.end_column(row, stretch_9_tangent):
+            column = start + cuda.member()
+            results = cuda.apply(stretch_9_tangent, cuda.load(row, stretch_9_tangent, column))
+            cuda.store(row, stretch_9_tangent, column, results)
+            start += cuda.team_size()
+        cuda.close_pass(row, stretch_9_tangent)
+        first += cuda.block_count() * cuda.teams_per_block()
+
+
+def stretch_9_gradient_of_data(data: Any, grad: Any) -> Any:
+    return ops.where(ops.equal(data, 0), grad, 0)
+
+
 class Stretch9(Stretch):
     signature = Signature(
         "unsorted_segment_prod",
-        inputs=(
-            Input("data", differentiable=False),
-            Input("segment_ids", kind="index", differentiable=False),
-        ),
-        attrs=(Attr("num_segments", "any"), Attr("check", "any")),
-        outputs=(Output(index="segment_ids", count="num_segments"),),
+        inputs=(Input("data"),),
+        outputs=(Output(),),
         families=("int", "float", "complex"),
     )
     kernels = Kernels(
         forward=(
             Pass(
                 stretch_9_forward,
-                reads=("data", "segment_ids"),
-                writes=(Write("out", reduce="sum"),),
+                reads=("data",),
+                writes=(Write("out"),),
                 cpu=stretch_9_forward_cpu,
                 cuda=stretch_9_forward_cuda,
             ),
         ),
-        predicate=True,
+        backward=(
+            Pass(
+                stretch_9_backward,
+                reads=("data", "out.grad"),
+                writes=(Write("data.grad"),),
+                cpu=stretch_9_backward_cpu,
+                cuda=stretch_9_backward_cuda,
+            ),
+        ),
+        tangent=(
+            Pass(
+                stretch_9_tangent,
+                reads=("data", "data.dot"),
+                writes=(Write("out.dot"),),
+                cpu=stretch_9_tangent_cpu,
+                cuda=stretch_9_tangent_cuda,
+            ),
+        ),
+        saved=("data",),
+        rules={
+            "data": Rule(stretch_9_gradient_of_data, ("data", "out.grad")),
+        },
     )
 
 
@@ -1086,18 +1288,16 @@ stretch_9 = Stretch9()
 
 
 @traced
-def stretch_10_forward(data: Any) -> Any:
-    condition = where(is_complex(data), abs(imag(data)) < inf, True)
-    isfinite_data = logical_and(abs(real(data)) < inf, condition)
-    return where(isfinite_data, 1, data)
+def stretch_10_forward(data: Any, segment_ids: Any) -> Any:
+    return where(data == 0, data, 0)
 
 
 def stretch_10_forward_cpu(tile: int) -> None:
     for number in range(cpu.row_count(tile)):
         row = cpu.open_row(tile, number)
         for vector in range(cpu.vector_count(row)):
-            (data,) = cpu.load(row, vector)
-            cpu.store(row, vector, stretch_10_forward(data))
+            data, segment_ids = cpu.load(row, vector)
+            cpu.store(row, vector, stretch_10_forward(data, segment_ids))
         cpu.close_row(row)
 
 
@@ -1116,18 +1316,16 @@ def stretch_10_forward_cuda(words: Any) -> None:
 
 
 @traced
-def stretch_10_backward(data: Any, grad: Any) -> Any:
-    condition = where(is_complex(data), abs(imag(data)) < inf, True)
-    isfinite_data = logical_and(abs(real(data)) < inf, condition)
-    return where(isfinite_data, 0, grad)
+def stretch_10_backward(data: Any, grad: Any, segment_ids: Any) -> Any:
+    return where(data == 0, grad, 0)
 
 
 def stretch_10_backward_cpu(tile: int) -> None:
     for number in range(cpu.row_count(tile)):
         row = cpu.open_row(tile, number)
         for vector in range(cpu.vector_count(row)):
-            data, grad = cpu.load(row, vector)
-            cpu.store(row, vector, stretch_10_backward(data, grad))
+            data, grad, segment_ids = cpu.load(row, vector)
+            cpu.store(row, vector, stretch_10_backward(data, grad, segment_ids))
         cpu.close_row(row)
 
 
@@ -1146,18 +1344,16 @@ def stretch_10_backward_cuda(words: Any) -> None:
 
 
 @traced
-def stretch_10_tangent(data: Any, data_dot: Any) -> Any:
-    condition = where(is_complex(data), abs(imag(data)) < inf, True)
-    isfinite_data = logical_and(abs(real(data)) < inf, condition)
-    return where(isfinite_data, 0, data_dot)
+def stretch_10_tangent(data: Any, data_dot: Any, segment_ids: Any) -> Any:
+    return where(data == 0, data_dot, 0)
 
 
 def stretch_10_tangent_cpu(tile: int) -> None:
     for number in range(cpu.row_count(tile)):
         row = cpu.open_row(tile, number)
         for vector in range(cpu.vector_count(row)):
-            data, data_dot = cpu.load(row, vector)
-            cpu.store(row, vector, stretch_10_tangent(data, data_dot))
+            data, data_dot, segment_ids = cpu.load(row, vector)
+            cpu.store(row, vector, stretch_10_tangent(data, data_dot, segment_ids))
         cpu.close_row(row)
 
 
@@ -1183,22 +1379,23 @@ def stretch_10_tangent_cuda(words: Any) -> None:
 
 
 def stretch_10_gradient_of_data(data: Any, grad: Any) -> Any:
-    return ops.where(ops.isfinite(data), 0, grad)
+    return ops.where(ops.equal(data, 0), grad, 0)
 
 
 class Stretch10(Stretch):
     signature = Signature(
         "unsorted_segment_prod",
-        inputs=(Input("data"),),
-        outputs=(Output(),),
+        inputs=(Input("data"), Input("segment_ids", kind="index")),
+        attrs=(Attr("num_segments", "any"), Attr("check", "any")),
+        outputs=(Output(index="segment_ids", count="num_segments"),),
         families=("int", "float", "complex"),
     )
     kernels = Kernels(
         forward=(
             Pass(
                 stretch_10_forward,
-                reads=("data",),
-                writes=(Write("out"),),
+                reads=("data", "segment_ids"),
+                writes=(Write("out", reduce="sum"),),
                 cpu=stretch_10_forward_cpu,
                 cuda=stretch_10_forward_cuda,
             ),
@@ -1206,7 +1403,7 @@ class Stretch10(Stretch):
         backward=(
             Pass(
                 stretch_10_backward,
-                reads=("data", "out.grad"),
+                reads=("data", "out.grad", "segment_ids"),
                 writes=(Write("data.grad"),),
                 cpu=stretch_10_backward_cpu,
                 cuda=stretch_10_backward_cuda,
@@ -1215,13 +1412,13 @@ class Stretch10(Stretch):
         tangent=(
             Pass(
                 stretch_10_tangent,
-                reads=("data", "data.dot"),
-                writes=(Write("out.dot"),),
+                reads=("data", "data.dot", "segment_ids"),
+                writes=(Write("out.dot", reduce="sum"),),
                 cpu=stretch_10_tangent_cpu,
                 cuda=stretch_10_tangent_cuda,
             ),
         ),
-        saved=("data",),
+        saved=("data", "segment_ids"),
         rules={
             "data": Rule(stretch_10_gradient_of_data, ("data", "out.grad")),
         },
@@ -1232,7 +1429,211 @@ stretch_10 = Stretch10()
 
 
 @traced
-def stretch_11_forward(
+def stretch_11_forward(data: Any, segment_ids: Any) -> Any:
+    condition = where(is_complex(data), abs(imag(data)) < inf, True)
+    isfinite_data = logical_and(abs(real(data)) < inf, condition)
+    return logical_not(isfinite_data)
+
+
+def stretch_11_forward_cpu(tile: int) -> None:
+    for number in range(cpu.row_count(tile)):
+        row = cpu.open_row(tile, number)
+        for vector in range(cpu.vector_count(row)):
+            data, segment_ids = cpu.load(row, vector)
+            cpu.store(row, vector, stretch_11_forward(data, segment_ids))
+        cpu.close_row(row)
+
+
+def stretch_11_forward_cuda(words: Any) -> None:
+    first = cuda.block() * cuda.teams_per_block()
+    while first < cuda.row_count(words):
+        row = cuda.open_row(words, first + cuda.team())
+        start = cuda.first_column(row)
+        while start < cuda.end_column(row, stretch_11_forward):
+            column = start + cuda.member()
+            results = cuda.apply(stretch_11_forward, cuda.load(row, stretch_11_forward, column))
+            cuda.store(row, stretch_11_forward, column, results)
+            start += cuda.team_size()
+        cuda.close_pass(row, stretch_11_forward)
+        first += cuda.block_count() * cuda.teams_per_block()
+
+
+class Stretch11(Stretch):
+    signature = Signature(
+        "unsorted_segment_prod",
+        inputs=(
+            Input("data", differentiable=False),
+            Input("segment_ids", kind="index", differentiable=False),
+        ),
+        attrs=(Attr("num_segments", "any"), Attr("check", "any")),
+        outputs=(Output(index="segment_ids", count="num_segments"),),
+        families=("int", "float", "complex"),
+    )
+    kernels = Kernels(
+        forward=(
+            Pass(
+                stretch_11_forward,
+                reads=("data", "segment_ids"),
+                writes=(Write("out", reduce="sum"),),
+                cpu=stretch_11_forward_cpu,
+                cuda=stretch_11_forward_cuda,
+            ),
+        ),
+        predicate=True,
+    )
+
+
+stretch_11 = Stretch11()
+
+
+@traced
+def stretch_12_forward(data: Any) -> Any:
+    condition = where(is_complex(data), abs(imag(data)) < inf, True)
+    isfinite_data = logical_and(abs(real(data)) < inf, condition)
+    return where(isfinite_data, 1, data)
+
+
+def stretch_12_forward_cpu(tile: int) -> None:
+    for number in range(cpu.row_count(tile)):
+        row = cpu.open_row(tile, number)
+        for vector in range(cpu.vector_count(row)):
+            (data,) = cpu.load(row, vector)
+            cpu.store(row, vector, stretch_12_forward(data))
+        cpu.close_row(row)
+
+
+def stretch_12_forward_cuda(words: Any) -> None:
+    first = cuda.block() * cuda.teams_per_block()
+    while first < cuda.row_count(words):
+        row = cuda.open_row(words, first + cuda.team())
+        start = cuda.first_column(row)
+        while start < cuda.end_column(row, stretch_12_forward):
+            column = start + cuda.member()
+            results = cuda.apply(stretch_12_forward, cuda.load(row, stretch_12_forward, column))
+            cuda.store(row, stretch_12_forward, column, results)
+            start += cuda.team_size()
+        cuda.close_pass(row, stretch_12_forward)
+        first += cuda.block_count() * cuda.teams_per_block()
+
+
+@traced
+def stretch_12_backward(data: Any, grad: Any) -> Any:
+    condition = where(is_complex(data), abs(imag(data)) < inf, True)
+    isfinite_data = logical_and(abs(real(data)) < inf, condition)
+    return where(isfinite_data, 0, grad)
+
+
+def stretch_12_backward_cpu(tile: int) -> None:
+    for number in range(cpu.row_count(tile)):
+        row = cpu.open_row(tile, number)
+        for vector in range(cpu.vector_count(row)):
+            data, grad = cpu.load(row, vector)
+            cpu.store(row, vector, stretch_12_backward(data, grad))
+        cpu.close_row(row)
+
+
+def stretch_12_backward_cuda(words: Any) -> None:
+    first = cuda.block() * cuda.teams_per_block()
+    while first < cuda.row_count(words):
+        row = cuda.open_row(words, first + cuda.team())
+        start = cuda.first_column(row)
+        while start < cuda.end_column(row, stretch_12_backward):
+            column = start + cuda.member()
+            results = cuda.apply(stretch_12_backward, cuda.load(row, stretch_12_backward, column))
+            cuda.store(row, stretch_12_backward, column, results)
+            start += cuda.team_size()
+        cuda.close_pass(row, stretch_12_backward)
+        first += cuda.block_count() * cuda.teams_per_block()
+
+
+@traced
+def stretch_12_tangent(data: Any, data_dot: Any) -> Any:
+    condition = where(is_complex(data), abs(imag(data)) < inf, True)
+    isfinite_data = logical_and(abs(real(data)) < inf, condition)
+    return where(isfinite_data, 0, data_dot)
+
+
+def stretch_12_tangent_cpu(tile: int) -> None:
+    for number in range(cpu.row_count(tile)):
+        row = cpu.open_row(tile, number)
+        for vector in range(cpu.vector_count(row)):
+            data, data_dot = cpu.load(row, vector)
+            cpu.store(row, vector, stretch_12_tangent(data, data_dot))
+        cpu.close_row(row)
+
+
+def stretch_12_tangent_cuda(words: Any) -> None:
+    first = cuda.block() * cuda.teams_per_block()
+    while first < cuda.row_count(words):
+        row = cuda.open_row(words, first + cuda.team())
+        start = cuda.first_column(row)
+        while start < cuda.end_column(row, stretch_12_forward):
+            column = start + cuda.member()
+            results = cuda.apply(stretch_12_forward, cuda.load(row, stretch_12_forward, column))
+            cuda.store(row, stretch_12_forward, column, results)
+            start += cuda.team_size()
+        cuda.close_pass(row, stretch_12_forward)
+        start = cuda.first_column(row)
+        while start < cuda.end_column(row, stretch_12_tangent):
+            column = start + cuda.member()
+            results = cuda.apply(stretch_12_tangent, cuda.load(row, stretch_12_tangent, column))
+            cuda.store(row, stretch_12_tangent, column, results)
+            start += cuda.team_size()
+        cuda.close_pass(row, stretch_12_tangent)
+        first += cuda.block_count() * cuda.teams_per_block()
+
+
+def stretch_12_gradient_of_data(data: Any, grad: Any) -> Any:
+    return ops.where(ops.isfinite(data), 0, grad)
+
+
+class Stretch12(Stretch):
+    signature = Signature(
+        "unsorted_segment_prod",
+        inputs=(Input("data"),),
+        outputs=(Output(),),
+        families=("int", "float", "complex"),
+    )
+    kernels = Kernels(
+        forward=(
+            Pass(
+                stretch_12_forward,
+                reads=("data",),
+                writes=(Write("out"),),
+                cpu=stretch_12_forward_cpu,
+                cuda=stretch_12_forward_cuda,
+            ),
+        ),
+        backward=(
+            Pass(
+                stretch_12_backward,
+                reads=("data", "out.grad"),
+                writes=(Write("data.grad"),),
+                cpu=stretch_12_backward_cpu,
+                cuda=stretch_12_backward_cuda,
+            ),
+        ),
+        tangent=(
+            Pass(
+                stretch_12_tangent,
+                reads=("data", "data.dot"),
+                writes=(Write("out.dot"),),
+                cpu=stretch_12_tangent_cpu,
+                cuda=stretch_12_tangent_cuda,
+            ),
+        ),
+        saved=("data",),
+        rules={
+            "data": Rule(stretch_12_gradient_of_data, ("data", "out.grad")),
+        },
+    )
+
+
+stretch_12 = Stretch12()
+
+
+@traced
+def stretch_13_forward(
     cotangent: Any,
     data: Any,
     values: Any,
@@ -1271,31 +1672,31 @@ def stretch_11_forward(
     return times_slope(cotangent, conj(times_slope(product, chosen_3, False)), False)
 
 
-def stretch_11_forward_cpu(tile: int) -> None:
+def stretch_13_forward_cpu(tile: int) -> None:
     for number in range(cpu.row_count(tile)):
         row = cpu.open_row(tile, number)
         for vector in range(cpu.vector_count(row)):
             cotangent, data, values, values_3, values_2, values_5, values_4, significand, factor, exponent, segment_ids, segment_ids___, segment_ids_____, segment_ids____, segment_ids_______, segment_ids______, segment_ids_, segment_ids__ = cpu.load(row, vector)
-            cpu.store(row, vector, stretch_11_forward(cotangent, data, values, values_3, values_2, values_5, values_4, significand, factor, exponent, segment_ids, segment_ids___, segment_ids_____, segment_ids____, segment_ids_______, segment_ids______, segment_ids_, segment_ids__))
+            cpu.store(row, vector, stretch_13_forward(cotangent, data, values, values_3, values_2, values_5, values_4, significand, factor, exponent, segment_ids, segment_ids___, segment_ids_____, segment_ids____, segment_ids_______, segment_ids______, segment_ids_, segment_ids__))
         cpu.close_row(row)
 
 
-def stretch_11_forward_cuda(words: Any) -> None:
+def stretch_13_forward_cuda(words: Any) -> None:
     first = cuda.block() * cuda.teams_per_block()
     while first < cuda.row_count(words):
         row = cuda.open_row(words, first + cuda.team())
         start = cuda.first_column(row)
-        while start < cuda.end_column(row, stretch_11_forward):
+        while start < cuda.end_column(row, stretch_13_forward):
             column = start + cuda.member()
-            results = cuda.apply(stretch_11_forward, cuda.load(row, stretch_11_forward, column))
-            cuda.store(row, stretch_11_forward, column, results)
+            results = cuda.apply(stretch_13_forward, cuda.load(row, stretch_13_forward, column))
+            cuda.store(row, stretch_13_forward, column, results)
             start += cuda.team_size()
-        cuda.close_pass(row, stretch_11_forward)
+        cuda.close_pass(row, stretch_13_forward)
         first += cuda.block_count() * cuda.teams_per_block()
 
 
 @traced
-def stretch_11_backward(
+def stretch_13_backward(
     grad: Any,
     data: Any,
     values: Any,
@@ -1358,31 +1759,31 @@ def stretch_11_backward(
     return term, term_3 + conj(term_4), times_exp2_value_2 + term_5, 0, conj(term_8) + -chosen_7, 0, where(condition, 0, term_9), chosen_7, 0, total
 
 
-def stretch_11_backward_cpu(tile: int) -> None:
+def stretch_13_backward_cpu(tile: int) -> None:
     for number in range(cpu.row_count(tile)):
         row = cpu.open_row(tile, number)
         for vector in range(cpu.vector_count(row)):
             grad, data, values, values_3, values_2, values_5, values_4, significand, factor, exponent, segment_ids___, segment_ids_____, segment_ids____, segment_ids_______, segment_ids______, segment_ids_, segment_ids__, segment_ids, cotangent = cpu.load(row, vector)
-            cpu.store(row, vector, stretch_11_backward(grad, data, values, values_3, values_2, values_5, values_4, significand, factor, exponent, segment_ids___, segment_ids_____, segment_ids____, segment_ids_______, segment_ids______, segment_ids_, segment_ids__, segment_ids, cotangent))
+            cpu.store(row, vector, stretch_13_backward(grad, data, values, values_3, values_2, values_5, values_4, significand, factor, exponent, segment_ids___, segment_ids_____, segment_ids____, segment_ids_______, segment_ids______, segment_ids_, segment_ids__, segment_ids, cotangent))
         cpu.close_row(row)
 
 
-def stretch_11_backward_cuda(words: Any) -> None:
+def stretch_13_backward_cuda(words: Any) -> None:
     first = cuda.block() * cuda.teams_per_block()
     while first < cuda.row_count(words):
         row = cuda.open_row(words, first + cuda.team())
         start = cuda.first_column(row)
-        while start < cuda.end_column(row, stretch_11_backward):
+        while start < cuda.end_column(row, stretch_13_backward):
             column = start + cuda.member()
-            results = cuda.apply(stretch_11_backward, cuda.load(row, stretch_11_backward, column))
-            cuda.store(row, stretch_11_backward, column, results)
+            results = cuda.apply(stretch_13_backward, cuda.load(row, stretch_13_backward, column))
+            cuda.store(row, stretch_13_backward, column, results)
             start += cuda.team_size()
-        cuda.close_pass(row, stretch_11_backward)
+        cuda.close_pass(row, stretch_13_backward)
         first += cuda.block_count() * cuda.teams_per_block()
 
 
 @traced
-def stretch_11_tangent(
+def stretch_13_tangent(
     data: Any,
     values_2_dot: Any,
     values: Any,
@@ -1451,37 +1852,37 @@ def stretch_11_tangent(
     return times_slope(conj_value_3, cotangent, True) + term_8
 
 
-def stretch_11_tangent_cpu(tile: int) -> None:
+def stretch_13_tangent_cpu(tile: int) -> None:
     for number in range(cpu.row_count(tile)):
         row = cpu.open_row(tile, number)
         for vector in range(cpu.vector_count(row)):
             data, values_2_dot, values, values_3_dot, data_dot, values_5, values_4, values_5_dot, values_3, values_2, significand, factor, exponent, significand_dot, factor_dot, cotangent, cotangent_dot, segment_ids____, segment_ids___, segment_ids_____, segment_ids_______, segment_ids______, segment_ids_, segment_ids__, segment_ids = cpu.load(row, vector)
-            cpu.store(row, vector, stretch_11_tangent(data, values_2_dot, values, values_3_dot, data_dot, values_5, values_4, values_5_dot, values_3, values_2, significand, factor, exponent, significand_dot, factor_dot, cotangent, cotangent_dot, segment_ids____, segment_ids___, segment_ids_____, segment_ids_______, segment_ids______, segment_ids_, segment_ids__, segment_ids))
+            cpu.store(row, vector, stretch_13_tangent(data, values_2_dot, values, values_3_dot, data_dot, values_5, values_4, values_5_dot, values_3, values_2, significand, factor, exponent, significand_dot, factor_dot, cotangent, cotangent_dot, segment_ids____, segment_ids___, segment_ids_____, segment_ids_______, segment_ids______, segment_ids_, segment_ids__, segment_ids))
         cpu.close_row(row)
 
 
-def stretch_11_tangent_cuda(words: Any) -> None:
+def stretch_13_tangent_cuda(words: Any) -> None:
     first = cuda.block() * cuda.teams_per_block()
     while first < cuda.row_count(words):
         row = cuda.open_row(words, first + cuda.team())
         start = cuda.first_column(row)
-        while start < cuda.end_column(row, stretch_11_forward):
+        while start < cuda.end_column(row, stretch_13_forward):
             column = start + cuda.member()
-            results = cuda.apply(stretch_11_forward, cuda.load(row, stretch_11_forward, column))
-            cuda.store(row, stretch_11_forward, column, results)
+            results = cuda.apply(stretch_13_forward, cuda.load(row, stretch_13_forward, column))
+            cuda.store(row, stretch_13_forward, column, results)
             start += cuda.team_size()
-        cuda.close_pass(row, stretch_11_forward)
+        cuda.close_pass(row, stretch_13_forward)
         start = cuda.first_column(row)
-        while start < cuda.end_column(row, stretch_11_tangent):
+        while start < cuda.end_column(row, stretch_13_tangent):
             column = start + cuda.member()
-            results = cuda.apply(stretch_11_tangent, cuda.load(row, stretch_11_tangent, column))
-            cuda.store(row, stretch_11_tangent, column, results)
+            results = cuda.apply(stretch_13_tangent, cuda.load(row, stretch_13_tangent, column))
+            cuda.store(row, stretch_13_tangent, column, results)
             start += cuda.team_size()
-        cuda.close_pass(row, stretch_11_tangent)
+        cuda.close_pass(row, stretch_13_tangent)
         first += cuda.block_count() * cuda.teams_per_block()
 
 
-def stretch_11_gradient_of_cotangent(
+def stretch_13_gradient_of_cotangent(
     grad: Any,
     factor: Any,
     significand: Any,
@@ -1501,7 +1902,7 @@ def stretch_11_gradient_of_cotangent(
     return ops.times_slope(grad, other_factors_value)
 
 
-def stretch_11_gradient_of_factor(
+def stretch_13_gradient_of_factor(
     data: Any,
     values: Any,
     values_2: Any,
@@ -1530,7 +1931,7 @@ def stretch_11_gradient_of_factor(
     return ops.add(term_3, ops.conj(term_4))
 
 
-def stretch_11_gradient_of_significand(
+def stretch_13_gradient_of_significand(
     data: Any,
     values: Any,
     values_2: Any,
@@ -1557,11 +1958,11 @@ def stretch_11_gradient_of_significand(
     return ops.add(ops.times_exp2(term_3, maximum_value), term_4)
 
 
-def stretch_11_gradient_of_exponent(grad: Any) -> Any:
+def stretch_13_gradient_of_exponent(grad: Any) -> Any:
     return ops.zeros_like(grad)
 
 
-def stretch_11_gradient_of_data(
+def stretch_13_gradient_of_data(
     values_4: Any,
     data: Any,
     grad: Any,
@@ -1600,11 +2001,11 @@ def stretch_11_gradient_of_data(
     return ops.add(ops.conj(term_4), ops.negative(chosen_6))
 
 
-def stretch_11_gradient_of_values(grad: Any) -> Any:
+def stretch_13_gradient_of_values(grad: Any) -> Any:
     return ops.zeros_like(grad)
 
 
-def stretch_11_gradient_of_values_2(
+def stretch_13_gradient_of_values_2(
     data: Any,
     grad: Any,
     cotangent: Any,
@@ -1633,7 +2034,7 @@ def stretch_11_gradient_of_values_2(
     return ops.where(ops.equal(inexact_value, 0), 0, term_3)
 
 
-def stretch_11_gradient_of_values_3(
+def stretch_13_gradient_of_values_3(
     values: Any,
     data: Any,
     grad: Any,
@@ -1665,11 +2066,11 @@ def stretch_11_gradient_of_values_3(
     return ops.where(ops.equal(inexact_value, 2), chosen_3, 0)
 
 
-def stretch_11_gradient_of_values_4(grad: Any) -> Any:
+def stretch_13_gradient_of_values_4(grad: Any) -> Any:
     return ops.zeros_like(grad)
 
 
-def stretch_11_gradient_of_values_5(
+def stretch_13_gradient_of_values_5(
     data: Any,
     grad: Any,
     cotangent: Any,
@@ -1701,7 +2102,7 @@ def stretch_11_gradient_of_values_5(
     return ops.add(ops.where(condition, term_3, 0), ops.times_slope(chosen_2, inexact_value))
 
 
-class Stretch11(Stretch):
+class Stretch13(Stretch):
     signature = Signature(
         "unsorted_segment_prod",
         inputs=(
@@ -1731,16 +2132,16 @@ class Stretch11(Stretch):
     kernels = Kernels(
         forward=(
             Pass(
-                stretch_11_forward,
+                stretch_13_forward,
                 reads=("cotangent", "data", "values", "values_3", "values_2", "values_5", "values_4", "significand", "factor", "exponent", "segment_ids", "segment_ids___", "segment_ids_____", "segment_ids____", "segment_ids_______", "segment_ids______", "segment_ids_", "segment_ids__"),
                 writes=(Write("out"),),
-                cpu=stretch_11_forward_cpu,
-                cuda=stretch_11_forward_cuda,
+                cpu=stretch_13_forward_cpu,
+                cuda=stretch_13_forward_cuda,
             ),
         ),
         backward=(
             Pass(
-                stretch_11_backward,
+                stretch_13_backward,
                 reads=("out.grad", "data", "values", "values_3", "values_2", "values_5", "values_4", "significand", "factor", "exponent", "segment_ids___", "segment_ids_____", "segment_ids____", "segment_ids_______", "segment_ids______", "segment_ids_", "segment_ids__", "segment_ids", "cotangent"),
                 writes=(
                     Write("cotangent.grad", needs=("out.grad", "data", "values", "values_3", "values_2", "values_5", "values_4", "significand", "factor", "exponent", "segment_ids___", "segment_ids_____", "segment_ids____", "segment_ids_______", "segment_ids______", "segment_ids_", "segment_ids__", "segment_ids")),
@@ -1754,36 +2155,36 @@ class Stretch11(Stretch):
                     Write("values_4.grad", needs=("segment_ids______",)),
                     Write("values_5.grad"),
                 ),
-                cpu=stretch_11_backward_cpu,
-                cuda=stretch_11_backward_cuda,
+                cpu=stretch_13_backward_cpu,
+                cuda=stretch_13_backward_cuda,
             ),
         ),
         tangent=(
             Pass(
-                stretch_11_tangent,
+                stretch_13_tangent,
                 reads=("data", "values_2.dot", "values", "values_3.dot", "data.dot", "values_5", "values_4", "values_5.dot", "values_3", "values_2", "significand", "factor", "exponent", "significand.dot", "factor.dot", "cotangent", "cotangent.dot", "segment_ids____", "segment_ids___", "segment_ids_____", "segment_ids_______", "segment_ids______", "segment_ids_", "segment_ids__", "segment_ids"),
                 writes=(Write("out.dot"),),
-                cpu=stretch_11_tangent_cpu,
-                cuda=stretch_11_tangent_cuda,
+                cpu=stretch_13_tangent_cpu,
+                cuda=stretch_13_tangent_cuda,
             ),
         ),
         saved=("cotangent", "segment_ids", "factor", "significand", "segment_ids_", "exponent", "segment_ids__", "data", "values", "segment_ids___", "values_2", "segment_ids____", "values_3", "segment_ids_____", "values_4", "segment_ids______", "values_5", "segment_ids_______"),
         rules={
-            "cotangent": Rule(stretch_11_gradient_of_cotangent, ("out.grad", "factor", "significand", "exponent", "data", "values", "values_2", "values_3", "values_4", "values_5")),
-            "factor": Rule(stretch_11_gradient_of_factor, ("data", "values", "values_2", "values_3", "values_4", "values_5", "out.grad", "cotangent", "exponent", "significand", "factor")),
-            "significand": Rule(stretch_11_gradient_of_significand, ("data", "values", "values_2", "values_3", "values_4", "values_5", "out.grad", "cotangent", "exponent", "factor")),
-            "exponent": Rule(stretch_11_gradient_of_exponent, ("out.grad",)),
-            "data": Rule(stretch_11_gradient_of_data, ("values_4", "data", "out.grad", "cotangent", "values", "values_2", "values_3", "values_5", "significand", "factor", "exponent")),
-            "values": Rule(stretch_11_gradient_of_values, ("out.grad",)),
-            "values_2": Rule(stretch_11_gradient_of_values_2, ("data", "out.grad", "cotangent", "values", "values_2", "values_3", "values_4", "values_5", "significand", "factor", "exponent")),
-            "values_3": Rule(stretch_11_gradient_of_values_3, ("values", "data", "out.grad", "cotangent", "values_2", "values_3", "values_4", "values_5", "significand", "factor", "exponent")),
-            "values_4": Rule(stretch_11_gradient_of_values_4, ("out.grad",)),
-            "values_5": Rule(stretch_11_gradient_of_values_5, ("data", "out.grad", "cotangent", "values", "values_2", "values_3", "values_4", "values_5", "significand", "factor", "exponent")),
+            "cotangent": Rule(stretch_13_gradient_of_cotangent, ("out.grad", "factor", "significand", "exponent", "data", "values", "values_2", "values_3", "values_4", "values_5")),
+            "factor": Rule(stretch_13_gradient_of_factor, ("data", "values", "values_2", "values_3", "values_4", "values_5", "out.grad", "cotangent", "exponent", "significand", "factor")),
+            "significand": Rule(stretch_13_gradient_of_significand, ("data", "values", "values_2", "values_3", "values_4", "values_5", "out.grad", "cotangent", "exponent", "factor")),
+            "exponent": Rule(stretch_13_gradient_of_exponent, ("out.grad",)),
+            "data": Rule(stretch_13_gradient_of_data, ("values_4", "data", "out.grad", "cotangent", "values", "values_2", "values_3", "values_5", "significand", "factor", "exponent")),
+            "values": Rule(stretch_13_gradient_of_values, ("out.grad",)),
+            "values_2": Rule(stretch_13_gradient_of_values_2, ("data", "out.grad", "cotangent", "values", "values_2", "values_3", "values_4", "values_5", "significand", "factor", "exponent")),
+            "values_3": Rule(stretch_13_gradient_of_values_3, ("values", "data", "out.grad", "cotangent", "values_2", "values_3", "values_4", "values_5", "significand", "factor", "exponent")),
+            "values_4": Rule(stretch_13_gradient_of_values_4, ("out.grad",)),
+            "values_5": Rule(stretch_13_gradient_of_values_5, ("data", "out.grad", "cotangent", "values", "values_2", "values_3", "values_4", "values_5", "significand", "factor", "exponent")),
         },
     )
 
 
-stretch_11 = Stretch11()
+stretch_13 = Stretch13()
 
 
 def forward(data: Any, segment_ids: Any, num_segments: Any, check: Any) -> Any:
@@ -1793,16 +2194,19 @@ def forward(data: Any, segment_ids: Any, num_segments: Any, check: Any) -> Any:
 def gradient_of_data(grad: Any, segment_ids: Any, data: Any, num_segments: Any) -> Any:
     unless_special_value = ops.unless_special(data)
     unsorted_segment_prod_value = ops.unsorted_segment_prod(unless_special_value, segment_ids, num_segments=num_segments, check=False)
-    unsorted_segment_prod_value_2 = ops.unsorted_segment_prod(stretch_2(unless_special_value), segment_ids, num_segments=num_segments, check=False)
-    stretch_value = stretch_3(unsorted_segment_prod_value, unsorted_segment_prod_value_2)
-    stretch_value_2 = stretch_4(unless_special_value, segment_ids, num_segments, False)
-    stretch_value_3 = stretch_5(unsorted_segment_prod_value, stretch_value_2, unsorted_segment_prod_value_2)
-    stretch_value_4 = stretch_6(data, segment_ids, num_segments, False)
-    unsorted_segment_prod_value_3 = ops.unsorted_segment_prod(stretch_7(data), segment_ids, num_segments=num_segments, check=False)
-    stretch_value_5 = stretch_8(data, segment_ids, num_segments, False)
-    stretch_value_6 = stretch_9(data, segment_ids, num_segments, False)
-    unsorted_segment_prod_value_4 = ops.unsorted_segment_prod(stretch_10(data), segment_ids, num_segments=num_segments, check=False)
-    return stretch_11(grad, segment_ids, unless_special_value, stretch_value, segment_ids, stretch_value_3, segment_ids, data, stretch_value_4, segment_ids, unsorted_segment_prod_value_3, segment_ids, stretch_value_5, segment_ids, stretch_value_6, segment_ids, unsorted_segment_prod_value_4, segment_ids, False)
+    stretch_value = stretch_2(unless_special_value, segment_ids, num_segments, False)
+    stretch_value_2 = stretch_3(unsorted_segment_prod_value, stretch_value)
+    stretch_value_3 = stretch_4(stretch_value_2, segment_ids, unless_special_value, False)
+    unsorted_segment_prod_value_2 = ops.unsorted_segment_prod(stretch_value_3, segment_ids, num_segments=num_segments, check=False)
+    stretch_value_4 = stretch_5(unsorted_segment_prod_value, unsorted_segment_prod_value_2, stretch_value_2)
+    stretch_value_5 = stretch_6(unless_special_value, segment_ids, num_segments, False)
+    stretch_value_6 = stretch_7(unsorted_segment_prod_value, stretch_value_5, stretch_value_2, unsorted_segment_prod_value_2)
+    stretch_value_7 = stretch_8(data, segment_ids, num_segments, False)
+    unsorted_segment_prod_value_3 = ops.unsorted_segment_prod(stretch_9(data), segment_ids, num_segments=num_segments, check=False)
+    stretch_value_8 = stretch_10(data, segment_ids, num_segments, False)
+    stretch_value_9 = stretch_11(data, segment_ids, num_segments, False)
+    unsorted_segment_prod_value_4 = ops.unsorted_segment_prod(stretch_12(data), segment_ids, num_segments=num_segments, check=False)
+    return stretch_13(grad, segment_ids, unless_special_value, stretch_value_4, segment_ids, stretch_value_6, segment_ids, data, stretch_value_7, segment_ids, unsorted_segment_prod_value_3, segment_ids, stretch_value_8, segment_ids, stretch_value_9, segment_ids, unsorted_segment_prod_value_4, segment_ids, False)
 
 
 class UnsortedSegmentProdOperation(CompositeOp):

@@ -71,6 +71,14 @@ def test_a_product_whose_significands_alone_would_overflow():
     np.testing.assert_allclose(ops.prod(ordered), float(exact), rtol=2e-5)
 
 
+def test_a_long_segments_gradient_where_its_significands_would_overflow():
+    x, ids = np.full(4461, 1.375 / 2, np.float32), np.repeat([0, 1], [461, 4000])
+    x[0] = -(2.0**127)
+    gradient = ops.unsorted_segment_prod.vjp(x, ids, 2)[1](1)[0]
+    np.testing.assert_allclose(gradient[1:461], -(2.0**127) * 0.6875**459, rtol=2e-5)
+    np.testing.assert_array_equal(gradient[461:], 0)
+
+
 @settings(derandomize=True, deadline=None, database=None)
 @given(st.lists(st.floats(width=32, allow_nan=False, allow_infinity=False), min_size=1, max_size=9))
 def test_a_products_gradient_is_the_product_of_the_others(factors):
