@@ -2,7 +2,7 @@
 
 prod:
   doc: >
-    The product, whatever size its partial products reach. Its gradient is the product of the other
+    The product, even where partial products overflow or reach 0. Its gradient is the product of the other
     factors, even where some are 0 or infinite, or the whole is out of range.
   inputs:
     x: {domain: [-1.5, 1.5]}

@@ -566,7 +566,7 @@ _DIGESTS = {
     "polygamma": "b8e508b9d5699004",
     "pow": "b9ee403490040cc9",
     "pow_slope": "efc48e510fb9e834",
-    "prod": "16fdd8361525be22",
+    "prod": "207f418b75b06637",
     "range_scale": "adbed1feff5a90b4",
     "rarely": "ce84794ece64b5d1",
     "real": "8298efd3055f3080",

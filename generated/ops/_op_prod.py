@@ -39,7 +39,7 @@ from opsmith.scalar import (
 from opsmith.signature import Attr, Input, Output, Signature
 from opsmith.standard import ops
 
-DIGEST = "16fdd8361525be22"
+DIGEST = "207f418b75b06637"
 
 
 @traced
@@ -488,7 +488,7 @@ def gradient_of_x(grad: Any, x: Any, frame: Any) -> Any:
 
 
 class ProdOperation(FusedOp):
-    """The product, whatever size its partial products reach. Its gradient is the product of the other factors, even where some are 0 or infinite, or the whole is out of range.
+    """The product, even where partial products overflow or reach 0. Its gradient is the product of the other factors, even where some are 0 or infinite, or the whole is out of range.
 
         plain = reduce_prod(x)
         strays = rarely(is_inexact(plain) and range_scale(abs(plain)) != 1)
